@@ -1,0 +1,56 @@
+// Command sbx runs a command in a sandbox.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/text"
+)
+
+// statusRefused is env(1)'s status for a failure of the wrapper itself.
+const statusRefused = 125
+
+// commands holds a constructor for each subcommand; each file adds its own.
+var commands []func() *cobra.Command
+
+// exitStatus is an error that ends sbx with that status and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func main() {
+	err := newRootCommand().Execute()
+	if err == nil {
+		return
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
+	}
+	for line := range strings.Lines(err.Error()) {
+		say(strings.TrimSuffix(line, "\n"))
+	}
+	os.Exit(statusRefused)
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "sbx",
+		Short:         "Run a command in a sandbox",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand())
+	}
+	return root
+}
+
+// say writes one line of sbx's own to standard error.
+func say(line string) {
+	fmt.Fprintln(os.Stderr, "sbx:", text.Escape(line))
+}

@@ -1,0 +1,149 @@
+// Package sandbox is the contract between a run and the backend that confines
+// it. A run opens a Sandbox for a profile, builds the command's environment
+// from what the Sandbox provides, starts one command, and closes it.
+package sandbox
+
+import (
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/sbx-run/sbx/profile"
+)
+
+// Options are what a backend needs to know, besides the profile, to plan a run.
+type Options struct {
+	// SharedTemp is an existing directory that serves as the temp directory and
+	// outlives the run. When it is empty the backend makes a private one and
+	// removes it, even if sbx is killed.
+	SharedTemp string
+	// KeepFDs are the descriptors, besides 0, 1 and 2, that the command
+	// inherits under the same numbers.
+	KeepFDs []int
+	// Explain asks for every file denial, at some cost in speed.
+	Explain bool
+	// OnDenial receives denials, possibly from several goroutines at once. All
+	// calls have returned when Close does.
+	OnDenial func(Denial)
+	// Rewrite is offered each attempt to rename a file onto one of Rewritable,
+	// which are protected files. If it returns nil it has stored what it
+	// accepts of the untrusted content, and the rename appears to have worked.
+	// Only a backend with a supervisor calls it.
+	Rewrite    func(path string, content []byte) error
+	Rewritable []string
+}
+
+// Sandbox confines one command.
+type Sandbox interface {
+	// Description says how this run is confined.
+	Description() Description
+	// TempDir is the temp directory as the command sees it.
+	TempDir() string
+	// Proxy accepts the command's connections to the proxy, and its address is
+	// the one the command dials. It is nil when the network is unrestricted.
+	Proxy() net.Listener
+	// Services accept the command's connections to the services of
+	// network.allowPorts that it cannot reach directly. The run relays them.
+	Services() []ServiceListener
+	// Start runs the command. It fails with an *ExecError if confinement worked
+	// but the program could not be executed.
+	Start(Command) (Process, error)
+	// Close ends whatever still runs, releases the listeners, and returns what
+	// the user should be told about the run, not yet escaped.
+	Close() (notices []string)
+}
+
+// ServiceListener is the sandbox's end of one raw TCP service.
+type ServiceListener struct {
+	Service  profile.Service
+	Listener net.Listener
+}
+
+// Command is what to run.
+type Command struct {
+	// Args[0] is looked up inside the sandbox, on the PATH in Env, as execvp does.
+	Args []string
+	Env  []string
+	Dir  string
+	// Foreground gives the command's process group the controlling terminal
+	// before the program starts.
+	Foreground bool
+	Rlimits    []Rlimit
+	// CgroupProcs, if set, is an open cgroup.procs file that the command joins.
+	CgroupProcs *os.File
+}
+
+// Rlimit sets both the soft and the hard limit of a resource.
+type Rlimit struct {
+	Resource int
+	Max      uint64
+}
+
+// ExecError reports why the program could not be executed.
+type ExecError struct {
+	Program string
+	Errno   syscall.Errno
+}
+
+func (e *ExecError) Error() string { return e.Program + ": " + e.Errno.Error() }
+
+func (e *ExecError) Unwrap() error { return e.Errno }
+
+// Scope selects the processes that a signal goes to.
+type Scope uint8
+
+// The scopes.
+const (
+	Leader   Scope = iota + 1 // the command's first process
+	Group                     // its process group
+	Everyone                  // every process in the sandbox
+)
+
+// Process is a running command. It leads a process group of its own in the
+// caller's session.
+type Process interface {
+	Signal(syscall.Signal, Scope) error
+	// Foreground gives the command's process group the controlling terminal.
+	Foreground() error
+	// Events delivers each stop of the command and then its end, after which
+	// the channel is closed. By then every other process has been killed.
+	Events() <-chan Event
+}
+
+// Event is a stop, or the end, of the command.
+type Event struct {
+	Status syscall.WaitStatus
+	// Leftovers counts the processes that were ended because the command had.
+	Leftovers int
+	// Err is set if the sandbox broke down; Status then means nothing.
+	Err error
+}
+
+// Kind is what sort of access was denied.
+type Kind string
+
+// The kinds of denial, as reports spell them.
+const (
+	KindRead    Kind = "read"
+	KindWrite   Kind = "write"
+	KindConnect Kind = "connect" // target host:port
+	KindSocket  Kind = "socket"  // target the path of a Unix socket, or @name
+)
+
+// Denial is a refused access. The command chose Target: it is untrusted text.
+//
+// A backend cannot always see what it hides, so a path may not exist on the
+// host or may still hold symbolic links. The run checks.
+type Denial struct {
+	Kind   Kind
+	Target string
+	Rule   string
+	// Count is how often it happened since it was last delivered.
+	Count int
+	// Direct marks a connection that went around the proxy.
+	Direct bool
+	// Incidental marks what programs also try when nothing is wrong, such as an
+	// access() check or making a UDP socket. It is worth showing only when the
+	// command failed.
+	Incidental bool
+}

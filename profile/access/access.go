@@ -1,0 +1,199 @@
+// Package access decides whether a path may be read or written, and by which
+// rule. It is the file half of package profile, kept apart and free of heavy
+// imports so that a sandbox's supervisor can use it without paying for a
+// policy parser at start-up.
+//
+// Everything here is pure. Paths are absolute and clean, and the caller has
+// already resolved symbolic links.
+package access
+
+import (
+	"slices"
+	"strings"
+)
+
+// Op is a kind of access to a path.
+type Op uint8
+
+// The operations. Write covers content, names and metadata.
+const (
+	Read Op = iota + 1
+	Write
+)
+
+func (o Op) String() string {
+	if o == Write {
+		return "write"
+	}
+	return "read"
+}
+
+// Effect is what a rule does to its path and to everything below it.
+type Effect uint8
+
+// The effects. Writable implies readable, and unreadable implies unwritable.
+const (
+	AllowRead Effect = iota + 1
+	AllowWrite
+	DenyRead
+	DenyWrite
+)
+
+func (e Effect) String() string {
+	return [...]string{"", "allowRead", "allowWrite", "denyRead", "denyWrite"}[e]
+}
+
+// Allows reports whether the effect is a grant.
+func (e Effect) Allows() bool { return e == AllowRead || e == AllowWrite }
+
+// bearsOn reports whether a rule with this effect has a say about op.
+func (e Effect) bearsOn(op Op) bool {
+	if op == Write {
+		return e != AllowRead
+	}
+	return e != DenyWrite
+}
+
+// Class is a rule's standing against other rules.
+type Class uint8
+
+const (
+	// Baseline rules describe the host: the system is readable, home is not.
+	// The nearest one decides, and only where no other rule has a say.
+	Baseline Class = iota + 1
+	// Builtin grants open toolchains and devices. Builtin denials guard
+	// credentials and auto-run files: they hold under any wider grant, and
+	// yield only to a Named grant at or below their own path.
+	Builtin
+	// Named rules are those a user wrote, and the grants for the workspace and
+	// for the places sbx makes for a run. A Named denial beats every grant.
+	Named
+)
+
+// Rule grants or denies one path and all below it.
+type Rule struct {
+	Path   string
+	Effect Effect
+	Class  Class
+	// Origin says who asked for the rule, such as ".sbx.yaml:4" or
+	// "built-in: home".
+	Origin string
+	// Credential marks a denial that guards secrets. sbx never suggests
+	// lifting one.
+	Credential bool
+}
+
+// String names the rule as reports do.
+func (r Rule) String() string {
+	if r.Path == "" {
+		return "built-in: not granted"
+	}
+	return r.Effect.String() + " " + r.Path + " (" + r.Origin + ")"
+}
+
+// Verdict is a decision and its reason. The zero Verdict denies, and its zero
+// Rule means that nothing grants the access.
+type Verdict struct {
+	Allowed bool
+	Rule    Rule
+}
+
+// Rules is an immutable set of rules. Their order never affects a verdict.
+type Rules struct {
+	list     []Rule
+	byPath   map[string][]Rule
+	foldCase bool
+}
+
+// NewRules indexes rules. With foldCase, paths that differ only in letter case
+// are the same path, as on a case-insensitive volume.
+func NewRules(rules []Rule, foldCase bool) *Rules {
+	s := &Rules{list: slices.Clone(rules), byPath: make(map[string][]Rule, len(rules)), foldCase: foldCase}
+	for _, rule := range rules {
+		key := s.Key(rule.Path)
+		s.byPath[key] = append(s.byPath[key], rule)
+	}
+	return s
+}
+
+// All returns the rules in the order given. The caller must not change them.
+func (s *Rules) All() []Rule { return s.list }
+
+// FoldsCase reports whether letter case is ignored.
+func (s *Rules) FoldsCase() bool { return s.foldCase }
+
+// Key returns the spelling under which equal paths compare equal.
+func (s *Rules) Key(path string) string {
+	if s.foldCase {
+		return strings.ToLower(strings.ToUpper(path))
+	}
+	return path
+}
+
+// With returns a set that also holds the given rules.
+func (s *Rules) With(rules ...Rule) *Rules {
+	return NewRules(slices.Concat(s.list, rules), s.foldCase)
+}
+
+// Decide says whether op is allowed on path. Its cost depends on the depth of
+// the path, not on the number of rules.
+func (s *Rules) Decide(op Op, path string) Verdict {
+	// Walking upwards, the first of each kind is the nearest.
+	var named, guard, grant, baseline *Rule
+	for at := s.Key(path); at != ""; at = Parent(at) {
+		var guardHere *Rule
+		rules := s.byPath[at]
+		for i := range rules {
+			rule := &rules[i]
+			switch {
+			case !rule.Effect.bearsOn(op):
+			case rule.Class == Baseline:
+				if baseline == nil || len(baseline.Path) == len(rule.Path) && !rule.Effect.Allows() {
+					baseline = rule
+				}
+			case rule.Class == Named && !rule.Effect.Allows():
+				return Verdict{Rule: *rule}
+			case rule.Class == Named:
+				named = nearest(named, rule)
+			case rule.Effect.Allows():
+				grant = nearest(grant, rule)
+			case guardHere == nil || rule.Credential:
+				guardHere = rule
+			}
+		}
+		if guardHere != nil && named == nil && (guard == nil || guardHere.Credential && !guard.Credential) {
+			guard = guardHere
+		}
+	}
+	if rule := nearest(guard, nearest(named, nearest(grant, baseline))); rule != nil {
+		return Verdict{Allowed: rule.Effect.Allows(), Rule: *rule}
+	}
+	return Verdict{}
+}
+
+func nearest(found, next *Rule) *Rule {
+	if found != nil {
+		return found
+	}
+	return next
+}
+
+// Parent returns the directory that holds path, or "" for the root.
+func Parent(path string) string {
+	switch i := strings.LastIndexByte(path, '/'); {
+	case i > 0:
+		return path[:i]
+	case i == 0 && len(path) > 1:
+		return "/"
+	default:
+		return ""
+	}
+}
+
+// Within reports whether path is dir or lies below it.
+func Within(path, dir string) bool {
+	if dir == "/" {
+		return strings.HasPrefix(path, "/")
+	}
+	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
+}

@@ -1,0 +1,131 @@
+// Package profile is sbx's policy: it parses policy files, layers them, resolves
+// them against the host, and decides what may happen and by which rule.
+package profile
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// Profile is a resolved policy. It is immutable once made.
+type Profile struct {
+	// Workspace and Dirs hold absolute paths with no symbolic links.
+	Workspace string
+	Dirs      Dirs
+
+	// Files holds every path rule, built-in ones included. A grant's path
+	// exists and holds no symbolic link. A denial may be absent, and one that
+	// passes through links appears once for each spelling on the way to its
+	// target, from the name as written to the fully resolved path.
+	Files *access.Rules
+	// Links are the symbolic links that lead to granted paths and to the
+	// workspace. A backend that hides their directories must keep them working.
+	Links []Link
+	// ProtectAbsent is false under "protect: existing"; Files then holds no
+	// built-in denial for an absent auto-run file.
+	ProtectAbsent bool
+
+	Network    Network
+	Limits     Limits
+	Commands   Commands
+	Elevation  Elevation
+	Probes     []Probe
+	Checkpoint bool
+
+	// Notices are things the user must be told about this policy, such as what
+	// an untrusted file asked for in vain. They are not yet escaped.
+	Notices []string
+}
+
+// Dirs are the user's home and sbx's own directories, which may not exist yet.
+type Dirs struct {
+	Home   string
+	Config string // $XDG_CONFIG_HOME/sbx
+	State  string // $XDG_STATE_HOME/sbx
+	Cache  string // $XDG_CACHE_HOME/sbx
+}
+
+// Link is a symbolic link: where it is, and its content.
+type Link struct {
+	Path   string
+	Target string
+}
+
+// Network is what a command may reach, apart from the domain rules.
+type Network struct {
+	AllowAddresses []netip.Prefix
+	AllowPorts     []Service
+	Publish        []uint16
+	// AllowSockets are resolved paths of Unix sockets. Files lets each be read,
+	// so that it can be found.
+	AllowSockets []string
+	Unrestricted bool
+}
+
+// Service is a raw TCP service. An empty Host is the host's loopback.
+type Service struct {
+	Host   string
+	Port   uint16
+	Origin string
+}
+
+// Limits bound a run. Zero means no limit.
+type Limits struct {
+	Timeout   time.Duration
+	Memory    uint64
+	Processes int
+}
+
+// Action is what a command rule asks for. A greater one is stricter.
+type Action uint8
+
+// The actions.
+const (
+	Allow Action = iota + 1
+	Ask
+	Block
+)
+
+// Mode says when a person is asked about a command.
+type Mode string
+
+// The modes.
+const (
+	ModeStandard  Mode = "standard"
+	ModeAlwaysAsk Mode = "always-ask"
+	ModeAllowAll  Mode = "allow-all"
+)
+
+// Commands are the rules about which command lines run without a question.
+type Commands struct {
+	Default Action
+	Mode    Mode
+	Rules   []CommandRule
+}
+
+// CommandRule is a prefix of words, or a /regular expression/.
+type CommandRule struct {
+	Pattern string
+	Action  Action
+	Origin  string
+}
+
+// Elevation says which ways out "sbx elevate" may offer.
+type Elevation struct {
+	Network     bool
+	Unsandboxed bool
+}
+
+// Probe is an expectation that a policy states about itself.
+type Probe struct {
+	// Kind is read, write, connect or run. Target is an absolute path, a
+	// host:port or a shell line.
+	Kind        string
+	Target      string
+	ExpectAllow bool
+	// Trusted is false for a probe from a file that has not been approved.
+	Trusted bool
+	Origin  string
+}
