@@ -1,0 +1,158 @@
+package checkpoint
+
+import (
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/checkpoint/internal/gitfile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+const (
+	dotGit        = ".git"
+	maxPointer    = 8 << 10
+	maxIgnoreFile = 1 << 20
+	maxGitTable   = 512 << 20 // the index and packed-refs
+)
+
+// gitDirs locates a repository's files. They differ in a linked worktree.
+type gitDirs struct{ own, common string }
+
+// findGitDirs follows the .git in worktree, which may be a pointer file.
+func findGitDirs(worktree string) (dirs gitDirs, ok bool) {
+	dirs.own = filepath.Join(worktree, dotGit)
+	if target, isPointer := strings.CutPrefix(string(readUnlinked(worktree, dotGit, maxPointer)), "gitdir:"); isPointer {
+		dirs.own = resolveFrom(worktree, target)
+	}
+	dirs.common = dirs.own
+	if target := readUnlinked(dirs.own, "commondir", maxPointer); target != nil {
+		dirs.common = resolveFrom(dirs.own, string(target))
+	}
+	return dirs, readUnlinked(dirs.own, "HEAD", maxPointer) != nil
+}
+
+func resolveFrom(dir, target string) string {
+	if target = strings.TrimSpace(target); filepath.IsAbs(target) {
+		return filepath.Clean(target)
+	}
+	return filepath.Join(dir, target)
+}
+
+func (g gitDirs) within(dir string) bool {
+	return dir != "" && access.Within(g.own, dir) && access.Within(g.common, dir)
+}
+
+// readUnlinked returns the regular file at path below dir, if no link leads to it.
+func readUnlinked(dir, path string, limit int64) []byte {
+	if resolved, err := filepath.EvalSymlinks(dir); err != nil || resolved != dir {
+		return nil
+	}
+	d, err := cwd.openDir(dir)
+	if err != nil {
+		return nil
+	}
+	defer d.close()
+	return d.readFile(path, limit)
+}
+
+// tracker says which paths of one repository are tracked.
+type tracker struct {
+	worktree string // relative to the workspace
+	// index is read only when an ignore rule matches something.
+	index func() (gitfile.Index, error)
+}
+
+func newTracker(worktree string, dirs gitDirs) *tracker {
+	return &tracker{worktree, sync.OnceValues(func() (gitfile.Index, error) {
+		data := readUnlinked(dirs.own, "index", maxGitTable)
+		if data == nil {
+			return gitfile.Index{}, nil
+		}
+		index, err := gitfile.ParseIndex(data)
+		if err != nil || index.Shared == "" {
+			return index, err
+		}
+		shared, err := gitfile.ParseIndex(readUnlinked(dirs.own, index.Shared, maxGitTable))
+		return index.With(shared), err
+	})}
+}
+
+// tracks takes every path as tracked if the index is damaged.
+func (t *tracker) tracks(path string) bool {
+	if t == nil {
+		return false
+	}
+	if t.worktree != top {
+		path = path[len(t.worktree)+1:]
+	}
+	index, err := t.index()
+	return err != nil || index.Tracks(path)
+}
+
+// userExcludes returns the ignore file that applies to all of the user's
+// repositories. It is the user's own, and often a link into their dotfiles.
+func userExcludes(home string) []byte {
+	config := os.Getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(config) {
+		config = filepath.Join(home, ".config")
+	}
+	path, err := filepath.EvalSymlinks(filepath.Join(config, "git", "ignore"))
+	if err != nil {
+		return nil
+	}
+	return readUnlinked(filepath.Dir(path), filepath.Base(path), maxIgnoreFile)
+}
+
+// Head is where a repository's HEAD points. Both parts are empty without a
+// repository; the branch is empty when detached, and the commit when unborn.
+type Head struct {
+	Branch string `json:"branch,omitempty"`
+	Commit string `json:"commit,omitempty"`
+}
+
+func (h Head) String() string {
+	switch {
+	case h == Head{}:
+		return "no repository"
+	case h.Commit == "":
+		return h.Branch + " (no commit)"
+	case h.Branch == "":
+		return h.Commit[:12] + " (detached)"
+	}
+	return h.Branch + " (" + h.Commit[:12] + ")"
+}
+
+func readHead(dirs gitDirs) Head {
+	content := strings.TrimSpace(string(readUnlinked(dirs.own, "HEAD", maxPointer)))
+	ref, symbolic := strings.CutPrefix(content, "ref: ")
+	if !symbolic {
+		return Head{Commit: objectID(content)}
+	}
+	if !strings.HasPrefix(ref, "refs/") || strings.Contains(ref, "..") || len(ref) > unix.PathMax {
+		return Head{}
+	}
+	head := Head{Branch: strings.ToValidUTF8(strings.TrimPrefix(ref, "refs/heads/"), "?")}
+	if loose := readUnlinked(dirs.common, ref, maxPointer); loose != nil {
+		head.Commit = objectID(strings.TrimSpace(string(loose)))
+		return head
+	}
+	for line := range strings.Lines(string(readUnlinked(dirs.common, "packed-refs", maxGitTable))) {
+		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); name == ref {
+			head.Commit = objectID(id)
+		}
+	}
+	return head
+}
+
+// objectID returns text only if it is a SHA-1 or a SHA-256.
+func objectID(text string) string {
+	if id, err := hex.DecodeString(text); err != nil || len(id) != 20 && len(id) != 32 {
+		return ""
+	}
+	return text
+}

@@ -1,0 +1,124 @@
+package checkpoint
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// scope is what decides which paths a checkpoint covers. It is fixed before the
+// command starts, so that a command cannot hide a file by ignoring it.
+type scope struct {
+	mu sync.Mutex // guards Ignore while the first scan fills it in
+	// Ignore holds, by directory, the ignore rules that start there.
+	Ignore   map[exactString][]byte `json:"ignore"`
+	Rules    []storedRule           `json:"rules"`
+	FoldCase bool                   `json:"foldCase"`
+}
+
+type storedRule struct {
+	Path   exactString   `json:"path"`
+	Effect access.Effect `json:"effect"`
+	Class  access.Class  `json:"class"`
+}
+
+// exactString survives JSON even if it is not UTF-8, as a file name may not be.
+type exactString struct{ value string }
+
+func (s exactString) MarshalText() ([]byte, error) {
+	quoted := strconv.Quote(s.value)
+	return []byte(quoted[1 : len(quoted)-1]), nil
+}
+
+func (s *exactString) UnmarshalText(text []byte) (err error) {
+	s.value, err = strconv.Unquote(`"` + string(text) + `"`)
+	return err
+}
+
+func newScope(workspace string, rules *access.Rules) *scope {
+	s := &scope{Ignore: map[exactString][]byte{}, FoldCase: rules.FoldsCase()}
+	root := rules.Key(workspace)
+	for _, rule := range rules.All() {
+		if key := rules.Key(rule.Path); access.Within(key, root) || access.Within(root, key) {
+			s.Rules = append(s.Rules, storedRule{exactString{rule.Path}, rule.Effect, rule.Class})
+		}
+	}
+	return s
+}
+
+func (s *store) putScope(sc *scope) (hash, error) {
+	data, err := json.Marshal(sc)
+	if err != nil {
+		return hash{}, err
+	}
+	return s.put(data)
+}
+
+func (s *store) getScope(h hash) (*scope, error) {
+	data, err := s.get(h)
+	if err != nil {
+		return nil, err
+	}
+	sc := new(scope)
+	return sc, json.Unmarshal(data, sc)
+}
+
+func (s *scope) fence(workspace string) fence {
+	rules := make([]access.Rule, len(s.Rules))
+	for i, rule := range s.Rules {
+		rules[i] = access.Rule{Path: rule.Path.value, Effect: rule.Effect, Class: rule.Class}
+	}
+	return newFence(workspace, access.NewRules(rules, s.FoldCase))
+}
+
+// fence is a policy's file rules, asked by workspace path.
+type fence struct {
+	workspace string
+	rules     *access.Rules
+	// unreadable and granted are the paths of those rules, folded like keys.
+	unreadable, granted []string
+}
+
+func newFence(workspace string, rules *access.Rules) fence {
+	f := fence{workspace: workspace, rules: rules}
+	root := rules.Key(workspace)
+	for _, rule := range rules.All() {
+		path := top
+		if key := rules.Key(rule.Path); key != root && access.Within(key, root) {
+			path = strings.TrimPrefix(key[len(root):], "/")
+		} else if !access.Within(root, key) || rule.Class == access.Baseline {
+			continue
+		}
+		if rule.Effect == access.DenyRead {
+			f.unreadable = append(f.unreadable, path)
+		} else if rule.Effect.Allows() {
+			f.granted = append(f.granted, path)
+		}
+	}
+	return f
+}
+
+func (f fence) allows(op access.Op, path string) bool {
+	return f.rules.Decide(op, filepath.Join(f.workspace, path)).Allowed
+}
+
+// protects reports whether the command could not write path.
+func (f fence) protects(path string) bool { return !f.allows(access.Write, path) }
+
+// hides reports whether the command could read nothing at or below path. It is
+// asked about every file, so it consults the rules only near a denial.
+func (f fence) hides(path string) bool {
+	if len(f.unreadable) == 0 {
+		return false
+	}
+	key := f.rules.Key(path)
+	if !slices.ContainsFunc(f.unreadable, func(denied string) bool { return within(key, denied) }) || f.allows(access.Read, path) {
+		return false
+	}
+	return !slices.ContainsFunc(f.granted, func(grant string) bool { return within(grant, key) && f.allows(access.Read, grant) })
+}
