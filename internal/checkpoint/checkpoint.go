@@ -39,6 +39,8 @@ type Workspace struct {
 	userExcludes  func() []byte
 	say           func(line string)
 	progressAfter time.Duration
+	// beforeWrite lets tests stop an undo between any two of its writes.
+	beforeWrite func()
 }
 
 // Open returns the checkpoints of the profile's workspace, and creates nothing.
@@ -47,7 +49,7 @@ func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if say == nil {
 		say = func(string) {}
 	}
-	w := &Workspace{root: p.Workspace, rules: p.Files, say: say, progressAfter: time.Second}
+	w := &Workspace{root: p.Workspace, rules: p.Files, say: say, progressAfter: time.Second, beforeWrite: func() {}}
 	w.store = &store{dir: filepath.Join(p.Dirs.State, "checkpoints"), limits: defaultLimits(), flush: flushFileSystem}
 	w.dir = w.store.path("workspaces", hash(sha256.Sum256([]byte(w.root))).String()[:32])
 	if inside, ok := strings.CutPrefix(w.store.dir, strings.TrimSuffix(w.root, "/")+"/"); ok {

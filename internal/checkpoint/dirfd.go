@@ -109,7 +109,7 @@ func (d dirFD) readlink(name string) ([]byte, error) {
 
 // names lists the directory in order, stopping soon after limit.
 func (d dirFD) names(limit int64) (names []string, err error) {
-	buffer := buffers.Get().(*[256 << 10]byte)
+	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for n := 1; n > 0 && int64(len(names)) <= limit; {
 		err := retry(func() (err error) {

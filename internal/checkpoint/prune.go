@@ -198,7 +198,7 @@ func (l *liveSet) addNode(n node) {
 		for _, e := range entries {
 			l.addNode(e.node)
 		}
-	case n.kind == file || n.kind == symlink:
+	case n.hasContent():
 		l.add(n.hash, n.size)
 	}
 }

@@ -246,12 +246,6 @@ func (s *scanner) copyFile(dir dirFD, name, path string, st *unix.Stat_t) node {
 	if st.Size > s.store.limits.file {
 		return unsavedNode(st)
 	}
-	if s.copied() > s.store.limits.scan {
-		if s.first {
-			return s.fail(fmt.Errorf("the workspace holds more than %s that is not ignored: add the large files to .gitignore", byteCount(s.store.limits.scan)))
-		}
-		return unsavedNode(st)
-	}
 	var opened unix.Stat_t
 	giveBack := dir.borrow(name, st, 0o400)
 	f, err := dir.openFile(name, &opened)
@@ -260,8 +254,13 @@ func (s *scanner) copyFile(dir dirFD, name, path string, st *unix.Stat_t) node {
 		return s.unreadable(path, st, err)
 	}
 	defer f.Close()
-	h, size, err := s.store.putFile(f, min(opened.Size, s.store.limits.file))
-	if err != nil {
+	h, size, err := s.store.putFile(f, min(opened.Size, s.store.limits.file), s.copied()+st.Size <= s.store.limits.scan)
+	switch {
+	case errors.Is(err, errNoRoom) && s.first:
+		return s.fail(fmt.Errorf("the workspace holds more than %s that is not ignored: add the large files to .gitignore", byteCount(s.store.limits.scan)))
+	case errors.Is(err, errNoRoom):
+		return unsavedNode(st)
+	case err != nil:
 		return s.fail(fmt.Errorf("copy %s: %w", path, err))
 	}
 	return node{kind: file, mode: modeOf(st), size: size, hash: h}

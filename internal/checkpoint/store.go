@@ -181,21 +181,18 @@ func (s *store) put(data []byte) (hash, error) {
 	return h, s.writeFile(s.objectPath(h), data)
 }
 
-var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+const bufferSize = 128 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// errNoRoom reports new content that putFile was told not to add.
+var errNoRoom = errors.New("no room for new content")
 
 // putFile stores up to size bytes of f. The hash is always that of the bytes
 // stored, even if f changes meanwhile.
-func (s *store) putFile(f io.ReaderAt, size int64) (h hash, stored int64, err error) {
-	buffer := buffers.Get().(*[256 << 10]byte)
+func (s *store) putFile(f io.ReaderAt, size int64, mayAdd bool) (h hash, stored int64, err error) {
+	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	if size <= int64(len(buffer)) {
-		n, err := f.ReadAt(buffer[:size], 0)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return h, 0, err
-		}
-		h, err = s.put(buffer[:n])
-		return h, int64(n), err
-	}
 	copyTo := func(w io.Writer) (err error) {
 		digest := sha256.New()
 		stored, err = io.CopyBuffer(io.MultiWriter(digest, w), io.NewSectionReader(f, 0, size), buffer[:])
@@ -204,6 +201,9 @@ func (s *store) putFile(f io.ReaderAt, size int64) (h hash, stored int64, err er
 	}
 	if err := copyTo(io.Discard); err != nil || s.has(h, stored) {
 		return h, stored, err
+	}
+	if !mayAdd {
+		return h, 0, errNoRoom
 	}
 	temp, err := s.writeTemp(copyTo)
 	if err != nil {
@@ -224,7 +224,7 @@ func (s *store) copyObject(w io.Writer, h hash) error {
 	}
 	defer f.Close()
 	digest := sha256.New()
-	buffer := buffers.Get().(*[256 << 10]byte)
+	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	if _, err := io.CopyBuffer(io.MultiWriter(digest, w), struct{ io.Reader }{f}, buffer[:]); err != nil {
 		return err

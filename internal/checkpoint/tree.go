@@ -49,9 +49,6 @@ func (k kind) String() string {
 	return [...]string{"absent", "file", "symlink", "directory", "fifo", "special", "repository", "unsaved"}[k]
 }
 
-// stored reports whether the hash of such a node names an object.
-func (k kind) stored() bool { return k == file || k == symlink || k == directory }
-
 // node is the state of one name. Equal nodes hold equal content, all the way
 // down. The zero node is an absent name.
 type node struct {
@@ -62,6 +59,9 @@ type node struct {
 }
 
 func (n node) isDir() bool { return n.kind == directory }
+
+// hasContent reports whether the hash names the bytes of a file or of a link.
+func (n node) hasContent() bool { return n.kind == file || n.kind == symlink }
 
 // tree is a directory's entries, sorted by name.
 type tree []entry
