@@ -3,7 +3,9 @@
 package profile
 
 import (
+	"net"
 	"net/netip"
+	"strconv"
 	"time"
 
 	"github.com/sbx-run/sbx/profile/access"
@@ -14,6 +16,8 @@ type Profile struct {
 	// Workspace and Dirs hold absolute paths with no symbolic links.
 	Workspace string
 	Dirs      Dirs
+	// Dir is the current directory, likewise resolved.
+	Dir string
 
 	// Files holds every path rule, built-in ones included. A grant's path
 	// exists and holds no symbolic link. A denial may be absent, and one that
@@ -33,10 +37,35 @@ type Profile struct {
 	Elevation  Elevation
 	Probes     []Probe
 	Checkpoint bool
+	Env        Env
+	MacOS      MacOS
+	Presets    []Preset
+
+	// Sources are the policy files that were read.
+	Sources []Source
+	// Settings are what the layers add up to, as written, without defaults.
+	// Ignored are those that an untrusted file asked for in vain.
+	Settings []Setting
+	Ignored  []Setting
+	// Missing are the written grants that were skipped because nothing is there.
+	Missing []access.Rule
 
 	// Notices are things the user must be told about this policy, such as what
 	// an untrusted file asked for in vain. They are not yet escaped.
 	Notices []string
+
+	domains domainIndex
+	// dormant are built-in denials that a backend has no work to do for, since
+	// the path is out of reach anyway. They still give the better reason.
+	dormant []access.Rule
+}
+
+// MacOS holds the opt-ins for what Seatbelt cannot give as safely as Linux.
+type MacOS struct {
+	// LocalServers opens loopback, which the command then shares with the host.
+	LocalServers bool
+	// Trustd opens the service through which Go programs verify certificates.
+	Trustd bool
 }
 
 // Dirs are the user's home and sbx's own directories, which may not exist yet.
@@ -53,8 +82,10 @@ type Link struct {
 	Target string
 }
 
-// Network is what a command may reach, apart from the domain rules.
+// Network is what a command may reach.
 type Network struct {
+	// Domains are for display: [Profile.DecideConnect] applies them.
+	Domains        []DomainRule
 	AllowAddresses []netip.Prefix
 	AllowPorts     []Service
 	Publish        []uint16
@@ -69,6 +100,14 @@ type Service struct {
 	Host   string
 	Port   uint16
 	Origin string
+}
+
+// String returns the service as a policy spells it.
+func (s Service) String() string {
+	if s.Host == "" {
+		return strconv.Itoa(int(s.Port))
+	}
+	return net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))
 }
 
 // Limits bound a run. Zero means no limit.

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/profile"
+)
+
+// addPolicyFlags gives cmd the flags that every command that loads a policy
+// has. None splits its value at commas, which a path may hold.
+func addPolicyFlags(cmd *cobra.Command) *profile.Flags {
+	var values profile.Flags
+	flags := cmd.Flags()
+	flags.StringArrayVar(&values.Policies, "policy", nil, "also load the policy in `FILE`, and trust it for this run")
+	addWorkspaceFlag(cmd, &values)
+	flags.StringArrayVar(&values.Use, "use", nil, "use a `PRESET`: strict, read-only, gpu or browser")
+	flags.StringArrayVar(&values.AllowRead, "allow-read", nil, "allow reading `PATH` (relative to the workspace)")
+	flags.StringArrayVar(&values.AllowWrite, "allow-write", nil, "allow writing `PATH`; one that ends in / is created")
+	flags.StringArrayVar(&values.DenyRead, "deny-read", nil, "deny reading and writing `PATH`")
+	flags.StringArrayVar(&values.DenyWrite, "deny-write", nil, "deny writing `PATH`")
+	flags.StringArrayVar(&values.AllowDomains, "allow-domain", nil, "allow a `DOMAIN`: example.com, '*.example.com' or example.com:22")
+	flags.StringArrayVar(&values.DenyDomains, "deny-domain", nil, "deny a `DOMAIN`")
+	flags.StringArrayVar(&values.AllowAddresses, "allow-address", nil, "let allowed names resolve to a non-public `RANGE` or address")
+	flags.StringArrayVar(&values.AllowPorts, "allow-port", nil, "allow raw TCP to `[HOST:]PORT`; without a host, on this machine's loopback")
+	flags.StringArrayVar(&values.Publish, "publish", nil, "let this machine reach the command's server on `PORT`")
+	flags.StringArrayVar(&values.AllowSockets, "allow-socket", nil, "allow the Unix socket at `PATH`")
+	flags.StringArrayVar(&values.Env, "env", nil, "pass on or set a variable: `NAME[=VALUE]`")
+	return &values
+}
+
+func addWorkspaceFlag(cmd *cobra.Command, values *profile.Flags) {
+	cmd.Flags().StringVar(&values.Workspace, "workspace", "", "make `DIR` the workspace (default: the enclosing project)")
+}

@@ -1,0 +1,215 @@
+package profile
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// homeCredentials stay unreadable under a grant of all of home.
+var homeCredentials = []string{
+	".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".netrc", ".git-credentials",
+	".npmrc", ".yarnrc.yml", ".pypirc", ".pgpass", ".my.cnf", ".vault-token", ".password-store", ".pki", ".mozilla",
+	".terraform.d/credentials.tfrc.json", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials",
+	".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties", ".nuget/NuGet/NuGet.Config",
+	".bash_history", ".zsh_history", ".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json",
+	".config/gcloud", ".config/gh", ".config/glab-cli", ".config/git/credentials", ".config/github-copilot", ".config/op",
+	".config/rclone", ".config/sops", ".config/containers/auth.json", ".config/NuGet/NuGet.Config",
+	".config/google-chrome", ".config/chromium", ".local/share/keyrings", ".local/share/kwalletd",
+	".local/share/opencode/auth.json", ".cache/huggingface/token",
+	"Library/Keychains", "Library/Cookies", "Library/Safari",
+	"Library/Application Support/Google/Chrome", "Library/Application Support/Firefox",
+}
+
+// systemSecrets matter to a command that runs as root.
+var systemSecrets = []string{
+	"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/master.passwd", "/etc/krb5.keytab",
+	"/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_dsa_key",
+	"/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager/system-connections",
+	"/Library/Keychains/System.keychain",
+}
+
+// workspaceAutoRun are the files at a workspace's root that editors and agents
+// act on unasked. Their directories stay writable, since projects track other
+// files there.
+var workspaceAutoRun = []string{
+	".vscode/settings.json", ".vscode/tasks.json", ".vscode/launch.json", ".vscode/mcp.json",
+	".idea/workspace.xml", ".zed/settings.json", ".zed/tasks.json",
+	".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
+	".cursor/hooks.json", ".cursor/mcp.json", ".cursor/cli.json", ".gemini/settings.json",
+	".codex/config.toml", ".codex/hooks.json", ".github/hooks",
+	"opencode.json", "opencode.jsonc", ".opencode/plugin", ".opencode/plugins",
+}
+
+// homeAutoRun matter only where a policy makes part of home writable.
+var homeAutoRun = []string{
+	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
+	".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d",
+	".local/bin", "bin", "Library/LaunchAgents", ".config/Code/User/settings.json", ".config/opencode",
+	".claude/settings.json", ".claude/hooks", ".cursor/hooks.json", ".cursor/mcp.json", ".gemini/settings.json",
+	".codex/config.toml", ".codex/hooks.json", ".copilot/hooks",
+}
+
+var harmlessDevices = []string{"null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm"}
+
+// builtin makes one rule for each name in dir, or for each path if dir is "".
+func builtin(effect access.Effect, origin, dir string, names []string) []access.Rule {
+	rules := make([]access.Rule, len(names))
+	for i, name := range names {
+		if dir != "" {
+			name = joinName(dir, name)
+		}
+		rules[i] = access.Rule{Path: name, Effect: effect, Class: access.Builtin, Origin: origin}
+	}
+	return rules
+}
+
+func credentials(origin, dir string, names []string) []access.Rule {
+	rules := builtin(access.DenyRead, origin, dir, names)
+	for i := range rules {
+		rules[i].Credential = true
+	}
+	return rules
+}
+
+// builtinRules are the grants and guards of every policy, not yet resolved.
+func (s *site) builtinRules(sources []Source) []access.Rule {
+	own := []string{systemDir, s.written.Config, s.written.Config + "/" + policyName, s.written.Cache, joinName(s.workspace, FileName)}
+	for _, source := range sources {
+		// A pipe is gone once it has been read.
+		if !access.Within(source.Path, "/dev") && !access.Within(source.Path, "/proc") && !slices.Contains(own, source.Path) {
+			own = append(own, source.Path)
+		}
+	}
+	var binary []string
+	if path, err := os.Executable(); err == nil {
+		binary = []string{path}
+	}
+	return slices.Concat(
+		builtin(access.AllowWrite, "built-in: device", "/dev", harmlessDevices),
+		builtin(access.AllowRead, "built-in: sbx itself", "", binary),
+		builtin(access.DenyWrite, "built-in: sbx itself", "", binary),
+		builtin(access.DenyWrite, "built-in: sbx's own files", "", own),
+		credentials("built-in: sbx's own files", "", []string{s.written.State}),
+		builtin(access.DenyWrite, "built-in: auto-run file", s.workspace, workspaceAutoRun),
+		credentials("built-in: credentials", s.written.Home, homeCredentials),
+		s.movedCredentials(),
+		builtin(access.AllowRead, "built-in: system file", "", s.systemFilesInRun()),
+	)
+}
+
+// movedCredentials follows the credentials in ~/.config to $XDG_CONFIG_HOME.
+func (s *site) movedCredentials() []access.Rule {
+	base := filepath.Dir(s.written.Config)
+	if base == joinName(s.written.Home, ".config") {
+		return nil
+	}
+	var moved []string
+	for _, path := range homeCredentials {
+		if name, ok := strings.CutPrefix(path, ".config/"); ok {
+			moved = append(moved, name)
+		}
+	}
+	return credentials("built-in: credentials", base, moved)
+}
+
+// systemFilesInRun are the parts of the system that some distributions keep in
+// a hidden directory.
+func (s *site) systemFilesInRun() []string {
+	return slices.DeleteFunc([]string{"/etc/resolv.conf", "/run/current-system", "/run/opengl-driver"}, func(path string) bool {
+		found, err := s.resolve(path)
+		return err != nil || len(found.links) == 0
+	})
+}
+
+// systemSecretRules returns guards for the secrets that exist. Those that the
+// user cannot open anyway are dormant, which saves a mount each.
+func (s *site) systemSecretRules() (active, dormant []access.Rule) {
+	const canRead, canSearch = 4, 1
+	for _, rule := range credentials("built-in: system secret", "", systemSecrets) {
+		found, err := s.resolve(rule.Path)
+		switch {
+		case err != nil || !found.exists:
+		case found.owner == os.Geteuid() || syscall.Access(found.path, canRead) == nil || syscall.Access(found.path, canSearch) == nil:
+			active = append(active, rule)
+		default:
+			rule.Path = found.path
+			dormant = append(dormant, rule)
+		}
+	}
+	return active, dormant
+}
+
+// baselineRules say that the system is readable, apart from the directories
+// that hold people's files and the host's services. Each hidden one costs a
+// mount, so those that are absent or lie within another are left out.
+func (s *site) baselineRules() []access.Rule {
+	rules := []access.Rule{{Path: "/", Effect: access.AllowRead, Class: access.Baseline, Origin: "built-in: system"}}
+	hide := func(origin string, paths ...string) {
+		for _, path := range paths {
+			if !filepath.IsAbs(path) {
+				continue
+			}
+			found, err := s.resolve(path)
+			if err != nil || !found.exists || found.path == "/" ||
+				slices.ContainsFunc(rules[1:], func(r access.Rule) bool { return access.Within(found.path, r.Path) }) {
+				continue
+			}
+			rules = append(rules, access.Rule{Path: found.path, Effect: access.DenyRead, Class: access.Baseline, Origin: "built-in: " + origin})
+		}
+	}
+	hide("home", s.dirs.Home)
+	hide("the host's temp directory", "/tmp", "/var/tmp", lookupEnv(s.environ, "TMPDIR"))
+	hide("other users' homes", "/home", "/root")
+	if homes := filepath.Dir(s.dirs.Home); slices.Contains([]string{"home", "homes", "users"}, strings.ToLower(filepath.Base(homes))) {
+		hide("other users' homes", homes)
+	}
+	hide("the host's runtime directory", "/run", "/var/run", lookupEnv(s.environ, "XDG_RUNTIME_DIR"))
+	hide("devices", "/dev")
+	if runtime.GOOS == "darwin" {
+		hide("other users' homes", "/Users", "/var/root")
+		hide("the host's temp directory", "/var/folders")
+		hide("removable media", "/Volumes")
+		return rules
+	}
+	hide("removable media", "/media")
+	isWSL := lookupEnv(s.environ, "WSL_DISTRO_NAME") != "" || s.lstat("/run/WSL").exists
+	hide("Windows drive", windowsDrives(isWSL)...)
+	if isWSL {
+		hide("WSL interop", "/init", "/mnt/wsl", "/mnt/wslg")
+	}
+	return rules
+}
+
+// windowsDrives lists /mnt/<letter>, and on WSL the drives mounted elsewhere.
+func windowsDrives(isWSL bool) []string {
+	var drives []string
+	for _, name := range names("/mnt") {
+		if len(name) == 1 && name[0] >= 'a' && name[0] <= 'z' {
+			drives = append(drives, "/mnt/"+name)
+		}
+	}
+	slices.Sort(drives)
+	if !isWSL {
+		return drives
+	}
+	mounts, _ := os.ReadFile("/proc/self/mounts")
+	return append(drives, drvfsMounts(string(mounts))...)
+}
+
+func drvfsMounts(mounts string) []string {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	var points []string
+	for line := range strings.Lines(mounts) {
+		fields := strings.Fields(line)
+		if len(fields) > 3 && (strings.HasPrefix(fields[0], "drvfs") || fields[2] == "drvfs" || strings.Contains(fields[3], "aname=drvfs")) {
+			points = append(points, unescape.Replace(fields[1]))
+		}
+	}
+	return points
+}

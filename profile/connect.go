@@ -1,0 +1,100 @@
+package profile
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+)
+
+// ConnectVerdict is a decision about a connection. The zero value denies.
+type ConnectVerdict struct {
+	Allowed bool
+	// Rule names the deciding rule and its origin.
+	Rule string
+	// Fix is the flag, quoted for a shell, that would allow a refused
+	// connection. It is empty under a written deny, which no flag lifts.
+	Fix string
+}
+
+// DecideConnect says whether the proxy may connect to host. It looks nothing
+// up: an allowed name's addresses must each pass [Profile.DecideAddress] too.
+func (p *Profile) DecideConnect(host Host, port uint16) ConnectVerdict {
+	if rule := p.domains.match(false, host, port); rule != nil {
+		return ConnectVerdict{Rule: rule.String()}
+	}
+	if p.Network.Unrestricted {
+		return ConnectVerdict{Allowed: true, Rule: "unrestricted (" + p.Origin(KeyUnrestricted) + ")"}
+	}
+	if rule := p.domains.match(true, host, port); rule != nil {
+		return ConnectVerdict{Allowed: true, Rule: rule.String()}
+	}
+	if service, ok := p.service(host, port); ok {
+		return ConnectVerdict{Allowed: true, Rule: "allowPorts " + service.String() + " (" + service.Origin + ")"}
+	}
+	refusal := ConnectVerdict{Rule: "built-in: not in allowedDomains"}
+	entry := Domain{Host: host}
+	if !isWebPort(port) {
+		entry.Port = port
+	}
+	switch {
+	case host.isLoopback():
+		refusal.Fix = "--allow-port " + strconv.Itoa(int(port))
+	case host.Addr.Is6():
+		refusal.Fix = "--allow-domain '" + entry.String() + "'"
+	default:
+		refusal.Fix = "--allow-domain " + entry.String()
+	}
+	return refusal
+}
+
+func (h Host) isLoopback() bool {
+	return h.Name == "localhost" || h.Addr == netip.IPv6Loopback() || h.Addr == netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
+
+// service finds the allowPorts entry for a destination. A client that sends
+// everything to the proxy reaches such a service too.
+func (p *Profile) service(host Host, port uint16) (Service, bool) {
+	for _, service := range p.Network.AllowPorts {
+		if service.Port == port && (service.Host == host.String() || service.Host == "" && host.isLoopback()) {
+			return service, true
+		}
+	}
+	return Service{}, false
+}
+
+// DecideAddress says whether the proxy may dial addr, to which host resolved.
+// For an address literal, addr is that address. own lists the addresses of this
+// machine's interfaces.
+func (p *Profile) DecideAddress(host Host, port uint16, addr netip.Addr, own []netip.Addr) ConnectVerdict {
+	verdict := p.DecideConnect(host, port)
+	if !verdict.Allowed {
+		return verdict
+	}
+	addr = addr.Unmap().WithZone("")
+	for _, spelling := range []netip.Addr{addr, embeddedIPv4(addr)} {
+		if rule := p.domains.exact(false, Host{Addr: spelling}, port); rule != nil {
+			return ConnectVerdict{Rule: rule.String()}
+		}
+	}
+	class := classify(addr, own)
+	_, isService := p.service(host, port)
+	named := isService || p.domains.exact(true, host, port) != nil
+	switch {
+	case class == addressInvalid:
+		return ConnectVerdict{Rule: fmt.Sprintf("built-in: %s is %s", addr, class)}
+	case class == addressPublic, p.Network.Unrestricted, addr == host.Addr,
+		class == addressPrivate && named,
+		isService && (class == addressOwn || class == addressLoopback),
+		slices.ContainsFunc(p.Network.AllowAddresses, func(r netip.Prefix) bool { return r.Contains(addr) }):
+		return verdict
+	}
+	refusal := ConnectVerdict{
+		Rule: fmt.Sprintf("built-in: %s resolves to %s, %s", host, addr, class),
+		Fix:  "--allow-address " + addr.String(),
+	}
+	if class == addressPrivate {
+		refusal.Rule += ", and only a wildcard allows it"
+	}
+	return refusal
+}

@@ -1,0 +1,41 @@
+package profile
+
+import (
+	"path/filepath"
+	"slices"
+
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// DecidePath says whether a command may read or write path, and by which rule.
+// It follows links as the kernel would. A leading ~ is home, and a relative path
+// starts at the current directory. A path that cannot be resolved is denied.
+func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
+	path = absolute(path, p.Dir, p.Dirs.Home)
+	// These would lead to the descriptors of sbx, not of the command.
+	if clean := filepath.Clean(path); slices.Contains([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd"}, clean) || access.Parent(clean) == "/dev/fd" {
+		return access.Verdict{Allowed: true, Rule: access.Rule{Path: clean, Effect: access.AllowWrite, Class: access.Builtin, Origin: "built-in: the command's descriptors"}}
+	}
+	to, err := newResolver().resolve(path)
+	if err != nil {
+		return access.Verdict{}
+	}
+	verdict := p.Files.Decide(op, to.path)
+	if verdict.Rule.Class > access.Baseline && !verdict.Allowed {
+		return verdict
+	}
+	for _, guard := range p.dormant {
+		named := verdict.Allowed && verdict.Rule.Class == access.Named && access.Within(verdict.Rule.Path, guard.Path)
+		if access.Within(to.path, guard.Path) && !named && (op == access.Write || guard.Effect == access.DenyRead) {
+			return access.Verdict{Rule: guard}
+		}
+	}
+	return verdict
+}
+
+// ResolvePath returns the absolute path without links that [Profile.DecidePath]
+// decides about. The path need not exist.
+func (p *Profile) ResolvePath(path string) (string, error) {
+	to, err := newResolver().resolve(absolute(path, p.Dir, p.Dirs.Home))
+	return to.path, err
+}

@@ -1,0 +1,326 @@
+package profile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// pathRule is a rule as it was asked for, and where its path leads.
+type pathRule struct {
+	access.Rule
+	to resolved
+	// key is set on a rule that a person wrote.
+	key    Key
+	create bool
+}
+
+// fileRules collects path rules and turns them into a profile's Files.
+type fileRules struct {
+	*site
+	profile         *Profile
+	grants, denials []pathRule
+}
+
+func (s *site) resolveFiles(p *Profile, entries []entry, options Options) error {
+	f := &fileRules{site: s, profile: p}
+	workspace := access.Rule{Path: s.workspace, Effect: access.AllowWrite, Class: access.Named, Origin: "built-in: workspace"}
+	if p.Uses(PresetReadOnly) {
+		workspace.Effect = access.AllowRead
+	}
+	if err := f.addAll([]access.Rule{workspace}); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := f.addWritten(e); err != nil {
+			return fmt.Errorf("%s: %s: %w", e.Origin, e.Key, err)
+		}
+	}
+	var secrets []access.Rule
+	secrets, p.dormant = s.systemSecretRules()
+	rules := append(s.builtinRules(p.Sources), secrets...)
+	for _, preset := range p.Presets {
+		rules = append(rules, s.presetRules(preset)...)
+	}
+	if options.Builtin != nil {
+		more, err := options.Builtin(p)
+		if err != nil {
+			return err
+		}
+		rules = append(rules, more...)
+		// The callback may have made directories that were absent before.
+		f.forgetAbsent(more)
+	}
+	if err := f.addAll(rules); err != nil {
+		return err
+	}
+	if err := f.checkPlantedLinks(); err != nil {
+		return err
+	}
+	return f.finish(options.Create)
+}
+
+func (f *fileRules) forgetAbsent(rules []access.Rule) {
+	for _, rule := range rules {
+		for at := rule.Path; at != "" && !f.seen[at].exists; at = access.Parent(at) {
+			delete(f.seen, at)
+		}
+	}
+}
+
+func (f *fileRules) add(rule pathRule) {
+	if rule.Effect.Allows() {
+		f.grants = append(f.grants, rule)
+	} else {
+		f.denials = append(f.denials, rule)
+	}
+}
+
+// addAll adds rules of sbx's own.
+func (f *fileRules) addAll(rules []access.Rule) error {
+	f.denials = slices.Grow(f.denials, len(rules))
+	for _, rule := range rules {
+		if !filepath.IsAbs(rule.Path) {
+			return fmt.Errorf("%s: the path is not absolute", rule)
+		}
+		to, err := f.resolve(rule.Path)
+		switch {
+		case err == nil:
+			f.add(pathRule{Rule: rule, to: to})
+		case rule.Effect.Allows():
+		case errors.Is(err, syscall.ELOOP):
+			// The links lead nowhere, but each could be replaced.
+			to.path, to.exists = to.aliases[0], true
+			f.add(pathRule{Rule: rule, to: to})
+		default:
+			return fmt.Errorf("cannot resolve %s: %w; repair the path or its permissions", rule, err)
+		}
+	}
+	return nil
+}
+
+func effectOf(key Key) access.Effect {
+	switch key {
+	case KeyAllowRead, KeyAllowSockets:
+		return access.AllowRead
+	case KeyAllowWrite:
+		return access.AllowWrite
+	case KeyDenyRead:
+		return access.DenyRead
+	case KeyDenyWrite:
+		return access.DenyWrite
+	default:
+		return 0
+	}
+}
+
+func (f *fileRules) addWritten(e entry) error {
+	effect := effectOf(e.Key)
+	if effect == 0 {
+		return nil
+	}
+	path := e.Value
+	if e.Key == KeyAllowSockets && path == "$SSH_AUTH_SOCK" {
+		// The agent's socket moves with each login, so a file cannot name it.
+		if path = lookupEnv(f.environ, "SSH_AUTH_SOCK"); path == "" {
+			return nil
+		}
+	}
+	bases := []string{f.workspace}
+	if near := e.from.near; near != "" && near != f.workspace && !effect.Allows() {
+		bases = append(bases, near)
+	}
+	var readings []pathRule
+	for _, base := range bases {
+		rule := access.Rule{Path: absolute(path, base, f.written.Home), Effect: effect, Class: access.Named, Origin: e.Origin}
+		to, err := f.resolve(rule.Path)
+		if err != nil {
+			return fmt.Errorf("cannot resolve %q: %w; repair the path or remove the rule", path, err)
+		}
+		readings = append(readings, pathRule{rule, to, e.Key, e.Key == KeyAllowWrite && strings.HasSuffix(path, "/")})
+	}
+	// Where a deny can be read in two ways, those that name a file count.
+	if slices.ContainsFunc(readings, func(r pathRule) bool { return r.to.exists }) {
+		readings = slices.DeleteFunc(readings, func(r pathRule) bool { return !r.to.exists })
+	} else if err := checkLiteral(e.Key, path); err != nil {
+		return err
+	}
+	for _, rule := range readings {
+		if e.Key == KeyAllowSockets && rule.to.exists {
+			if !rule.to.is(syscall.S_IFSOCK) {
+				return fmt.Errorf("%q is not a Unix socket; name the socket itself", path)
+			}
+			f.profile.Network.AllowSockets = appendNew(f.profile.Network.AllowSockets, rule.to.path)
+		}
+		f.add(rule)
+	}
+	return nil
+}
+
+// checkLiteral refuses a path that names no file and was probably not meant
+// literally, since its rule would do nothing.
+func checkLiteral(key Key, path string) error {
+	first, rest, _ := strings.Cut(path, "/")
+	if first == "~" || first == "$HOME" || first == "${HOME}" {
+		first = ""
+	}
+	switch {
+	case strings.Contains(path, "*"):
+		return fmt.Errorf("%q looks like a glob, but paths are literal; name each file, or the directory that holds them", path)
+	case strings.HasPrefix(first, "~"), strings.HasPrefix(first, "$"), strings.Contains("/"+rest, "/$"), strings.Contains(path, "${"):
+		return fmt.Errorf("%q does not exist, and only a leading ~ or $HOME is expanded; write the path out", path)
+	case strings.Contains(path, `\`):
+		return fmt.Errorf("%q does not exist and holds a backslash; separate directories with /", path)
+	case path != strings.TrimSpace(path):
+		return fmt.Errorf("%q does not exist and starts or ends with white space; remove it", path)
+	case key == KeyAllowSockets && (path[0] == '@' || strings.HasPrefix(path, "unix:")):
+		return fmt.Errorf("%q is not a path; name the socket's file (an abstract socket cannot be allowed)", path)
+	default:
+		return nil
+	}
+}
+
+// finish makes the profile's Files, Links and Missing.
+func (f *fileRules) finish(create bool) error {
+	p := f.profile
+	foldCase := f.foldsCase()
+	rules := f.baselineRules()
+	for _, denial := range f.denials {
+		if denial.Class == access.Named {
+			rules = denial.appendSpellings(rules)
+		}
+	}
+	if create {
+		if err := f.createDirectories(access.NewRules(rules, foldCase)); err != nil {
+			return err
+		}
+	}
+	links := f.links
+	for _, grant := range f.grants {
+		grant.Path = grant.to.path
+		switch {
+		case grant.to.exists || grant.create && !create:
+			rules = append(rules, grant.Rule)
+			links = append(links, grant.to.links...)
+		case grant.key != "" && !grant.create:
+			p.Missing = append(p.Missing, grant.Rule)
+		}
+	}
+	rules, err := f.appendGuards(rules, access.NewRules(rules, foldCase))
+	if err != nil {
+		return err
+	}
+	p.Files = access.NewRules(unique(rules), foldCase)
+	p.Links = unique(links)
+	p.Network.AllowSockets = slices.DeleteFunc(p.Network.AllowSockets, func(path string) bool {
+		verdict := p.Files.Decide(access.Read, path)
+		if !verdict.Allowed {
+			p.Notices = append(p.Notices, fmt.Sprintf("allowSockets %s has no effect: %s denies it", path, verdict.Rule))
+		}
+		return !verdict.Allowed
+	})
+	return nil
+}
+
+// appendSpellings adds a denial under each name that leads to its target.
+func (r pathRule) appendSpellings(rules []access.Rule) []access.Rule {
+	for _, r.Path = range r.to.aliases {
+		rules = append(rules, r.Rule)
+	}
+	r.Path = r.to.path
+	return append(rules, r.Rule)
+}
+
+// createDirectories makes the missing allowWrite directories that no written
+// deny covers.
+func (f *fileRules) createDirectories(denials *access.Rules) error {
+	for i := range f.grants {
+		grant := &f.grants[i]
+		if !grant.create || grant.to.exists || denials.Decide(access.Write, grant.to.path).Rule.Class == access.Named {
+			continue
+		}
+		if err := makeDirectory(grant.to.path); err != nil {
+			return fmt.Errorf("%s: %s: cannot create the directory: %w; create it yourself or remove the rule", grant.Origin, grant.key, err)
+		}
+		grant.to.exists = true
+	}
+	return nil
+}
+
+// makeDirectory makes a path that held no links a moment ago. It stays within
+// the nearest existing directory even if a running command adds one.
+func makeDirectory(path string) error {
+	base := path
+	for info, err := os.Lstat(base); err != nil || !info.IsDir(); info, err = os.Lstat(base) {
+		if base = access.Parent(base); base == "" {
+			return err
+		}
+	}
+	root, err := os.OpenRoot(base)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.MkdirAll("./"+path[len(base):], 0o777)
+}
+
+// appendGuards adds the built-in denials. others holds every other rule.
+func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]access.Rule, error) {
+	p := f.profile
+	if err := f.addAll(f.exposedHomeAutoRun(others)); err != nil {
+		return nil, err
+	}
+	// A grant's path must exist, so a grant that names an absent guarded file
+	// takes effect by removing the guard.
+	lifted := make(map[string]bool)
+	p.Missing = slices.DeleteFunc(p.Missing, func(grant access.Rule) bool {
+		lifts := grant.Effect == access.AllowWrite && grant.Class == access.Named && others.Decide(access.Write, grant.Path).Allowed &&
+			slices.ContainsFunc(f.denials, func(d pathRule) bool { return d.Class == access.Builtin && d.to.path == grant.Path })
+		lifted[grant.Path] = lifted[grant.Path] || lifts
+		return lifts
+	})
+	for _, guard := range f.denials {
+		if guard.Class == access.Named || lifted[guard.to.path] {
+			continue
+		}
+		op := access.Write
+		if guard.Effect == access.DenyRead {
+			op = access.Read
+		}
+		for _, rule := range guard.appendSpellings(nil) {
+			switch exists := guard.to.exists || f.seen[rule.Path].exists; {
+			case exists:
+				rules = append(rules, rule)
+			case op == access.Write && !p.ProtectAbsent:
+			case others.Decide(op, rule.Path).Allowed:
+				rules = append(rules, rule)
+			default:
+				p.dormant = append(p.dormant, rule)
+			}
+		}
+	}
+	return rules, nil
+}
+
+// exposedHomeAutoRun returns guards for the start-up files in home that a grant
+// would make writable. Most policies have none, and pay for no look-up.
+func (f *fileRules) exposedHomeAutoRun(grants *access.Rules) []access.Rule {
+	return slices.DeleteFunc(builtin(access.DenyWrite, "built-in: auto-run file", f.dirs.Home, homeAutoRun), func(rule access.Rule) bool {
+		return !grants.Decide(access.Write, rule.Path).Allowed
+	})
+}
+
+func unique[T comparable](list []T) []T {
+	seen := make(map[T]struct{}, len(list))
+	return slices.DeleteFunc(list, func(item T) bool {
+		_, repeated := seen[item]
+		seen[item] = struct{}{}
+		return repeated
+	})
+}

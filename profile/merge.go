@@ -1,0 +1,176 @@
+package profile
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// merged is the outcome of laying layers over each other. Making it is pure.
+type merged struct {
+	// entries are those of lists, in the order of their layers.
+	entries []entry
+	// latest holds the winning scalars and mapping entries.
+	latest map[slot]Setting
+	// locks are those of the layers before the current one.
+	locks []Setting
+	// granted indexes entries. It is built only when a lock or an untrusted file
+	// makes it matter whether an entry is new.
+	granted map[Setting]bool
+	indexed int
+
+	ignored []Setting
+	notices []string
+}
+
+// entry is a list's entry and the layer that it came from.
+type entry struct {
+	Setting
+	from *layer
+}
+
+type slot struct {
+	key  Key
+	name string
+}
+
+func merge(layers []layer) (*merged, error) {
+	m := &merged{latest: make(map[slot]Setting), granted: make(map[Setting]bool)}
+	for i := range layers {
+		if err := m.addLayer(&layers[i]); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func (m *merged) addLayer(from *layer) error {
+	var locks, ignored []Setting
+	m.entries = slices.Grow(m.entries, len(from.settings))
+	for _, s := range withPresets(from.settings) {
+		if s.Key == KeyLocked {
+			if from.Layer != LayerSystem && from.Layer != LayerUser {
+				return fmt.Errorf("%s: only the system's and the user's policy can lock keys; move \"locked\" there", s.Origin)
+			}
+			locks = append(locks, s)
+		}
+		if !from.Trusted && m.widens(s) {
+			ignored = append(ignored, s)
+			continue
+		}
+		if lock, ok := m.lockOn(s); ok && m.widens(s) {
+			return fmt.Errorf("%s: %s would widen %s, which %s has locked; remove it, or have that policy changed", s.Origin, s, lock.Value, lock.Origin)
+		}
+		if shape := s.Key.info().Shape; shape == Scalar || shape == Mapping {
+			m.latest[slot{s.Key, s.Name}] = s
+		} else {
+			m.entries = append(m.entries, entry{s, from})
+		}
+	}
+	m.locks = append(m.locks, locks...)
+	if len(ignored) > 0 {
+		m.ignored = append(m.ignored, ignored...)
+		m.notices = append(m.notices, ignoredNotice(from, ignored))
+	}
+	return nil
+}
+
+func ignoredNotice(from *layer, ignored []Setting) string {
+	const shown = 5
+	var list []string
+	for _, s := range ignored[:min(shown, len(ignored))] {
+		list = append(list, fmt.Sprintf("%.120s", s))
+	}
+	if len(ignored) > shown {
+		list = append(list, fmt.Sprintf("and %d more", len(ignored)-shown))
+	}
+	what := strings.Join(list, ", ")
+	if from.Layer == LayerNested {
+		return fmt.Sprintf("%s is below the workspace root and can only tighten; ignored %s (move them to the root's %s)", from.name, what, FileName)
+	}
+	return fmt.Sprintf("%s is not trusted and can only tighten; ignored %s (review it, then run \"sbx trust\")", from.name, what)
+}
+
+// value returns a scalar as it stands.
+func (m *merged) value(key Key) string {
+	if s, ok := m.latest[slot{key: key}]; ok {
+		return s.Value
+	}
+	return key.info().Default
+}
+
+// widens reports whether s allows something that the policy so far does not.
+func (m *merged) widens(s Setting) bool {
+	switch info := s.Key.info(); {
+	case info.Shape == Scalar:
+		return width(info, s.Value) > width(info, m.value(s.Key))
+	case info.Shape == Mapping:
+		current, ok := m.latest[slot{s.Key, s.Name}]
+		return !ok || current.Value != s.Value
+	case info.Grants, s.Key == KeyUse && Preset(s.Value).opens() != "":
+		for _, e := range m.entries[m.indexed:] {
+			m.granted[Setting{Key: e.Key, Value: e.Value}] = true
+		}
+		m.indexed = len(m.entries)
+		return !m.granted[Setting{Key: s.Key, Value: s.Value}]
+	default:
+		return false
+	}
+}
+
+// Widens reports whether the setting allows something that the built-in
+// defaults do not.
+func (s Setting) Widens() bool { return s.Key.info() != nil && new(merged).widens(s) }
+
+// width orders the values of a scalar: a greater one allows more.
+func width(info *KeyInfo, value string) int64 {
+	switch info.Type {
+	case TypeDuration, TypeSize, TypeCount:
+		if limit, _ := parseLimit(info.Type, value); limit != 0 {
+			return limit
+		}
+		return math.MaxInt64
+	default:
+		return int64(slices.Index(info.Choices, value))
+	}
+}
+
+// lockOn finds a lock on the setting's key, or on a key that it would get around.
+func (m *merged) lockOn(s Setting) (Setting, bool) {
+	for _, lock := range m.locks {
+		for _, key := range append(sidestepped(s), s.Key) {
+			if section, _ := key.Split(); lock.Value == string(key) || lock.Value == section {
+				return lock, true
+			}
+		}
+	}
+	return Setting{}, false
+}
+
+// sidestepped lists the other keys whose effect a setting can widen.
+func sidestepped(s Setting) []Key {
+	switch s.Key {
+	case KeyAllowWrite:
+		return []Key{KeyAllowRead}
+	case KeyUnrestricted:
+		return []Key{KeyAllowedDomains, KeyDeniedDomains, KeyAllowAddresses, KeyAllowPorts, KeyPublish}
+	case KeyAllowPorts:
+		if strings.Contains(s.Value, ":") {
+			return []Key{KeyAllowedDomains, KeyAllowAddresses}
+		}
+	case KeyLocalServers:
+		return []Key{KeyAllowPorts, KeyPublish}
+	case KeyEnvInherit:
+		return []Key{KeyEnvAllow}
+	case KeyCommandDefault:
+		return []Key{KeyCommandAllow}
+	case KeyCommandMode:
+		return []Key{KeyCommandAllow, KeyCommandAsk, KeyCommandDefault}
+	case KeyElevateAll:
+		return []Key{KeyElevateNetwork}
+	case KeyUse:
+		return []Key{Preset(s.Value).opens(), KeyAllowRead}
+	}
+	return nil
+}

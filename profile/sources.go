@@ -1,0 +1,202 @@
+package profile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+const (
+	systemDir  = "/etc/sbx"
+	policyName = "policy.yaml"
+)
+
+// Layer is where in the order of precedence a policy file stands.
+type Layer string
+
+// The layers, in the order in which they apply.
+const (
+	LayerSystem    Layer = "system"
+	LayerUser      Layer = "user"
+	LayerWorkspace Layer = "workspace"
+	LayerNested    Layer = "nested" // a .sbx.yaml below the workspace root
+	LayerNamed     Layer = "named"  // given with --policy
+	layerFlags     Layer = "flags"
+)
+
+// Source is a policy file that was loaded.
+type Source struct {
+	Layer Layer
+	Path  string
+	// Trusted is false for a file that could only tighten the policy.
+	Trusted bool
+}
+
+// layer is a source and its content.
+type layer struct {
+	Source
+	// name is what origins call the file.
+	name     string
+	settings []Setting
+	// near is a second directory from which the author of a relative deny may
+	// have counted: that of a nested file, or the current one for flags.
+	near string
+}
+
+// readLayers reads every layer that is present.
+func (s *site) readLayers(options Options) ([]layer, error) {
+	var layers []layer
+	for _, source := range s.sources(options) {
+		content, name, err := s.read(source)
+		if source.Layer != LayerNamed && (isAbsent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		document, err := Parse(name, content)
+		if err != nil {
+			return nil, err
+		}
+		next := layer{Source: source, name: name, settings: document.Settings}
+		switch source.Layer {
+		case LayerWorkspace:
+			if next.Trusted, err = IsTrusted(s.dirs, s.workspace, content); err != nil {
+				return nil, err
+			}
+		case LayerNested:
+			next.near = filepath.Dir(source.Path)
+		}
+		layers = append(layers, next)
+	}
+	settings, err := options.Flags.settings()
+	return append(layers, layer{Source: Source{Layer: layerFlags, Trusted: true}, settings: settings, near: s.dir}), err
+}
+
+// sources lists the files that may hold a policy. One that --policy names is
+// not also read as an untrusted file.
+func (s *site) sources(options Options) []Source {
+	var named, found []Source
+	for _, path := range options.Flags.Policies {
+		named = append(named, Source{LayerNamed, filepath.Clean(absolute(path, s.dir, s.written.Home)), true})
+	}
+	for at := s.dir; at != s.workspace && access.Within(at, s.workspace); at = access.Parent(at) {
+		found = append(found, Source{LayerNested, joinName(at, FileName), false})
+	}
+	found = append(found, Source{LayerWorkspace, joinName(s.workspace, FileName), false})
+	slices.Reverse(found)
+	found = slices.DeleteFunc(found, func(source Source) bool {
+		return slices.ContainsFunc(named, func(n Source) bool { return n.Path == source.Path })
+	})
+	return slices.Concat([]Source{
+		{LayerSystem, cmp.Or(options.SystemPolicy, systemDir+"/"+policyName), true},
+		{LayerUser, s.written.Config + "/" + policyName, true},
+	}, found, named)
+}
+
+// read returns a source's content, and the name by which messages call it.
+func (s *site) read(source Source) (content []byte, name string, err error) {
+	name = source.Path
+	if relative, ok := strings.CutPrefix(name, s.workspace+"/"); ok {
+		name = relative
+	}
+	switch source.Layer {
+	case LayerNamed:
+		content, err = readNamed(source.Path)
+	case LayerWorkspace, LayerNested:
+		content, err = s.readInWorkspace(source.Path)
+	default:
+		content, err = s.readIfPresent(source.Path)
+	}
+	return content, name, err
+}
+
+// readIfPresent tells a missing file from a link to one, whose rules would
+// otherwise be lost without a word.
+func (s *site) readIfPresent(path string) ([]byte, error) {
+	found, err := s.resolve(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the policy %s: %w", path, err)
+	}
+	if !found.exists {
+		if len(found.links) > 0 && slices.Contains(found.aliases, found.links[len(found.links)-1].Path) {
+			return nil, fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, found.path)
+		}
+	}
+	content, err := readRegular(found.path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the policy: %w", err)
+	}
+	return content, nil
+}
+
+// ReadWorkspaceFile returns the content of the workspace's policy file, with
+// the same care as [Load].
+func ReadWorkspaceFile(workspace string) ([]byte, error) {
+	s := &site{resolver: newResolver(), workspace: workspace}
+	return s.readInWorkspace(joinName(workspace, FileName))
+}
+
+// readInWorkspace reads a file that a command may have made. A link to a secret
+// would get parts of it quoted in an error, so only links to other policy files
+// in the workspace are followed.
+func (s *site) readInWorkspace(path string) ([]byte, error) {
+	found, err := s.resolve(path)
+	if err == nil && len(found.links) == 0 && !found.exists {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: syscall.ENOENT}
+	}
+	isPolicy := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(found.path))
+	if err == nil && (!access.Within(found.path, s.workspace) || !isPolicy) {
+		return nil, fmt.Errorf("%s is a link to %s, which is not a policy file in the workspace; copy the file here, or name it with --policy", path, found.path)
+	}
+	return s.readIfPresent(path)
+}
+
+// readNamed also reads pipes, for --policy <(git show main:.sbx.yaml).
+func readNamed(path string) ([]byte, error) {
+	var content []byte
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--policy: %w; name a policy file that exists and can be read", err)
+	}
+	if len(bytes.TrimSpace(content)) == 0 {
+		return nil, fmt.Errorf("--policy: %s is empty, as if writing it had failed; put \"version: 1\" in it if you mean no rules", path)
+	}
+	return content, nil
+}
+
+// readRegular reads at most one byte more than MaxFileSize, and never waits on
+// a FIFO.
+func readRegular(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file; remove it", path)
+	}
+	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
