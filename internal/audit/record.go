@@ -1,0 +1,57 @@
+// Package audit keeps the log of runs, denials, approvals and elevations: JSON
+// Lines in the state directory, which no sandbox can reach.
+package audit
+
+import "time"
+
+// Version is the version of the records that this sbx writes and reads.
+const Version = 1
+
+// Event is what a record is about.
+type Event string
+
+// The events.
+const (
+	Run       Event = "run"
+	Denial    Event = "denial"
+	Approval  Event = "approval"
+	Elevation Event = "elevation"
+)
+
+// Record is one line of the log. Append sets Version, Time and PID.
+type Record struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time"`
+	Event   Event     `json:"event"`
+	// PID is that of sbx. It ties a run to its approval and its denials.
+	PID       int    `json:"pid"`
+	Command   string `json:"command,omitempty"`
+	Workspace string `json:"workspace,omitempty"`
+	Agent     string `json:"agent,omitempty"`
+	Session   string `json:"session,omitempty"`
+	ExitCode  *int   `json:"exitCode,omitempty"`
+
+	// Kind is a denial's kind of access, or what an elevation lifts.
+	Kind   string `json:"kind,omitempty"`
+	Target string `json:"target,omitempty"`
+	Rule   string `json:"rule,omitempty"`
+	Count  int    `json:"count,omitempty"`
+
+	// Decision is the outcome of an approval or an elevation, and By says who or
+	// what made it. Reason is the text given to "sbx elevate".
+	Decision Decision `json:"decision,omitempty"`
+	By       string   `json:"by,omitempty"`
+	Reason   string   `json:"reason,omitempty"`
+}
+
+// Decision is the outcome of an approval or an elevation.
+type Decision string
+
+// The decisions.
+const (
+	Asked    Decision = "asked" // handed to an agent's own prompt
+	Approved Decision = "approved"
+	Refused  Decision = "refused"
+	Blocked  Decision = "blocked"
+	Revoked  Decision = "revoked"
+)
