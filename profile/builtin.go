@@ -3,7 +3,6 @@ package profile
 import (
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,16 +21,13 @@ var homeCredentials = []string{
 	".config/rclone", ".config/sops", ".config/containers/auth.json", ".config/NuGet/NuGet.Config",
 	".config/google-chrome", ".config/chromium", ".local/share/keyrings", ".local/share/kwalletd",
 	".local/share/opencode/auth.json", ".cache/huggingface/token",
-	"Library/Keychains", "Library/Cookies", "Library/Safari",
-	"Library/Application Support/Google/Chrome", "Library/Application Support/Firefox",
 }
 
 // systemSecrets matter to a command that runs as root.
 var systemSecrets = []string{
-	"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/master.passwd", "/etc/krb5.keytab",
+	"/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/krb5.keytab",
 	"/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_dsa_key",
 	"/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager/system-connections",
-	"/Library/Keychains/System.keychain",
 }
 
 // workspaceAutoRun are the files at a workspace's root that editors and agents
@@ -50,7 +46,7 @@ var workspaceAutoRun = []string{
 var homeAutoRun = []string{
 	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
 	".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d",
-	".local/bin", "bin", "Library/LaunchAgents", ".config/Code/User/settings.json", ".config/opencode",
+	".local/bin", "bin", ".config/Code/User/settings.json", ".config/opencode",
 	".claude/settings.json", ".claude/hooks", ".cursor/hooks.json", ".cursor/mcp.json", ".gemini/settings.json",
 	".codex/config.toml", ".codex/hooks.json", ".copilot/hooks",
 }
@@ -91,7 +87,6 @@ func (s *site) builtinRules(sources []Source) []access.Rule {
 		binary = []string{path}
 	}
 	return slices.Concat(
-		builtin(access.AllowWrite, "built-in: device", "/dev", harmlessDevices),
 		builtin(access.AllowRead, "built-in: sbx itself", "", binary),
 		builtin(access.DenyWrite, "built-in: sbx itself", "", binary),
 		builtin(access.DenyWrite, "built-in: sbx's own files", "", own),
@@ -99,8 +94,19 @@ func (s *site) builtinRules(sources []Source) []access.Rule {
 		builtin(access.DenyWrite, "built-in: auto-run file", s.workspace, workspaceAutoRun),
 		credentials("built-in: credentials", s.written.Home, homeCredentials),
 		s.movedCredentials(),
-		builtin(access.AllowRead, "built-in: system file", "", s.systemFilesInRun()),
 	)
+}
+
+// hostRules are the built-in rules that depend on the operating system.
+func (s *site) hostRules() (active, dormant []access.Rule) {
+	if s.darwin {
+		return credentials("built-in: credentials", s.written.Home, darwinHomeCredentials), nil
+	}
+	secrets, dormant := s.systemSecretRules()
+	return slices.Concat(secrets,
+		builtin(access.AllowWrite, "built-in: device", "/dev", harmlessDevices),
+		builtin(access.AllowRead, "built-in: system file", "", s.systemFilesInRun()),
+	), dormant
 }
 
 // movedCredentials follows the credentials in ~/.config to $XDG_CONFIG_HOME.
@@ -143,73 +149,4 @@ func (s *site) systemSecretRules() (active, dormant []access.Rule) {
 		}
 	}
 	return active, dormant
-}
-
-// baselineRules say that the system is readable, apart from the directories
-// that hold people's files and the host's services. Each hidden one costs a
-// mount, so those that are absent or lie within another are left out.
-func (s *site) baselineRules() []access.Rule {
-	rules := []access.Rule{{Path: "/", Effect: access.AllowRead, Class: access.Baseline, Origin: "built-in: system"}}
-	hide := func(origin string, paths ...string) {
-		for _, path := range paths {
-			if !filepath.IsAbs(path) {
-				continue
-			}
-			found, err := s.resolve(path)
-			if err != nil || !found.exists || found.path == "/" ||
-				slices.ContainsFunc(rules[1:], func(r access.Rule) bool { return access.Within(found.path, r.Path) }) {
-				continue
-			}
-			rules = append(rules, access.Rule{Path: found.path, Effect: access.DenyRead, Class: access.Baseline, Origin: "built-in: " + origin})
-		}
-	}
-	hide("home", s.dirs.Home)
-	hide("the host's temp directory", "/tmp", "/var/tmp", lookupEnv(s.environ, "TMPDIR"))
-	hide("other users' homes", "/home", "/root")
-	if homes := filepath.Dir(s.dirs.Home); slices.Contains([]string{"home", "homes", "users"}, strings.ToLower(filepath.Base(homes))) {
-		hide("other users' homes", homes)
-	}
-	hide("the host's runtime directory", "/run", "/var/run", lookupEnv(s.environ, "XDG_RUNTIME_DIR"))
-	hide("devices", "/dev")
-	if runtime.GOOS == "darwin" {
-		hide("other users' homes", "/Users", "/var/root")
-		hide("the host's temp directory", "/var/folders")
-		hide("removable media", "/Volumes")
-		return rules
-	}
-	hide("removable media", "/media")
-	isWSL := lookupEnv(s.environ, "WSL_DISTRO_NAME") != "" || s.lstat("/run/WSL").exists
-	hide("Windows drive", windowsDrives(isWSL)...)
-	if isWSL {
-		hide("WSL interop", "/init", "/mnt/wsl", "/mnt/wslg")
-	}
-	return rules
-}
-
-// windowsDrives lists /mnt/<letter>, and on WSL the drives mounted elsewhere.
-func windowsDrives(isWSL bool) []string {
-	var drives []string
-	for _, name := range names("/mnt") {
-		if len(name) == 1 && name[0] >= 'a' && name[0] <= 'z' {
-			drives = append(drives, "/mnt/"+name)
-		}
-	}
-	slices.Sort(drives)
-	if !isWSL {
-		return drives
-	}
-	mounts, _ := os.ReadFile("/proc/self/mounts")
-	return append(drives, drvfsMounts(string(mounts))...)
-}
-
-func drvfsMounts(mounts string) []string {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-	var points []string
-	for line := range strings.Lines(mounts) {
-		fields := strings.Fields(line)
-		if len(fields) > 3 && (strings.HasPrefix(fields[0], "drvfs") || fields[2] == "drvfs" || strings.Contains(fields[3], "aname=drvfs")) {
-			points = append(points, unescape.Replace(fields[1]))
-		}
-	}
-	return points
 }

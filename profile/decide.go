@@ -16,7 +16,7 @@ func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
 	if clean := filepath.Clean(path); slices.Contains([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd"}, clean) || access.Parent(clean) == "/dev/fd" {
 		return access.Verdict{Allowed: true, Rule: access.Rule{Path: clean, Effect: access.AllowWrite, Class: access.Builtin, Origin: "built-in: the command's descriptors"}}
 	}
-	to, err := newResolver().resolve(path)
+	to, err := newResolver(p.goos).resolve(path)
 	if err != nil {
 		return access.Verdict{}
 	}
@@ -36,6 +36,6 @@ func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
 // ResolvePath returns the absolute path without links that [Profile.DecidePath]
 // decides about. The path need not exist.
 func (p *Profile) ResolvePath(path string) (string, error) {
-	to, err := newResolver().resolve(absolute(path, p.Dir, p.Dirs.Home))
+	to, err := newResolver(p.goos).resolve(absolute(path, p.Dir, p.Dirs.Home))
 	return to.path, err
 }

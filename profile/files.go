@@ -42,9 +42,9 @@ func (s *site) resolveFiles(p *Profile, entries []entry, options Options) error 
 			return fmt.Errorf("%s: %s: %w", e.Origin, e.Key, err)
 		}
 	}
-	var secrets []access.Rule
-	secrets, p.dormant = s.systemSecretRules()
-	rules := append(s.builtinRules(p.Sources), secrets...)
+	var rules []access.Rule
+	rules, p.dormant = s.hostRules()
+	rules = append(rules, s.builtinRules(p.Sources)...)
 	for _, preset := range p.Presets {
 		rules = append(rules, s.presetRules(preset)...)
 	}
@@ -189,7 +189,7 @@ func checkLiteral(key Key, path string) error {
 // finish makes the profile's Files, Links and Missing.
 func (f *fileRules) finish(create bool) error {
 	p := f.profile
-	foldCase := f.foldsCase()
+	foldCase := f.darwin || f.foldsCase()
 	rules := f.baselineRules()
 	for _, denial := range f.denials {
 		if denial.Class == access.Named {
@@ -311,7 +311,11 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 // exposedHomeAutoRun returns guards for the start-up files in home that a grant
 // would make writable. Most policies have none, and pay for no look-up.
 func (f *fileRules) exposedHomeAutoRun(grants *access.Rules) []access.Rule {
-	return slices.DeleteFunc(builtin(access.DenyWrite, "built-in: auto-run file", f.dirs.Home, homeAutoRun), func(rule access.Rule) bool {
+	files := homeAutoRun
+	if f.darwin {
+		files = slices.Concat(files, darwinHomeAutoRun)
+	}
+	return slices.DeleteFunc(builtin(access.DenyWrite, "built-in: auto-run file", f.dirs.Home, files), func(rule access.Rule) bool {
 		return !grants.Decide(access.Write, rule.Path).Allowed
 	})
 }

@@ -21,6 +21,8 @@ type Options struct {
 	Environ []string
 	// SystemPolicy replaces /etc/sbx/policy.yaml.
 	SystemPolicy string
+	// GOOS selects the built-in rules of "linux" or "darwin". Empty is this system.
+	GOOS string
 	// Create makes the missing allowWrite directories that end in a slash, as a
 	// run needs. Without it Load changes nothing, and treats them as made.
 	Create bool
@@ -49,7 +51,7 @@ func Load(options Options) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Profile{Workspace: s.workspace, Dirs: s.dirs, Dir: s.dir, Ignored: m.ignored, Notices: m.notices}
+	p := &Profile{Workspace: s.workspace, Dirs: s.dirs, Dir: s.dir, Ignored: m.ignored, Notices: m.notices, goos: options.GOOS}
 	for _, l := range layers {
 		if l.Layer != layerFlags {
 			p.Sources = append(p.Sources, l.Source)

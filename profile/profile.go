@@ -54,6 +54,7 @@ type Profile struct {
 	// an untrusted file asked for in vain. They are not yet escaped.
 	Notices []string
 
+	goos    string
 	domains domainIndex
 	// dormant are built-in denials that a backend has no work to do for, since
 	// the path is out of reach anyway. They still give the better reason.

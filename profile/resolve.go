@@ -1,11 +1,13 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -17,10 +19,14 @@ const maxLinks = 40
 
 // resolver follows paths as the kernel does, and looks at each name only once.
 type resolver struct {
-	seen map[string]dirEntry
+	seen   map[string]dirEntry
+	darwin bool
 }
 
-func newResolver() *resolver { return &resolver{seen: make(map[string]dirEntry, 128)} }
+// newResolver makes a resolver for an operating system, or for this one if goos is "".
+func newResolver(goos string) *resolver {
+	return &resolver{seen: make(map[string]dirEntry), darwin: cmp.Or(goos, runtime.GOOS) == "darwin"}
+}
 
 // dirEntry is what lstat and readlink say about a name.
 type dirEntry struct {
@@ -110,6 +116,9 @@ func (r *resolver) resolve(path string) (resolved, error) {
 			result.path = "/"
 		}
 		rest = entry.target + "/" + rest
+	}
+	if r.darwin {
+		result.path = withoutFirmlink(result.path)
 	}
 	return result, nil
 }

@@ -101,7 +101,23 @@ func (s *site) sources(options Options) []Source {
 	return slices.Concat([]Source{
 		{LayerSystem, cmp.Or(options.SystemPolicy, systemDir+"/"+policyName), true},
 		{LayerUser, s.written.Config + "/" + policyName, true},
-	}, found, named)
+	}, s.dropIns(), found, named)
+}
+
+// dropIns lists the files that add to the user's policy, so that a tool can
+// keep rules there without rewriting the user's own file.
+func (s *site) dropIns() []Source {
+	dir := s.written.Config + "/policy.d"
+	if found, err := s.resolve(dir); err == nil && !found.exists {
+		return nil
+	}
+	var sources []Source
+	for _, name := range slices.Sorted(slices.Values(names(dir))) {
+		if strings.HasSuffix(name, ".yaml") && name[0] != '.' {
+			sources = append(sources, Source{LayerUser, dir + "/" + name, true})
+		}
+	}
+	return sources
 }
 
 // read returns a source's content, and the name by which messages call it.
@@ -143,7 +159,7 @@ func (s *site) readIfPresent(path string) ([]byte, error) {
 // ReadWorkspaceFile returns the content of the workspace's policy file, with
 // the same care as [Load].
 func ReadWorkspaceFile(workspace string) ([]byte, error) {
-	s := &site{resolver: newResolver(), workspace: workspace}
+	s := &site{resolver: newResolver(""), workspace: workspace}
 	return s.readInWorkspace(joinName(workspace, FileName))
 }
 

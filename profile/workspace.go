@@ -36,7 +36,7 @@ type site struct {
 
 // UserDirs returns the user's home and sbx's own directories.
 func UserDirs(environ []string) (Dirs, error) {
-	s := &site{resolver: newResolver(), environ: environ}
+	s := &site{resolver: newResolver(""), environ: environ}
 	err := s.findDirs()
 	return s.dirs, err
 }
@@ -52,7 +52,7 @@ func Locate(options Options) (workspace string, dirs Dirs, err error) {
 }
 
 func locate(options Options) (*site, error) {
-	s := &site{resolver: newResolver(), environ: options.Environ}
+	s := &site{resolver: newResolver(options.GOOS), environ: options.Environ}
 	if s.environ == nil {
 		s.environ = os.Environ()
 	}
