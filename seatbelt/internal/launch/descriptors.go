@@ -1,0 +1,129 @@
+package launch
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+)
+
+// sealDescriptors keeps whatever sbx inherited from reaching the programs that
+// it starts. Those that the command may keep are passed on purpose.
+func sealDescriptors() error {
+	dir, err := os.Open("/dev/fd")
+	if err != nil {
+		return fmt.Errorf("cannot list open descriptors: %w", err)
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	if err != nil {
+		return fmt.Errorf("cannot list open descriptors: %w", err)
+	}
+	for _, name := range names {
+		if fd, err := strconv.Atoi(name); err == nil && fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return nil
+}
+
+// inheritedFiles returns the paths behind fds, and those that are terminals.
+func inheritedFiles(fds []int) (files, terminals []string) {
+	for _, fd := range fds {
+		path := descriptorPath(fd)
+		if !strings.HasPrefix(path, "/") {
+			continue
+		}
+		files = append(files, path)
+		if term.IsTerminal(fd) {
+			terminals = append(terminals, path)
+		}
+	}
+	return files, terminals
+}
+
+// socketPair returns two connected, blocking, close-on-exec sockets. macOS
+// cannot set the flag atomically, hence the lock.
+func socketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+}
+
+// channels makes socket pairs between sbx and a child. It keeps the first
+// error, so callers check once.
+type channels struct {
+	ours, theirs []*os.File
+	err          error
+}
+
+// add returns sbx's end of a new pair, and the child's descriptor.
+func (c *channels) add() (*os.File, uintptr) { return c.keep(socketPair()) }
+
+// addInput is add for a pipe that the child reads.
+func (c *channels) addInput() (*os.File, uintptr) {
+	theirs, ours, err := os.Pipe()
+	return c.keep(ours, theirs, err)
+}
+
+func (c *channels) keep(ours, theirs *os.File, err error) (*os.File, uintptr) {
+	if err != nil {
+		c.err = err
+		return nil, 0
+	}
+	c.ours, c.theirs = append(c.ours, ours), append(c.theirs, theirs)
+	return ours, theirs.Fd()
+}
+
+// spawn starts a program with an empty environment, in the given process group
+// or, for 0, a new one. It closes the child's ends, and on failure sbx's too.
+func (c *channels) spawn(args []string, fds []uintptr, group int) (pid int, err error) {
+	if err = c.err; err == nil {
+		pid, err = syscall.ForkExec(args[0], args, &syscall.ProcAttr{
+			Dir: "/", Files: fds, Sys: &syscall.SysProcAttr{Setpgid: true, Pgid: group},
+		})
+	}
+	closeAll(c.theirs...)
+	if err != nil {
+		closeAll(c.ours...)
+	}
+	return pid, err
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+// reap waits for a child to end. A helper must not stay stopped, whoever
+// stopped it, so it is continued.
+func reap(pid int) syscall.WaitStatus {
+	for {
+		status, err := waitForChange(pid)
+		if err != nil || !isStop(status) {
+			return status
+		}
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+// isStop is WaitStatus.Stopped, which on macOS denies that SIGSTOP is a stop.
+func isStop(status syscall.WaitStatus) bool { return !status.Exited() && !status.Signaled() }
+
+func waitForChange(pid int) (status syscall.WaitStatus, err error) {
+	for {
+		if _, err = syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); err != syscall.EINTR {
+			return status, err
+		}
+	}
+}

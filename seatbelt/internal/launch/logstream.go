@@ -1,0 +1,122 @@
+package launch
+
+import (
+	"bufio"
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/seatbelt/internal/denylog"
+	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
+)
+
+const (
+	markTimeout  = 2 * time.Second
+	markInterval = 20 * time.Millisecond
+)
+
+// logStream delivers the denials of one run from the unified log. The log says
+// neither when it has begun to listen nor when it has caught up, so the warden
+// gets itself denied before and after the command, and sbx waits to see that.
+//
+// Failure costs only the list of denials, so it ends in a notice.
+type logStream struct {
+	pid         int // 0 if it did not start
+	diagnostics <-chan string
+	// started and drained receive the two marks.
+	started, drained chan struct{}
+	// done is closed when the stream has ended. advice may be read from then on.
+	done    chan struct{}
+	advice  []string
+	problem string
+}
+
+func startLogStream(program string, group int, tag string, rules *access.Rules, deliver func(sandbox.Denial)) *logStream {
+	s := &logStream{started: make(chan struct{}, 1), drained: make(chan struct{}, 1), done: make(chan struct{})}
+	var links channels
+	events, stdout := links.add()
+	diagnostics, stderr := links.add()
+	pid, err := links.spawn(append([]string{program}, denylog.StreamArgs(tag)...), []uintptr{stderr, stdout, stderr}, group)
+	if err != nil {
+		s.problem = program + ": " + err.Error()
+		close(s.done)
+		return s
+	}
+	s.pid, s.diagnostics = pid, readDiagnostics(diagnostics)
+	go s.read(events, tag, rules, deliver)
+	return s
+}
+
+func (s *logStream) read(events *os.File, tag string, rules *access.Rules, deliver func(sandbox.Denial)) {
+	defer close(s.done)
+	defer events.Close()
+	for lines := bufio.NewScanner(events); lines.Scan(); {
+		event, ok := denylog.Parse(lines.Bytes(), tag)
+		switch {
+		case !ok:
+		case event.Target == sbpl.Marker && event.Operation == "file-read-metadata":
+			notify(s.started)
+		case event.Target == sbpl.Marker:
+			notify(s.drained)
+		default:
+			if denial, ok := event.Denial(rules); ok {
+				deliver(denial)
+			}
+			if advice := event.Advice(rules); advice != "" && !slices.Contains(s.advice, advice) {
+				s.advice = append(s.advice, advice)
+			}
+		}
+	}
+}
+
+func notify(mark chan<- struct{}) {
+	select {
+	case mark <- struct{}{}:
+	default:
+	}
+}
+
+func (s *logStream) awaitStart(warden *process) { s.await(warden, verbMarkStart, s.started) }
+
+// await has the warden make a mark until the log shows it.
+func (s *logStream) await(warden *process, mark verb, seen <-chan struct{}) {
+	timeout := time.After(markTimeout)
+	for s.problem == "" && warden.tell(request{Verb: mark}) == nil {
+		select {
+		case <-seen:
+			return
+		case <-s.done:
+			s.problem = "log stream ended early"
+		case <-timeout:
+			s.problem = "the unified log did not keep up"
+		case <-time.After(markInterval):
+		}
+	}
+}
+
+// finish delivers what is left and stops the stream. warden may be nil.
+func (s *logStream) finish(warden *process) (notices []string) {
+	if warden != nil {
+		select {
+		case <-s.drained: // the command made this one
+		default:
+		}
+		s.await(warden, verbMarkEnd, s.drained)
+	}
+	printed := ""
+	if s.pid != 0 {
+		_ = syscall.Kill(s.pid, syscall.SIGKILL)
+		reap(s.pid)
+		printed, _, _ = strings.Cut(strings.TrimSpace(<-s.diagnostics), "\n")
+	}
+	<-s.done
+	if s.problem != "" {
+		return append(s.advice, "denials of files and sockets may be missing: "+cmp.Or(printed, s.problem))
+	}
+	return s.advice
+}

@@ -1,0 +1,58 @@
+package seatbelt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/seatbelt/internal/launch"
+	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
+)
+
+// A run starts this program again as its helpers, which must not reach main.
+func init() { launch.RunHelper(os.Args) }
+
+// Open prepares a sandbox for one command.
+func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	host, err := thisHost()
+	if err != nil {
+		return nil, err
+	}
+	return host.Open(p, options)
+}
+
+// Describe says what this host guarantees. With an error, the description is
+// filled as far as it is known.
+func Describe() (sandbox.Description, error) {
+	host, err := thisHost()
+	description, probeErr := host.Describe()
+	return description, errors.Join(err, probeErr)
+}
+
+// Inside reports whether this process runs under a profile that sbx made. It
+// asks the kernel, so no variable or file can change the answer.
+func Inside() bool {
+	_, marker := os.Stat(sbpl.Marker)
+	_, directory := os.Stat(path.Dir(sbpl.Marker))
+	return errors.Is(marker, syscall.EPERM) && directory == nil
+}
+
+// thisHost names every program by its absolute path, since PATH may lead into
+// the workspace. Temp directories go in /private/tmp because the per-user one
+// would use up over half of the 104 bytes that a socket's path may have.
+func thisHost() (launch.Host, error) {
+	host := launch.Host{SandboxExec: "/usr/bin/sandbox-exec", Log: "/usr/bin/log", TempRoot: "/private/tmp"}
+	self, err := os.Executable()
+	if err == nil {
+		host.Self, err = filepath.EvalSymlinks(self)
+	}
+	if err != nil {
+		return host, fmt.Errorf("cannot find the sbx program: %w", err)
+	}
+	return host, nil
+}
