@@ -31,32 +31,32 @@ const maxReport = 8 << 10
 type PrefixLine struct {
 	// Command is what the rules judge.
 	Command string
-	// Snapshot is the file of shell functions that the line must be able to read.
-	Snapshot string
-	// Shell is the program whose syntax the snapshot has.
-	Shell string
+	// Zsh is set if the line is for zsh, not for bash.
+	Zsh bool
 	// Session identifies the run of Claude Code, if anything does.
 	Session string
 
 	// script ends before the redirection if there is a cwdFile.
 	script  string
 	cwdFile string
+	// snapshot is the file of shell functions that the script must be able to read.
+	snapshot string
+	// fence is the directory that Claude Code is not told to leave.
+	fence string
 }
 
 // ReadPrefixLine takes a line apart. What it does not recognise runs as it is.
-func ReadPrefixLine(line, home string) PrefixLine {
-	p := PrefixLine{Command: line, Shell: "bash", script: line}
+func ReadPrefixLine(line, home string) *PrefixLine {
+	p := &PrefixLine{Command: line, script: line, fence: "/"}
 	steps := readSteps(line)
 	if len(steps) > 0 {
 		words := literalWords(line, steps[0])
 		snapshots := filepath.Join(Claude.SettingsDir(home), "shell-snapshots")
 		if len(words) == 2 && words[0] == "source" && filepath.Dir(words[1]) == snapshots {
-			p.Snapshot, p.Session = words[1], filepath.Base(words[1])
+			p.snapshot, p.Session = words[1], filepath.Base(words[1])
 		}
 	}
-	if strings.HasPrefix(p.Session, "snapshot-zsh-") {
-		p.Shell = "zsh"
-	}
+	p.Zsh = strings.HasPrefix(p.Session, "snapshot-zsh-")
 	p.Session = cmp.Or(os.Getenv("CLAUDE_CODE_SESSION_ID"), p.Session)
 	if len(steps) < 2 {
 		return p
@@ -130,17 +130,30 @@ func cwdFileOf(line string, step *syntax.Stmt) string {
 	return target[0]
 }
 
-// Anchor returns the directory from which to find the workspace, and whether it
-// holds if the agent changes directory.
-func (p PrefixLine) Anchor(dirs profile.Dirs) (dir string, firm bool, err error) {
-	found, err := Hook{Dirs: dirs}.anchor(call{agent: Claude, session: p.Session})
-	return found.dir, found.firm, err
+// CompleteFlags opens the snapshot and fixes the workspace, which must not
+// follow the agent's cd.
+func (p *PrefixLine) CompleteFlags(flags *profile.Flags, dirs profile.Dirs) error {
+	if p.snapshot != "" {
+		flags.AllowRead = append(flags.AllowRead, p.snapshot)
+	}
+	if flags.Workspace != "" {
+		return nil
+	}
+	start, err := Hook{Dirs: dirs}.anchor(call{agent: Claude, session: p.Session})
+	if err != nil {
+		return err
+	}
+	flags.Workspace, _, err = profile.Locate(profile.Options{Dir: start.dir})
+	if !start.firm {
+		p.fence = flags.Workspace
+	}
+	return err
 }
 
 // Run calls run with the script and the descriptors that it needs. The sandbox
 // cannot write to the host's temp directory, so the script reports its last
-// directory on a pipe, and Run passes that on if it lies below within.
-func (p PrefixLine) Run(within string, run func(script string, keepFDs []int) error) error {
+// directory on a pipe, and Run passes that on.
+func (p *PrefixLine) Run(run func(script string, keepFDs []int) error) error {
 	if p.cwdFile == "" {
 		return run(p.script, nil)
 	}
@@ -158,7 +171,7 @@ func (p PrefixLine) Run(within string, run func(script string, keepFDs []int) er
 	go func() { _, _ = writer.Write([]byte{0}); _ = writer.Close() }()
 	report, _ := bufio.NewReader(io.LimitReader(reader, maxReport)).ReadString(0)
 	dir := strings.TrimSuffix(report, "\n\x00")
-	if !isDirBelow(dir, within) {
+	if !isDirBelow(dir, p.fence) {
 		return nil
 	}
 	file, err := os.OpenFile(p.cwdFile, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)

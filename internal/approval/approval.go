@@ -113,7 +113,7 @@ func (r Request) seekApproval(verdict command.Verdict) (by string, err error) {
 	case answer == "y" || answer == "yes" || answer == "o" || answer == "once":
 		return "terminal, once", nil
 	case session != "" && (answer == "s" || answer == "session"):
-		if err := r.Grant(); err != nil {
+		if err := r.grant(); err != nil {
 			term.say("approved only once, since the approval cannot be stored: " + err.Error())
 			return "terminal, once", nil
 		}

@@ -40,6 +40,13 @@ func (e Elevation) Effect() string {
 	return "with NO sandbox: it can do whatever you can"
 }
 
+// OpenNetwork returns the profile under which an approved --network command runs.
+func (e Elevation) OpenNetwork() *profile.Profile {
+	opened := *e.Profile
+	opened.Network = profile.Network{Unrestricted: true, AllowSockets: e.Profile.Network.AllowSockets}
+	return &opened
+}
+
 // Eligible returns nil if a person may be asked. A refusal is logged.
 func (e Elevation) Eligible() error {
 	err := e.obstacle()

@@ -2,6 +2,7 @@ package approval
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -36,8 +37,23 @@ func (r Request) grantPath() string {
 	return filepath.Join(grantsDir(r.Profile.Dirs), statefile.Name(r.Caller.SessionID(), r.Profile.Workspace, r.line()))
 }
 
-// Grant approves the command for the rest of the caller's session.
-func (r Request) Grant() error {
+// Add approves the command for the caller's session, ahead of any question.
+func (r Request) Add() error {
+	verdict := r.byRules()
+	switch {
+	case r.Caller.SessionID() == "":
+		return errors.New("there is no session to approve it for; give --session, or set SBX_SESSION")
+	case verdict.Action == profile.Block:
+		return fmt.Errorf("the command is blocked, which no approval lifts: %s", verdict.Reason)
+	}
+	if err := r.grant(); err != nil {
+		return fmt.Errorf("cannot store the approval: %w", err)
+	}
+	r.Log(audit.Approved, "sbx approvals add", verdict)
+	return nil
+}
+
+func (r Request) grant() error {
 	statefile.Prune(grantsDir(r.Profile.Dirs), grantLife)
 	path := r.grantPath()
 	return statefile.Write(path, Grant{
