@@ -1,0 +1,59 @@
+package pump
+
+import (
+	"io"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func awaitParked(t *testing.T, p *Pump, want int) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		p.idle.mu.Lock()
+		flows, sources := len(p.idle.sources), len(p.idle.bySource)
+		p.idle.mu.Unlock()
+		if flows == want && sources == want {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%d flows are parked on %d sources, want %d", flows, sources, want)
+		}
+	}
+}
+
+func TestIdleTunnelHoldsNothingAndWakes(t *testing.T) {
+	p := newPump(t)
+	r := newRig(t, p, nil)
+	for _, size := range []int{1, 2 << 20, 1} {
+		go func() { _, _ = r.client.Write(make([]byte, size)) }()
+		if _, err := io.CopyN(io.Discard, r.server, int64(size)); err != nil {
+			t.Fatal(err)
+		}
+		awaitParked(t, p, 2)
+		p.pipes.mu.Lock()
+		lent := p.pipes.lent
+		p.pipes.mu.Unlock()
+		if lent != 0 {
+			t.Errorf("an idle tunnel holds %d pipes", lent)
+		}
+	}
+	r.tunnel.Close()
+	awaitParked(t, p, 0)
+}
+
+func TestUrgentDataDoesNotStallABurst(t *testing.T) {
+	r := newRig(t, newPump(t), nil)
+	const size = 1 << 20
+	go func() {
+		_, _ = r.client.Write(make([]byte, size))
+		raw, _ := r.client.SyscallConn()
+		_ = raw.Write(func(fd uintptr) bool { return unix.Send(int(fd), []byte{1}, unix.MSG_OOB) == nil })
+		_, _ = r.client.Write(make([]byte, size))
+		_ = r.client.CloseWrite()
+	}()
+	if n, err := io.Copy(io.Discard, r.server); n != 2*size || err != nil {
+		t.Errorf("got %d bytes, %v; want %d", n, err, 2*size)
+	}
+}

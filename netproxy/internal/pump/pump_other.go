@@ -1,0 +1,16 @@
+//go:build !linux
+
+package pump
+
+// Without epoll an idle flow keeps its goroutine, and without splice it copies.
+type (
+	idleFlows struct{}
+	pipePool  struct{}
+)
+
+func (idleFlows) park(*flow) bool { return false }
+func (idleFlows) forget(*flow)    {}
+func (idleFlows) close()          {}
+func (pipePool) close()           {}
+
+func (*flow) spliceBurst() error { return nil }
