@@ -1,0 +1,141 @@
+package netproxy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/netproxy/internal/pump"
+)
+
+// client is a connection from the command.
+type client struct {
+	net.Conn
+	proxy *Proxy
+	// unread was taken from Conn too early. Read returns it first.
+	unread []byte
+	// tunnel is guarded by proxy.mu.
+	tunnel *pump.Tunnel
+}
+
+// admit registers conn, or drops it and returns nil if there are too many.
+func (p *Proxy) admit(conn net.Conn) *client {
+	c := &client{Conn: conn, proxy: p}
+	p.mu.Lock()
+	full := len(p.clients) >= p.maxConnections
+	if !full {
+		p.clients[c] = struct{}{}
+	}
+	p.mu.Unlock()
+	if full {
+		p.fail(fmt.Errorf("the proxy refused a connection: the command already has %d open", p.maxConnections))
+		c.reset()
+		return nil
+	}
+	return c
+}
+
+func (p *Proxy) openClients() []*client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.clients))
+}
+
+func (c *client) Read(buffer []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(buffer)
+	}
+	n := copy(buffer, c.unread)
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
+	return n, nil
+}
+
+func (c *client) peek() (byte, error) {
+	var first [1]byte
+	if _, err := io.ReadFull(c.Conn, first[:]); err != nil {
+		return 0, err
+	}
+	c.unread = first[:]
+	return first[0], nil
+}
+
+// CloseWrite lets net/http end a refusal gracefully.
+func (c *client) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// Close closes the connection, and the tunnel that it has become.
+func (c *client) Close() error {
+	if tunnel := c.forget(); tunnel != nil {
+		tunnel.Close()
+		return nil
+	}
+	return c.Conn.Close()
+}
+
+func (c *client) forget() *pump.Tunnel {
+	c.proxy.mu.Lock()
+	defer c.proxy.mu.Unlock()
+	delete(c.proxy.clients, c)
+	return c.tunnel
+}
+
+// become ties the client to its tunnel, unless it has been closed.
+func (c *client) become(tunnel *pump.Tunnel) bool {
+	c.proxy.mu.Lock()
+	defer c.proxy.mu.Unlock()
+	_, open := c.proxy.clients[c]
+	if open {
+		c.tunnel = tunnel
+	}
+	return open
+}
+
+// reset ends the connection so that the command sees an error, not an end.
+func (c *client) reset() {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = c.Close()
+}
+
+// refuse sends a last reply and closes. It briefly reads on, since closing with
+// bytes unread resets the connection, and that may overtake the reply.
+func (c *client) refuse(reply string) {
+	_ = c.SetDeadline(time.Now().Add(time.Second))
+	if _, err := io.WriteString(c, reply); err == nil && c.CloseWrite() == nil {
+		_, _ = io.CopyN(io.Discard, c, maxHeaderBytes)
+	}
+	_ = c.Close()
+}
+
+// hasBacklog reports whether a connection waits to be accepted.
+func hasBacklog(listener net.Listener) bool {
+	socket, ok := listener.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false
+	}
+	waiting := false
+	_ = raw.Control(func(fd uintptr) {
+		watched := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		_, err := unix.Poll(watched, 0)
+		waiting = errors.Is(err, unix.EINTR) || watched[0].Revents == unix.POLLIN
+	})
+	return waiting
+}

@@ -1,0 +1,271 @@
+// Package netproxy is the filtering proxy through which a sandboxed command
+// reaches the network. One listener speaks HTTP forwarding, CONNECT and SOCKS5.
+//
+// Every request takes the same path: the profile judges the name before any
+// look-up, the name is resolved once, the profile judges each address, and an
+// address that passed is dialled. The proxy never decrypts anything.
+package netproxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sbx-run/sbx/netproxy/internal/pump"
+	"github.com/sbx-run/sbx/profile"
+)
+
+// The limits that docs/network.md states.
+const (
+	maxConnections = 4096
+	maxHeaderBytes = 64 << 10
+	maxHelloBytes  = 64 << 10
+	requestTimeout = 30 * time.Second // for a request's head, a SOCKS exchange or a TLS hello
+	dialTimeout    = 30 * time.Second // for resolving, connecting and an upstream proxy's answer
+	keepAliveIdle  = 5 * time.Minute  // between plain HTTP requests; tunnels never expire
+	drainTimeout   = 2 * time.Second  // for the command's last bytes, in Close
+)
+
+// Config is what a Proxy needs. Only Profile is required.
+type Config struct {
+	Profile *profile.Profile
+	// Environ is the environment outside the sandbox, as os.Environ returns it.
+	// Its proxy variables name the upstream proxy, if there is one.
+	Environ []string
+
+	// OnDenial receives each refusal before the client does. It and OnFailure
+	// may be called from several goroutines at once, but not after Close.
+	OnDenial func(Denial)
+	// OnFailure receives faults that the command cannot explain to its user: an
+	// unreachable service or upstream proxy, or a limit that was reached.
+	OnFailure func(error)
+
+	// LocalHandler answers plain HTTP requests for the name LocalHost, whatever
+	// the profile says about it.
+	LocalHost    string
+	LocalHandler http.Handler
+
+	// Resolver and Dialer replace those of package net.
+	Resolver Resolver
+	Dialer   Dialer
+}
+
+// Resolver looks names up. *net.Resolver is one.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// Dialer makes connections. *net.Dialer is one. It is given only addresses,
+// never a name, except for the upstream proxy's.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Denial is a refused connection. The command chose Target: it is untrusted text.
+type Denial struct {
+	Target string // host:port
+	Rule   string
+	// Fix is the flag that would allow it, or empty if none would.
+	Fix string
+}
+
+// Error describes the denial as the client is told of it.
+func (d *Denial) Error() string {
+	message := "denied connect " + d.Target + ": " + d.Rule
+	if d.Fix != "" {
+		message += "; allow it with " + d.Fix
+	}
+	return message
+}
+
+func isDenial(err error) bool {
+	_, denied := errors.AsType[*Denial](err)
+	return denied
+}
+
+// Proxy serves one run. It holds nothing of note until a connection arrives.
+type Proxy struct {
+	config   Config
+	web      func() *webServer
+	upstream func() *upstream
+	pump     pump.Pump
+	// Only tests change these three.
+	ownAddresses   func() ([]netip.Addr, error)
+	maxConnections int
+	requestTimeout time.Duration
+
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
+	accepting sync.WaitGroup
+	// undelivered counts the clients that may have sent bytes which have yet to
+	// reach a server.
+	undelivered atomic.Int64
+
+	// reporting is held for reading while a callback runs.
+	reporting sync.RWMutex
+	silenced  bool
+
+	mu        sync.Mutex
+	listeners []net.Listener
+	clients   map[*client]struct{}
+	closing   bool
+}
+
+// New returns a Proxy that has no listeners yet.
+func New(config Config) *Proxy {
+	if config.Resolver == nil {
+		config.Resolver = net.DefaultResolver
+	}
+	if config.Dialer == nil {
+		config.Dialer = &net.Dialer{}
+	}
+	p := &Proxy{
+		config:         config,
+		clients:        map[*client]struct{}{},
+		ownAddresses:   interfaceAddresses,
+		maxConnections: maxConnections,
+		requestTimeout: requestTimeout,
+	}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.web = sync.OnceValue(p.startWebServer)
+	p.upstream = sync.OnceValue(func() *upstream { return newUpstream(config.Environ, config.Dialer) })
+	return p
+}
+
+// Serve answers proxy requests on listener until Close, which closes it. It
+// returns at once.
+func (p *Proxy) Serve(listener net.Listener) {
+	p.listen(listener, func(c *client) { go p.serveClient(c) })
+}
+
+// Relay joins each connection on listener to service until Close, which closes
+// it. It returns at once.
+func (p *Proxy) Relay(listener net.Listener, service profile.Service) {
+	p.listen(listener, func(c *client) {
+		p.undelivered.Add(1)
+		go func() {
+			defer p.undelivered.Add(-1)
+			server, err := p.dialService(service)
+			if err != nil {
+				c.reset()
+				return
+			}
+			p.tunnel(c, server, nil, nil)
+		}()
+	})
+}
+
+// serveClient tells the protocols apart by the first byte.
+func (p *Proxy) serveClient(c *client) {
+	_ = c.SetDeadline(time.Now().Add(p.requestTimeout))
+	first, err := c.peek()
+	switch {
+	case err != nil:
+		_ = c.Close()
+	case first == socksVersion:
+		p.serveSOCKS(c)
+	case first == socks4Version:
+		c.refuse(socks4Rejection)
+	default:
+		_ = c.SetDeadline(time.Time{})
+		p.web().serve(c)
+	}
+}
+
+// listen calls handle, which must not block, with each client of listener.
+func (p *Proxy) listen(listener net.Listener, handle func(*client)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closing {
+		_ = listener.Close()
+		return
+	}
+	p.listeners = append(p.listeners, listener)
+	p.accepting.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			switch {
+			case err == nil:
+				if c := p.admit(conn); c != nil {
+					handle(c)
+				}
+			case errors.Is(err, net.ErrClosed) || p.isClosing():
+				return
+			default:
+				// Typically descriptors have run out, and will come back.
+				p.fail(fmt.Errorf("the proxy cannot accept a connection: %w", err))
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+	})
+}
+
+func (p *Proxy) isClosing() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.closing
+}
+
+// Close ends every connection and releases everything. Call it once the
+// command has ended: it first delivers what the command sent last, as the
+// kernel would have done without a proxy in between.
+func (p *Proxy) Close() {
+	p.mu.Lock()
+	listeners := p.listeners
+	p.listeners, p.closing = nil, true
+	p.mu.Unlock()
+
+	deadline := time.Now().Add(drainTimeout)
+	for _, listener := range listeners {
+		waitUntil(deadline, func() bool { return !hasBacklog(listener) })
+		_ = listener.Close()
+	}
+	p.accepting.Wait()
+	if !waitUntil(deadline, func() bool { return p.undelivered.Load() == 0 }) {
+		p.fail(fmt.Errorf("closed a connection whose server had not taken the command's last bytes after %v", drainTimeout))
+	}
+
+	p.reporting.Lock()
+	p.silenced = true
+	p.reporting.Unlock()
+	p.cancel()
+	for _, c := range p.openClients() {
+		_ = c.Close()
+	}
+	p.pump.Close()
+}
+
+// waitUntil polls, which suits a condition that nearly always holds at once.
+func waitUntil(deadline time.Time, done func() bool) bool {
+	for pause := 50 * time.Microsecond; !done(); pause = min(2*pause, 10*time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(pause)
+	}
+	return true
+}
+
+// deny reports a denial and returns it as an error.
+func (p *Proxy) deny(denial Denial) error {
+	p.reporting.RLock()
+	defer p.reporting.RUnlock()
+	if !p.silenced && p.config.OnDenial != nil {
+		p.config.OnDenial(denial)
+	}
+	return &denial
+}
+
+func (p *Proxy) fail(err error) {
+	p.reporting.RLock()
+	defer p.reporting.RUnlock()
+	if !p.silenced && p.config.OnFailure != nil {
+		p.config.OnFailure(err)
+	}
+}

@@ -1,0 +1,205 @@
+package netproxy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sbx-run/sbx/profile"
+)
+
+const (
+	httpPort  = 80
+	httpsPort = 443
+	// maxQuotedName keeps a denial small whatever the client sent as a name.
+	maxQuotedName = 300
+)
+
+// target is a destination in the one spelling that is judged and then used.
+type target struct {
+	host profile.Host
+	port uint16
+}
+
+func (t target) String() string { return t.host.WithPort(t.port) }
+
+// splitAuthority splits host:port, leaving the host to parseTarget. Without a
+// default port, the port must be there.
+func splitAuthority(authority string, defaultPort uint16) (name string, port uint16, err error) {
+	name, digits := authority, ""
+	if i := strings.LastIndexByte(authority, ':'); i > strings.LastIndexByte(authority, ']') {
+		name, digits = authority[:i], authority[i+1:]
+	}
+	if digits == "" && defaultPort != 0 {
+		return name, defaultPort, nil
+	}
+	number, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return "", 0, badRequest(fmt.Sprintf("%.*q is not host:port with a port from 1 to 65535", maxQuotedName, authority))
+	}
+	return name, uint16(number), nil
+}
+
+func parseTarget(name string, port uint16) (target, error) {
+	host, err := profile.ParseHost(name)
+	if err == nil && port == 0 {
+		err = badRequest("0 is not a port")
+	}
+	return target{host, port}, err
+}
+
+// judge is the policy's verdict on a name as a client spelled it. It is nil if
+// the name is allowed.
+func (p *Proxy) judge(name string, port uint16) (target, *Denial) {
+	to, err := parseTarget(name, port)
+	if err != nil {
+		return target{}, &Denial{Target: fmt.Sprintf("%.*s:%d", maxQuotedName, name, port), Rule: "built-in: not a valid host and port"}
+	}
+	if verdict := p.config.Profile.DecideConnect(to.host, port); !verdict.Allowed {
+		return target{}, &Denial{Target: to.String(), Rule: verdict.Rule, Fix: verdict.Fix}
+	}
+	return to, nil
+}
+
+// decide is the gate of every protocol. It looks nothing up, since a look-up
+// alone would carry the name out.
+func (p *Proxy) decide(name string, port uint16) (target, error) {
+	to, denial := p.judge(name, port)
+	if denial != nil {
+		return target{}, p.deny(*denial)
+	}
+	return to, nil
+}
+
+// decideServerName keeps a tunnel to an allowed host from reaching another that
+// shares its address.
+func (p *Proxy) decideServerName(name string, asked target) error {
+	_, denial := p.judge(name, asked.port)
+	if denial == nil {
+		return nil
+	}
+	denial.Rule += ", as the TLS server name in a tunnel to " + asked.String()
+	return p.deny(*denial)
+}
+
+// connect opens the far end of a tunnel, if the policy allows it.
+func (p *Proxy) connect(name string, port uint16) (target, net.Conn, error) {
+	to, err := p.decide(name, port)
+	if err != nil {
+		return to, nil, err
+	}
+	via, err := p.upstreamFor("https", to)
+	if err != nil {
+		return to, nil, err
+	}
+	if via == nil {
+		conn, err := p.dial(to)
+		return to, conn, err
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+	defer cancel()
+	conn, err := p.upstream().tunnel(ctx, via, to.String())
+	if err != nil {
+		err = upstreamError(via.Host, err)
+		p.fail(err)
+	}
+	return to, conn, err
+}
+
+// upstreamFor returns the upstream proxy for an allowed target, or nil if it is
+// reached directly, as the services of allowPorts always are.
+func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
+	isService := func(s profile.Service) bool { return s.Host == to.host.String() && s.Port == to.port }
+	if slices.ContainsFunc(p.config.Profile.Network.AllowPorts, isService) {
+		return nil, nil
+	}
+	via, err := p.upstream().proxyFor(scheme, to.String())
+	if err != nil {
+		p.fail(err)
+	}
+	return via, err
+}
+
+// dial resolves an allowed target once, and connects to an address that passes.
+func (p *Proxy) dial(to target) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+	defer cancel()
+	addresses, err := p.resolve(ctx, to.host)
+	if err != nil {
+		return nil, err
+	}
+	if addresses, err = p.permitted(to, addresses); err != nil {
+		return nil, err
+	}
+	return dialFirst(ctx, p.config.Dialer, addresses, to.port)
+}
+
+func (p *Proxy) resolve(ctx context.Context, host profile.Host) ([]netip.Addr, error) {
+	switch {
+	case host.Addr.IsValid():
+		return []netip.Addr{host.Addr}, nil
+	case host.Name == "localhost":
+		// A static binary knows it only from /etc/hosts, which may lack a family.
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, nil
+	}
+	addresses, err := p.config.Resolver.LookupNetIP(ctx, "ip", host.Name)
+	if err == nil && len(addresses) == 0 {
+		err = &net.DNSError{Err: "no such host", Name: host.Name, IsNotFound: true}
+	}
+	return addresses, err
+}
+
+// permitted returns the addresses that may be dialled, or a denial if none may.
+func (p *Proxy) permitted(to target, addresses []netip.Addr) ([]netip.Addr, error) {
+	own, err := p.ownAddresses()
+	if err != nil {
+		err = fmt.Errorf("the proxy cannot list this machine's addresses, and so cannot keep the command from them: %w", err)
+		p.fail(err)
+		return nil, err
+	}
+	var passed []netip.Addr
+	var refusal profile.ConnectVerdict
+	for _, address := range addresses {
+		if verdict := p.config.Profile.DecideAddress(to.host, to.port, address, own); verdict.Allowed {
+			passed = append(passed, address.Unmap())
+		} else {
+			refusal = cmp.Or(refusal, verdict)
+		}
+	}
+	if len(passed) == 0 {
+		return nil, p.deny(Denial{Target: to.String(), Rule: refusal.Rule, Fix: refusal.Fix})
+	}
+	return passed, nil
+}
+
+// interfaceAddresses is asked anew for each connection: a VPN may have come up.
+func interfaceAddresses() ([]netip.Addr, error) {
+	networks, err := net.InterfaceAddrs()
+	var own []netip.Addr
+	for _, network := range networks {
+		if network, ok := network.(*net.IPNet); ok {
+			address, _ := netip.AddrFromSlice(network.IP)
+			own = append(own, address.Unmap())
+		}
+	}
+	return own, err
+}
+
+// dialService connects to an entry of allowPorts. Written denies hold for it too.
+func (p *Proxy) dialService(service profile.Service) (net.Conn, error) {
+	to, err := p.decide(cmp.Or(service.Host, "localhost"), service.Port)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := p.dial(to)
+	if err != nil && !isDenial(err) {
+		p.fail(fmt.Errorf("the service %s (%s) cannot be reached: %w", to, service.Origin, err))
+	}
+	return conn, err
+}

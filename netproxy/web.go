@@ -1,0 +1,184 @@
+package netproxy
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/elazarl/goproxy"
+
+	"github.com/sbx-run/sbx/internal/text"
+)
+
+// webServer serves the clients that speak HTTP. To its http.Server it is the listener.
+type webServer struct {
+	proxy   *Proxy
+	clients chan *client
+	goproxy *goproxy.ProxyHttpServer
+	// direct dials checked addresses; chained talks to the upstream proxy.
+	direct, chained *http.Transport
+}
+
+func (p *Proxy) startWebServer() *webServer {
+	// Standard error is the command's, and the client is told of every fault.
+	quiet := log.New(io.Discard, "", 0)
+	w := &webServer{proxy: p, clients: make(chan *client)}
+	w.direct, w.chained = p.newTransports()
+
+	// Not NewProxyHttpServer, whose defaults dial on their own. Every CONNECT is
+	// taken over, so goproxy's public CA key is never used.
+	w.goproxy = &goproxy.ProxyHttpServer{
+		Logger:             quiet,
+		NonproxyHandler:    http.HandlerFunc(explainProxy),
+		KeepAcceptEncoding: true,
+	}
+	takeOver := &goproxy.ConnectAction{Action: goproxy.ConnectHijack, Hijack: w.connect}
+	w.goproxy.OnRequest().HandleConnectFunc(func(host string, _ *goproxy.ProxyCtx) (*goproxy.ConnectAction, string) {
+		return takeOver, host
+	})
+	w.goproxy.OnRequest().DoFunc(func(r *http.Request, ctx *goproxy.ProxyCtx) (*http.Request, *http.Response) {
+		ctx.RoundTripper = r.Context().Value(exchangeKey{}).(*exchange)
+		return r, nil
+	})
+
+	const headerSlack = 4096 // what net/http adds to the limit
+	server := &http.Server{
+		Handler:           w,
+		ReadHeaderTimeout: p.requestTimeout,
+		IdleTimeout:       keepAliveIdle,
+		MaxHeaderBytes:    maxHeaderBytes - headerSlack,
+		ErrorLog:          quiet,
+	}
+	go func() {
+		_ = server.Serve(w)
+		w.direct.CloseIdleConnections()
+		w.chained.CloseIdleConnections()
+	}()
+	return w
+}
+
+func (w *webServer) serve(c *client) {
+	select {
+	case w.clients <- c:
+	case <-w.proxy.ctx.Done():
+		_ = c.Close()
+	}
+}
+
+func (w *webServer) Accept() (net.Conn, error) {
+	select {
+	case c := <-w.clients:
+		return c, nil
+	case <-w.proxy.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (w *webServer) Close() error   { return nil }
+func (w *webServer) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (w *webServer) ServeHTTP(reply http.ResponseWriter, r *http.Request) {
+	config := w.proxy.config
+	if config.LocalHandler != nil && r.Method != http.MethodConnect && r.URL.IsAbs() && strings.EqualFold(r.URL.Hostname(), config.LocalHost) {
+		config.LocalHandler.ServeHTTP(reply, r)
+		return
+	}
+	ctx, cancel := context.WithCancel(w.proxy.ctx)
+	defer cancel()
+	e := &exchange{ResponseWriter: reply, web: w, upgrade: requestedUpgrade(r.Header), clientDone: r.Context(), cancel: cancel}
+	dropHopHeaders(r.Header)
+	w.goproxy.ServeHTTP(e, r.WithContext(context.WithValue(ctx, exchangeKey{}, e)))
+	if e.truncated {
+		// Otherwise net/http would end a broken body as if it were whole.
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func explainProxy(reply http.ResponseWriter, _ *http.Request) {
+	http.Error(reply, "sbx: this is a proxy; send an absolute URL, CONNECT or SOCKS5", http.StatusBadRequest)
+}
+
+// connect answers a CONNECT request.
+func (w *webServer) connect(r *http.Request, conn net.Conn, _ *goproxy.ProxyCtx) {
+	c := conn.(*client)
+	name, port, err := splitAuthority(r.RequestURI, 0)
+	var (
+		asked  target
+		server net.Conn
+	)
+	if err == nil {
+		asked, server, err = w.proxy.connect(name, port)
+	}
+	if err != nil {
+		response := errorResponse(err)
+		response.Close = true
+		var reply strings.Builder
+		_ = response.Write(&reply)
+		c.refuse(reply.String())
+		return
+	}
+	w.proxy.tunnel(c, server, []byte(r.Proto+" 200 Connection established\r\n\r\n"), &asked)
+}
+
+// hijack takes the connection from net/http, with what it had read ahead.
+func hijack(reply http.ResponseWriter) (*client, error) {
+	conn, buffered, err := http.NewResponseController(reply).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	c := conn.(*client)
+	ahead, _ := buffered.Peek(buffered.Reader.Buffered())
+	c.unread = slices.Concat(ahead, c.unread)
+	return c, nil
+}
+
+// Hijack leaves nothing in the buffer, since goproxy does not hand that on.
+func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	c, err := hijack(e.ResponseWriter)
+	if err != nil {
+		return nil, nil, err
+	}
+	e.hijacked = true
+	return c, &bufio.ReadWriter{}, nil
+}
+
+// badRequest is a request that names no target.
+type badRequest string
+
+func (b badRequest) Error() string { return string(b) }
+
+// errorHeader repeats the body, for clients that show only a refused tunnel's head.
+const errorHeader = "X-Sbx-Error"
+
+func errorResponse(err error) *http.Response {
+	status := http.StatusBadGateway
+	if isDenial(err) {
+		status = http.StatusForbidden
+	} else if _, ok := errors.AsType[badRequest](err); ok {
+		status = http.StatusBadRequest
+	} else if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		status = http.StatusGatewayTimeout
+	}
+	message := text.Escape(err.Error())
+	body := "sbx: " + message + "\n"
+	return &http.Response{
+		StatusCode: status,
+		ProtoMajor: 1,
+		ProtoMinor: 1,
+		Header: http.Header{
+			"Content-Type":           {"text/plain; charset=utf-8"},
+			"Content-Length":         {fmt.Sprint(len(body))},
+			"X-Content-Type-Options": {"nosniff"},
+			errorHeader:              {message},
+		},
+		ContentLength: int64(len(body)),
+		Body:          io.NopCloser(strings.NewReader(body)),
+	}
+}
