@@ -35,7 +35,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	if unavailable != "" && os.Getenv("SBX_MUST_WORK") != "" {
+	if unavailable != "" && os.Getenv("SBX_TEST_NO_SKIP") != "" {
 		t.Fatal(unavailable)
 	} else if unavailable != "" {
 		t.Skip(unavailable)

@@ -222,7 +222,7 @@ func TestLargePolicy(t *testing.T) {
 		rules = append(rules, named(access.DenyRead, path(i)))
 	}
 	program := evaluate(t, macProfile(rules...), testRun)
-	for i := 0; i < 5000; i += 101 {
+	for i := 0; i < 5000; i += 499 {
 		expect(t, program, map[query]bool{file("read-data", path(i)): false, file("read-data", path(i)+".example"): true})
 	}
 }

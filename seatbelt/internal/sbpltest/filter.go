@@ -99,12 +99,8 @@ func (p *Profile) stringValue(args []node) (string, error) {
 
 func (p *Profile) samePath(a, b string) bool { return a == b || p.FoldCase && strings.EqualFold(a, b) }
 
+// under compares bytes, so it folds only letters whose cases are equally long.
 func (p *Profile) under(path, dir string) bool {
-	for path != "" && !p.samePath(path, dir) {
-		path = path[:max(strings.LastIndex(path, "/"), 0)]
-		if path == "" && dir == "/" {
-			return true
-		}
-	}
-	return path != ""
+	dir = strings.TrimSuffix(dir, "/")
+	return path != "" && len(path) >= len(dir) && p.samePath(path[:len(dir)], dir) && (len(path) == len(dir) || path[len(dir)] == '/')
 }
