@@ -35,8 +35,9 @@ type Repo struct {
 	Notices []string
 
 	options Options
-	// global holds the settings of the system's and the user's configuration.
-	global []entry
+	// global holds the settings of the system's and the user's configuration,
+	// and local those of the workspace's repository.
+	global, local []entry
 	// gitDirs are the guarded git directories, by the path of their config.
 	gitDirs map[string]os.FileInfo
 	// hasRepository is false if the workspace root is not a repository's root.

@@ -27,7 +27,7 @@ func (r *Repo) inspectRoot(root string) bool {
 		r.guard(root+"/HEAD", "bare repository marker")
 	case isGitDir(root):
 		r.guard(dotGit, "pointer")
-		r.guardRepository(root, "")
+		r.local = r.guardRepository(root, "")
 		return true
 	default:
 		r.fail(err)
@@ -74,14 +74,15 @@ func (r *Repo) guardCheckout(root string) (gitDir, common string) {
 		common = shared
 	}
 	if common == gitDir {
-		r.guardRepository(common, root)
+		r.local = r.guardRepository(common, root)
 		return gitDir, common
 	}
 	var mainRoot string
 	if filepath.Base(common) == ".git" {
 		mainRoot = filepath.Dir(common)
 	}
-	r.guardWorktree(gitDir, root, r.guardRepository(common, mainRoot))
+	r.local = r.guardRepository(common, mainRoot)
+	r.guardWorktree(gitDir, root, r.local)
 	return gitDir, common
 }
 

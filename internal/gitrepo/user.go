@@ -58,10 +58,7 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 // dotfiles repository, say.
 func (r *Repo) openUserConfig() {
 	getenv, home := r.options.Getenv, r.options.Home
-	xdg := home + "/.config/git"
-	if dir := getenv("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
-		xdg = filepath.Join(dir, "git")
-	}
+	xdg := r.userDir()
 	trusted := hostfs.NewResolver(r.options.Workspace)
 	r.openFile(trusted, xdg+"/ignore")
 	r.openFile(trusted, xdg+"/attributes")
@@ -80,6 +77,13 @@ func (r *Repo) openUserConfig() {
 			}
 		}
 	}
+}
+
+func (r *Repo) userDir() string {
+	if dir := r.options.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "git")
+	}
+	return r.options.Home + "/.config/git"
 }
 
 func (r *Repo) openNamedFiles(trusted *hostfs.Resolver, entries []entry) {

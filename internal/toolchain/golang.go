@@ -1,0 +1,71 @@
+package toolchain
+
+import (
+	"cmp"
+	"net/url"
+	"path/filepath"
+	"strings"
+)
+
+// goDownloads has the layout of a module proxy.
+const goDownloads = "$GOMODCACHE/cache/download"
+
+func configureGo(s *setup) {
+	if s.moved("GOPATH") {
+		s.mirrorOnPath("$GOPATH/bin", s.cacheDir("go/bin"))
+	}
+	downloads := s.readable(goDownloads)
+	if downloads == "" || !s.moved("GOMODCACHE") && s.Cache != "" {
+		return
+	}
+	proxies := s.goSetting("GOPROXY")
+	if proxies == "" {
+		proxies = s.defaultGoProxy()
+	}
+	if proxies == "" && !s.Offline {
+		return
+	}
+	local := (&url.URL{Scheme: "file", Path: downloads}).String()
+	local = strings.ReplaceAll(local, ",", "%2C")
+	s.env["GOPROXY"] = withLocalProxy(cmp.Or(proxies, "off"), local, s.Reachable)
+	// Private modules skip every proxy. With no network, their names cannot leak.
+	if s.Offline && cmp.Or(s.goSetting("GONOPROXY"), s.goSetting("GOPRIVATE")) != "" {
+		s.env["GONOPROXY"] = "none"
+	}
+}
+
+// withLocalProxy puts the host's downloads first in a GOPROXY list, unless the
+// list's own first entry can be reached. They know only the versions that the
+// host has, and would answer "@latest" with an old one.
+func withLocalProxy(proxies, local string, reachable func(string) bool) string {
+	first := proxies[:strings.IndexAny(proxies+",", ",|")]
+	if first != "off" && first != "direct" && reachable(first) {
+		return proxies
+	}
+	return local + "," + proxies
+}
+
+// goSetting returns a variable as the go command in the sandbox would see it.
+func (s *setup) goSetting(name string) string {
+	return cmp.Or(s.env[name], withoutUserinfo(settingValue(s.read(s.expand("$GOENV")), name)))
+}
+
+// defaultGoProxy reads the default that the Go install on PATH comes with.
+func (s *setup) defaultGoProxy() string {
+	root := s.expand("$GOROOT")
+	if root == "" {
+		root = filepath.Dir(filepath.Dir(s.resolve(s.lookPath("go"))))
+	}
+	return settingValue(s.read(root+"/go.env"), "GOPROXY")
+}
+
+// lookPath finds a program on the host's PATH, leaving out all that a sandboxed
+// command could have put there. It returns "" if there is none.
+func (t *Tools) lookPath(name string) string {
+	for _, dir := range filepath.SplitList(t.host.Getenv("PATH")) {
+		if path := filepath.Join(dir, name); filepath.IsAbs(dir) && isProgram(path) && t.resolve(path) != "" {
+			return path
+		}
+	}
+	return ""
+}
