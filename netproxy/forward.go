@@ -61,12 +61,7 @@ func (p *Proxy) newTransports() (direct, chained *http.Transport) {
 	chained.DialContext = func(_ context.Context, _, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
 		defer cancel()
-		conn, err := p.config.Dialer.DialContext(ctx, "tcp", address)
-		if err != nil {
-			err = upstreamError(address, err)
-			p.fail(err)
-		}
-		return conn, err
+		return p.config.Dialer.DialContext(ctx, "tcp", address)
 	}
 	return direct, chained
 }
@@ -114,10 +109,12 @@ func (e *exchange) fetch(r *http.Request) (*http.Response, error) {
 	})()
 
 	response, err := transport.RoundTrip(e.outgoing(r))
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "proxyconnect" {
+		return nil, e.web.proxy.failUpstream(e.via, failure.Err)
+	}
 	if err == nil && e.via != nil && response.StatusCode == http.StatusProxyAuthRequired {
 		_ = response.Body.Close()
-		err = upstreamError(e.via.Host, errUpstreamCredentials)
-		e.web.proxy.fail(err)
+		return nil, e.web.proxy.failUpstream(e.via, errUpstreamCredentials)
 	}
 	return response, err
 }

@@ -134,7 +134,7 @@ func New(config Config) *Proxy {
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.web = sync.OnceValue(p.startWebServer)
-	p.upstream = sync.OnceValue(func() *upstream { return newUpstream(config.Environ, config.Dialer) })
+	p.upstream = sync.OnceValue(func() *upstream { return newUpstream(p.config.Environ, p.config.Dialer) })
 	return p
 }
 

@@ -106,10 +106,16 @@ func (p *Proxy) connect(name string, port uint16) (target, net.Conn, error) {
 	defer cancel()
 	conn, err := p.upstream().tunnel(ctx, via, to.String())
 	if err != nil {
-		err = upstreamError(via.Host, err)
-		p.fail(err)
+		return to, nil, p.failUpstream(via, err)
 	}
-	return to, conn, err
+	return to, conn, nil
+}
+
+// failUpstream reports and returns a fault, naming the proxy without its password.
+func (p *Proxy) failUpstream(via *url.URL, cause error) error {
+	err := fmt.Errorf("upstream proxy %s: %w", via.Host, cause)
+	p.fail(err)
+	return err
 }
 
 // upstreamFor returns the upstream proxy for an allowed target, or nil if it is

@@ -105,10 +105,6 @@ func (u *upstream) proxyFor(scheme, address string) (*url.URL, error) {
 	return setting.url, setting.err
 }
 
-func upstreamError(proxyAddress string, cause error) error {
-	return fmt.Errorf("upstream proxy %s: %w", proxyAddress, cause)
-}
-
 // tunnel returns a connection to address through the proxy at via.
 func (u *upstream) tunnel(ctx context.Context, via *url.URL, address string) (net.Conn, error) {
 	conn, err := u.dialer.DialContext(ctx, "tcp", via.Host)
