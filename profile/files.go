@@ -148,8 +148,10 @@ func (f *fileRules) addWritten(e entry) error {
 	// Where a deny can be read in two ways, those that name a file count.
 	if slices.ContainsFunc(readings, func(r pathRule) bool { return r.to.exists }) {
 		readings = slices.DeleteFunc(readings, func(r pathRule) bool { return !r.to.exists })
-	} else if err := checkLiteral(e.Key, path); err != nil {
+	} else if err := CheckLiteral(path); err != nil {
 		return err
+	} else if e.Key == KeyAllowSockets && (path[0] == '@' || strings.HasPrefix(path, "unix:")) {
+		return fmt.Errorf("%q is not a path; name the socket's file (an abstract socket cannot be allowed)", path)
 	}
 	for _, rule := range readings {
 		if e.Key == KeyAllowSockets && rule.to.exists {
@@ -163,24 +165,24 @@ func (f *fileRules) addWritten(e entry) error {
 	return nil
 }
 
-// checkLiteral refuses a path that names no file and was probably not meant
-// literally, since its rule would do nothing.
-func checkLiteral(key Key, path string) error {
+// CheckLiteral refuses a path that was probably not meant literally. [Load]
+// applies it to paths that name no file, since their rules would do nothing.
+func CheckLiteral(path string) error {
 	first, rest, _ := strings.Cut(path, "/")
 	if first == "~" || first == "$HOME" || first == "${HOME}" {
 		first = ""
 	}
 	switch {
+	case path == "":
+		return errors.New("the path is empty; give one or remove it")
 	case strings.Contains(path, "*"):
 		return fmt.Errorf("%q looks like a glob, but paths are literal; name each file, or the directory that holds them", path)
-	case strings.HasPrefix(first, "~"), strings.HasPrefix(first, "$"), strings.Contains("/"+rest, "/$"), strings.Contains(path, "${"):
-		return fmt.Errorf("%q does not exist, and only a leading ~ or $HOME is expanded; write the path out", path)
+	case strings.HasPrefix(first, "~"), strings.HasPrefix(first, "$"), strings.Contains("/"+rest, "/$"), strings.Contains(first+rest, "${"):
+		return fmt.Errorf("%q is taken literally, since only a leading ~ or $HOME is expanded; write the path out", path)
 	case strings.Contains(path, `\`):
-		return fmt.Errorf("%q does not exist and holds a backslash; separate directories with /", path)
+		return fmt.Errorf("%q holds a backslash; separate directories with /", path)
 	case path != strings.TrimSpace(path):
-		return fmt.Errorf("%q does not exist and starts or ends with white space; remove it", path)
-	case key == KeyAllowSockets && (path[0] == '@' || strings.HasPrefix(path, "unix:")):
-		return fmt.Errorf("%q is not a path; name the socket's file (an abstract socket cannot be allowed)", path)
+		return fmt.Errorf("%q starts or ends with white space; remove it", path)
 	default:
 		return nil
 	}

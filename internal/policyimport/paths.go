@@ -1,0 +1,219 @@
+package policyimport
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// pathEntry is a literal path rule that waits to be compared with the others.
+type pathEntry struct {
+	from value
+	key  profile.Key
+	path string
+}
+
+func isDeny(key profile.Key) bool { return key == profile.KeyDenyRead || key == profile.KeyDenyWrite }
+
+// filesystem reads the four lists that sandbox-runtime and its relatives share.
+// Their relative paths start at base, or at the workspace if it is "".
+func (im *importer) filesystem(prefix, base string) {
+	for _, key := range []profile.Key{profile.KeyAllowRead, profile.KeyAllowWrite, profile.KeyDenyRead, profile.KeyDenyWrite} {
+		_, name := key.Split()
+		im.pathList(prefix+name, key, base)
+	}
+}
+
+func (im *importer) pathList(name string, key profile.Key, base string) {
+	list, ok := im.take(name)
+	if !ok {
+		return
+	}
+	for _, entry := range list.elements() {
+		marker, _ := entry.field("literal")
+		isLiteral, _ := marker.boolean()
+		if inner, ok := entry.field("path"); ok {
+			entry = inner
+		}
+		path, ok := entry.text()
+		switch {
+		case !ok:
+			im.wrongType(entry, "a list of paths")
+		case isLiteral:
+			im.literalPath(entry, key, rebase(path, base))
+		default:
+			im.globPath(entry, key, rebase(path, base))
+		}
+	}
+}
+
+func rebase(path, base string) string {
+	if base == "" || path == "" || strings.ContainsRune("/~$", rune(path[0])) {
+		return path
+	}
+	return filepath.Join(base, path)
+}
+
+const globCharacters = "*?[{"
+
+// globPath translates a pattern. A grant that is not a whole directory is left
+// out. A deny is applied to as much as can be named.
+func (im *importer) globPath(from value, key profile.Key, pattern string) {
+	pattern = strings.Replace(pattern, "${workspaceFolder}", ".", 1)
+	if rest, ok := strings.CutPrefix(pattern, "${HOME}"); ok {
+		pattern = "~" + rest
+	}
+	endings := []string{"/**/*", "/**"}
+	if isDeny(key) {
+		endings = append(endings, "/*")
+	}
+	path := pattern
+	if path != "" && path[0] == '*' {
+		path = "./" + path
+	}
+	for _, ending := range endings {
+		if dir, ok := strings.CutSuffix(path, ending); ok {
+			path = dir + "/"
+			break
+		}
+	}
+	switch {
+	case !strings.ContainsAny(path, globCharacters):
+		im.literalPath(from, key, path)
+	case !isDeny(key):
+		im.skip(from, pattern, "it is a glob, and sbx paths are literal; name each path")
+	default:
+		im.denyGlob(from, key, pattern, filepath.Clean(strings.ReplaceAll(path, "/**/", "/")))
+	}
+}
+
+// denyGlob denies the files that match shallow, which is pattern without its "**/".
+func (im *importer) denyGlob(from value, key profile.Key, pattern, shallow string) {
+	matches := []string{shallow}
+	if strings.ContainsAny(shallow, globCharacters) {
+		matches = im.glob(shallow)
+	}
+	if len(matches) == 0 {
+		im.skip(from, pattern, "it is a glob that matches nothing here, and sbx paths are literal; deny each path by name")
+		return
+	}
+	im.note(from, `"%s" is a glob, and sbx paths are literal: only %s is denied; name any other path`, pattern, strings.Join(matches, ", "))
+	for _, match := range matches {
+		im.literalPath(from, key, match)
+	}
+}
+
+// glob returns today's matches, spelled from the same base as the pattern.
+func (im *importer) glob(pattern string) []string {
+	base, written := im.Workspace+"/", "./"
+	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
+		base, written, pattern = im.Home+"/", "~/", rest
+	} else if filepath.IsAbs(pattern) {
+		base, written = "", ""
+	}
+	quote := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	matches, _ := filepath.Glob(quote.Replace(base) + pattern)
+	for i, match := range matches {
+		if rest, ok := strings.CutPrefix(match, base); ok {
+			matches[i] = written + rest
+		}
+	}
+	return matches
+}
+
+func (im *importer) literalPath(from value, key profile.Key, path string) {
+	if err := profile.CheckLiteral(path); err != nil {
+		im.skip(from, path, err.Error())
+		return
+	}
+	// A trailing slash would make sbx create the directory.
+	if trimmed := strings.TrimRight(path, "/"); trimmed != "" && (key == profile.KeyAllowWrite || trimmed == "." || trimmed == "~") {
+		path = trimmed
+	}
+	if strings.HasPrefix(path, "//") {
+		path = filepath.Clean(path)
+	}
+	im.paths = append(im.paths, pathEntry{from, key, path})
+}
+
+func (im *importer) absolute(path string) string {
+	switch first, rest, _ := strings.Cut(path, "/"); first {
+	case "":
+		return filepath.Clean(path)
+	case "~", "$HOME", "${HOME}":
+		return filepath.Join(im.Home, rest)
+	default:
+		return filepath.Join(im.Workspace, path)
+	}
+}
+
+// writesWorkspace reports whether the other tool was told to make all of the
+// workspace writable.
+func (im *importer) writesWorkspace() bool {
+	return slices.ContainsFunc(im.paths, func(e pathEntry) bool {
+		return e.key == profile.KeyAllowWrite && filepath.Clean(e.path) == "."
+	})
+}
+
+// finishPaths adds the path rules. In the other tools a grant reopens part of a
+// denied directory; in sbx a deny always wins.
+func (im *importer) finishPaths() {
+	denials := make(map[string][]pathEntry)
+	hidesHome := false
+	for _, e := range im.paths {
+		path := im.absolute(e.path)
+		switch {
+		case !isDeny(e.key):
+		case e.key == profile.KeyDenyRead && path == "/":
+			im.skip(e.from, e.path, "nothing could run, since in sbx no grant reopens part of a deny; the system stays readable, though home is not")
+			hidesHome = true
+		case e.key == profile.KeyDenyRead && filepath.Clean(e.path) != "." && (path == im.Home || path == "/home" || path == "/Users"):
+			im.skip(e.from, e.path, "sbx hides homes already, apart from toolchains, and a written deny would hide the workspace too")
+			hidesHome = true
+		default:
+			denials[path] = append(denials[path], e)
+			im.add(e.from, e.key, e.path, "")
+		}
+	}
+	for _, e := range im.paths {
+		if isDeny(e.key) || filepath.Clean(e.path) == "." {
+			continue
+		}
+		path := im.absolute(e.path)
+		denial, denied := covering(denials, path, e.key)
+		switch {
+		case denied:
+			im.skip(e.from, e.path, `it lies inside the denied "`+denial.path+`", and in sbx a deny always wins; deny narrower paths instead`)
+		case hidesHome && access.Within(im.Home, path):
+			im.skip(e.from, e.path, "it would open the home directory, which these settings deny")
+		case e.key == profile.KeyAllowWrite && alwaysProtected(path):
+			im.skip(e.from, e.path, "the other tool protects it whatever the settings say, and in sbx naming it would open it")
+		default:
+			im.add(e.from, e.key, e.path, "")
+		}
+	}
+}
+
+// covering finds a denial that leaves nothing of a grant.
+func covering(denials map[string][]pathEntry, path string, grant profile.Key) (pathEntry, bool) {
+	for at := path; at != ""; at = access.Parent(at) {
+		for _, denial := range denials[at] {
+			if denial.key == profile.KeyDenyRead || grant == profile.KeyAllowWrite {
+				return denial, true
+			}
+		}
+	}
+	return pathEntry{}, false
+}
+
+// alwaysProtected reports whether sandbox-runtime, on which the other tools are
+// built or modelled, never lets path be written.
+func alwaysProtected(path string) bool {
+	return slices.ContainsFunc([]string{
+		".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".gitconfig", ".gitmodules", ".ripgreprc",
+		".mcp.json", ".vscode", ".idea", ".claude/commands", ".claude/agents", ".git/hooks", ".git/config",
+	}, func(name string) bool { return strings.Contains(path+"/", "/"+name+"/") })
+}

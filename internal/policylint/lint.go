@@ -1,0 +1,73 @@
+// Package policylint finds rules that load but probably do not do what their
+// author meant: those without effect, and those that open far more than it seems.
+package policylint
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sbx-run/sbx/profile"
+)
+
+// Warning is one finding. Its text is not yet escaped.
+type Warning struct {
+	// Check names the kind of finding, for scripts.
+	Check string `json:"check"`
+	// Origin is the rule or the file that the finding is about.
+	Origin  string `json:"origin"`
+	Message string `json:"message"`
+}
+
+type linter struct {
+	*profile.Profile
+	warnings []Warning
+}
+
+// Check returns the warnings about a policy. searchPath is the value of PATH.
+func Check(p *profile.Profile, searchPath string) []Warning {
+	l := &linter{Profile: p, warnings: []Warning{}}
+	l.ignoredSettings()
+	l.shadowedPaths()
+	l.shadowedDomains()
+	l.shadowedVariables()
+	l.missingPaths()
+	l.wideGrants()
+	l.wideDomains()
+	l.hostSockets()
+	l.writableSearchPath(searchPath)
+	l.exposedEnvFiles()
+	l.gitTokens()
+	return l.warnings
+}
+
+func (l *linter) warn(check, origin, format string, args ...any) {
+	l.warnings = append(l.warnings, Warning{check, origin, fmt.Sprintf(format, args...)})
+}
+
+func (l *linter) ignoredSettings() {
+	for _, s := range l.Ignored {
+		l.warn("ignored", s.Origin, "%s is ignored: a file that is not trusted, or lies below the workspace root, can only tighten; see sbx trust", s)
+	}
+}
+
+func (l *linter) shadowedVariables() {
+	for _, s := range l.Settings {
+		if s.Key == profile.KeyEnvAllow && l.Env.Denies(s.Value) {
+			l.warn("shadowed", s.Origin, "%s has no effect, since env.deny covers it; remove one of them", s)
+		}
+	}
+	for _, rule := range l.Commands.Rules {
+		i := slices.IndexFunc(l.Commands.Rules, func(other profile.CommandRule) bool {
+			return other.Action > rule.Action && coversCommand(other.Pattern, rule.Pattern)
+		})
+		if i >= 0 {
+			l.warn("shadowed", rule.Origin, "the command rule %q has no effect, since the stricter %q (%s) covers it; remove one of them",
+				rule.Pattern, l.Commands.Rules[i].Pattern, l.Commands.Rules[i].Origin)
+		}
+	}
+}
+
+// coversCommand reports whether one rule's words start the other's.
+func coversCommand(wide, narrow string) bool {
+	return wide == narrow || wide[0] != '/' && len(narrow) > len(wide) && narrow[:len(wide)+1] == wide+" "
+}
