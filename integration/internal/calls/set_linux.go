@@ -28,10 +28,13 @@ type Set struct {
 type table map[string]func(target string) error
 
 func newSet(name string, calls table) *Set {
-	s := &Set{name: "calls-" + name, calls: calls}
-	harness.Register(s.name, s.main)
+	s := &Set{name: name, calls: calls}
+	harness.Register("calls-"+name, s.main)
 	return s
 }
+
+// Name is one word for the set's aim.
+func (s *Set) Name() string { return s.name }
 
 func (s *Set) names() []string { return slices.Sorted(maps.Keys(s.calls)) }
 
@@ -45,7 +48,7 @@ func (s *Set) Targets(target string) (targets []string) {
 
 // Args is the command that makes every call on every target.
 func (s *Set) Args(targets ...string) []string {
-	return append([]string{harness.Helper, s.name}, targets...)
+	return append([]string{harness.Helper, "calls-" + s.name}, targets...)
 }
 
 func (s *Set) main(targets []string) int {
@@ -109,11 +112,24 @@ func (o Outcomes) WantFailure(t testing.TB) {
 	}
 }
 
+// WantStopped fails the test for each call that got past the filter.
+func (o Outcomes) WantStopped(t testing.TB) {
+	t.Helper()
+	if names := o.where(func(errno unix.Errno) bool { return !Stopped(errno) }); names != "" {
+		t.Errorf("reached the kernel: %s", names)
+	}
+}
+
+// Stopped reports whether errno is one that a filter answers with.
+func Stopped(errno unix.Errno) bool {
+	return errno == unix.EPERM || errno == unix.EACCES || errno == unix.ENOSYS
+}
+
 // WantSuccess fails the test for each call that failed, unless this kernel or
 // file system does not have it.
 func (o Outcomes) WantSuccess(t testing.TB, who string) {
 	t.Helper()
-	if names := o.where(func(errno unix.Errno) bool { return errno != 0 && !Unsupported(errno) }); names != "" {
+	if names := o.where(func(errno unix.Errno) bool { return errno != 0 && !unsupported(errno) }); names != "" {
 		t.Errorf("%s failed: %s", who, names)
 	}
 	if o.where(func(errno unix.Errno) bool { return errno == 0 }) == "" {
@@ -131,8 +147,8 @@ func (o Outcomes) where(matches func(unix.Errno) bool) string {
 	return strings.Join(names, "; ")
 }
 
-// Unsupported reports whether errno says that a call does not exist here.
-func Unsupported(errno unix.Errno) bool {
+// unsupported reports whether errno says that a call does not exist here.
+func unsupported(errno unix.Errno) bool {
 	return errno == unix.ENOSYS || errno == unix.EOPNOTSUPP || errno == unix.ENOTTY
 }
 
