@@ -39,11 +39,20 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "sbx",
-		Short:         "Run a command in a sandbox",
+		Use:   "sbx",
+		Short: "Run a command in a sandbox",
+		Long: `sbx runs a command so that it can write only the project, cannot read your home
+directory, and reaches only the hosts that you allow.`,
+		Example: `  sbx exec -- make test
+  sbx exec --allow-domain packages.example.com -- npm ci
+  sbx learn -- ./build.sh
+  sbx doctor`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; \"%s --help\" lists the flags", err, cmd.CommandPath())
+	})
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
 	}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/text"
+)
+
+func init() { commands = append(commands, newDoctorCommand) }
+
+func newDoctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Show which guarantees this host gives, and how",
+		Long: `Show which guarantees this host gives, by which mechanism, and how to get the
+rest. The status is 1 if sbx cannot run commands here.`,
+		Example: `  sbx doctor
+  sbx doctor --json | jq .gaps`,
+		Args: cobra.NoArgs,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		host, write := run.Diagnose(), writeDiagnosis
+		if *asJSON {
+			write = writeDiagnosisJSON
+		}
+		if err := write(cmd.OutOrStdout(), host); err != nil || host.Usable {
+			return err
+		}
+		return exitStatus(1)
+	}
+	return cmd
+}
+
+func writeDiagnosisJSON(out io.Writer, host run.Diagnosis) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(host)
+}
+
+func writeDiagnosis(out io.Writer, host run.Diagnosis) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(name, value string) { fmt.Fprintf(table, "  %s\t%s\n", text.Escape(name), text.Escape(value)) }
+	section := func(title string, rows int) {
+		if rows > 0 {
+			fmt.Fprintf(table, "\n%s\n", title)
+		}
+	}
+
+	fmt.Fprintln(table, "Host")
+	row("sbx", host.SbxVersion)
+	row("backend", host.Backend)
+	if host.Kernel != "" {
+		row("kernel", host.Kernel)
+	}
+	if host.LandlockABI > 0 {
+		row("Landlock ABI", fmt.Sprint(host.LandlockABI))
+	}
+	if len(host.Mechanisms) > 0 {
+		row("mechanisms", strings.Join(host.Mechanisms, ", "))
+	}
+	section("Guarantees", len(host.Guarantees))
+	for _, guarantee := range host.Guarantees {
+		row(guarantee.Name, guarantee.Mechanism)
+	}
+	section("Limits", len(host.Limits))
+	for _, limit := range host.Limits {
+		row(limit.Name, string(limit.Mechanism)+": "+limit.Bounds)
+	}
+	section("Missing", len(host.Missing))
+	for _, missing := range host.Missing {
+		row(missing.Mechanism, missing.Cause)
+		row("", "remedy: "+missing.Remedy)
+	}
+	section("Accepted gaps", len(host.Gaps))
+	for _, gap := range host.Gaps {
+		row(gap.ID, gap.Text)
+	}
+	fmt.Fprintln(table)
+	for line := range strings.SplitSeq(host.Verdict, "\n") {
+		fmt.Fprintln(table, text.Escape(line))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,205 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/approval"
+	"github.com/sbx-run/sbx/internal/outfile"
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/profile"
+)
+
+func init() { commands = append(commands, newExecCommand) }
+
+func newExecCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "exec [flags] -- CMD [ARG...]",
+		Short: "Run a command in the sandbox",
+		Long: `Run a command in the sandbox. It can write the workspace and read the system. It
+cannot read home or reach the network unless the policy says so.
+
+sbx ends as the command did. Its own statuses are 124 (timed out), 125 (sbx
+refused or failed), 126 (not executable) and 127 (not found).`,
+		Example: `  sbx exec -- make test
+  sbx exec --allow-domain packages.example.com -- npm ci
+  sbx exec --explain -c 'make 2>&1 | tail'
+  sbx exec --timeout 10m --report report.json --fail-on-denial -- ./build.sh`,
+	}
+	policyFlags := addPolicyFlags(cmd)
+	flags := addRunFlags(cmd, policyFlags)
+	commandLine := addCommandLine(cmd)
+
+	var caller approval.Caller
+	cmd.Flags().StringVar(&caller.Agent, "agent", "", "the agent whose hook wrote this line")
+	cmd.Flags().StringVar(&caller.Session, "session", "", "the agent's session")
+	cmd.Flags().StringVar(&caller.Ticket, "ticket", "", "proof that the agent's prompt approved this line")
+	for _, name := range []string{"agent", "session", "ticket"} {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		request, err := commandLine(args)
+		if err != nil {
+			return err
+		}
+		request.Caller, request.Exiting = caller, true
+		result, err := flags.execute(request)
+		if err != nil {
+			return err
+		}
+		return flags.exit(result)
+	}
+	return cmd
+}
+
+// addCommandLine lets cmd take a command, either as its arguments or as -c LINE.
+func addCommandLine(cmd *cobra.Command) func(args []string) (run.Request, error) {
+	cmd.Flags().SetInterspersed(false) // flags after the program's name are the program's
+	line := cmd.Flags().StringP("command", "c", "", "run `LINE` with bash, or sh where there is none")
+	return func(args []string) (run.Request, error) {
+		switch hasLine := cmd.Flags().Changed("command"); {
+		case hasLine && len(args) > 0:
+			return run.Request{}, fmt.Errorf("-c takes the whole line as one argument, but %q follows it; quote the line", args[0])
+		case hasLine:
+			return run.Request{Args: run.ShellArgs(*line), Line: *line}, nil
+		case len(args) == 0:
+			return run.Request{}, fmt.Errorf("no command given; use %[1]s -- CMD [ARG...] or %[1]s -c 'LINE'", cmd.CommandPath())
+		}
+		return run.Request{Args: args}, nil
+	}
+}
+
+// runFlags are the flags of every command that runs something as exec does.
+type runFlags struct {
+	cmd    *cobra.Command
+	policy *profile.Flags
+
+	explain, quiet, failOnDenial bool
+	report                       string
+	keepFDs                      []int
+}
+
+func addRunFlags(cmd *cobra.Command, policy *profile.Flags) *runFlags {
+	f := &runFlags{cmd: cmd, policy: policy}
+	set := cmd.Flags()
+	set.BoolVar(&f.explain, "explain", false, "observe and report every file denial, at some cost in speed")
+	set.StringVar(&f.report, "report", "", "write the outcome and the denials to `FILE` as JSON")
+	set.BoolVarP(&f.quiet, "quiet", "q", false, "print no denials or notices, only errors")
+	set.IntSliceVar(&f.keepFDs, "keep-fd", nil, "let the command inherit descriptor `N`")
+	set.BoolVar(&f.failOnDenial, "fail-on-denial", false, "exit 125 if the command succeeds but something was denied; implies --explain")
+	set.StringVar(&policy.Timeout, "timeout", "", "end the command after `DURATION`, such as 90s or 10m, and exit 124")
+	set.StringVar(&policy.Mode, "mode", "", "when to ask before running, a `MODE` of standard, always-ask or allow-all")
+	set.BoolVar(&policy.Checkpoint, "checkpoint", false, `record the workspace first, for "sbx changes" and "sbx undo"`)
+	return f
+}
+
+// execute runs the request, prints its summary and writes its report. It loads
+// the policy unless the request has one.
+func (f *runFlags) execute(request run.Request) (result run.Result, err error) {
+	if err := f.complete(&request); err != nil {
+		return result, err
+	}
+	var report *outfile.File
+	if f.report != "" {
+		if report, err = outfile.Reserve(f.report, request.Policy.Profile.Workspace); err != nil {
+			return result, fmt.Errorf("--report: %w", err)
+		}
+		defer report.Close()
+	}
+
+	if result, err = run.Exec(request); err != nil {
+		result.ExitCode, result.Failure = run.StatusRefused, err.Error()
+	} else {
+		if f.failOnDenial && result.ExitCode == 0 && len(result.Denials) > 0 {
+			result.ExitCode, result.Failure = run.StatusRefused, "the command succeeded, but something was denied and --fail-on-denial is set"
+		}
+		for _, line := range result.Summary(request.Policy.Profile.Dirs.Home) {
+			f.notice(line)
+		}
+		if result.Failure != "" {
+			sayRegardless(result.Failure)
+		}
+	}
+	if report != nil {
+		err = errors.Join(err, writeReport(report, result))
+	}
+	return result, err
+}
+
+func (f *runFlags) complete(request *run.Request) error {
+	inherited, err := run.InheritedDescriptors(f.keepFDs, request.Args)
+	if err != nil {
+		return err
+	}
+	request.KeepFDs = append(request.KeepFDs, inherited...)
+	request.Explain = request.Explain || f.explain || f.failOnDenial
+	request.ChosenWorkspace = f.cmd.Flags().Changed("workspace")
+	request.Say = f.notice
+	if run.Inside() {
+		if err := f.checkNested(); err != nil {
+			return err
+		}
+	}
+	if request.Policy == nil {
+		request.Policy, err = run.LoadPolicy(*f.policy)
+	}
+	return err
+}
+
+// checkNested deals with the flags that cannot work inside another sandbox.
+func (f *runFlags) checkNested() error {
+	given := func(names ...string) (flags []string) {
+		for _, name := range names {
+			if f.cmd.Flags().Changed(name) {
+				flags = append(flags, "--"+name)
+			}
+		}
+		return flags
+	}
+	if refused := given("checkpoint", "fail-on-denial"); len(refused) > 0 {
+		return fmt.Errorf("%s cannot work inside another sbx sandbox; give it to the outer run", refused[0])
+	}
+	idle := given("allow-read", "allow-write", "allow-domain", "allow-port", "allow-socket", "publish")
+	if len(given("policy")) > 0 {
+		idle = append(idle, "any grant in --policy")
+	}
+	if len(idle) > 0 {
+		f.notice("inside another sbx sandbox the outer policy applies, so this has no effect: " + strings.Join(idle, ", "))
+	}
+	return nil
+}
+
+func (f *runFlags) notice(line string) {
+	if !f.quiet {
+		sayRegardless(line)
+	}
+}
+
+// sayRegardless keeps a closed standard error from deciding how sbx ends.
+func sayRegardless(line string) {
+	signal.Ignore(syscall.SIGPIPE)
+	say(line)
+}
+
+func writeReport(file *outfile.File, result run.Result) error {
+	content, err := result.Report()
+	if err != nil {
+		return err
+	}
+	return file.Write(content)
+}
+
+// exit ends sbx as the command ended.
+func (f *runFlags) exit(result run.Result) error {
+	result.MirrorDeath()
+	if result.ExitCode == 0 {
+		return nil
+	}
+	return exitStatus(result.ExitCode)
+}

@@ -1,0 +1,17 @@
+package run
+
+import (
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/seatbelt"
+)
+
+func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	return seatbelt.Open(p, options)
+}
+
+// Describe says what this host guarantees. With an error, it says as much as is known.
+func Describe() (sandbox.Description, error) { return seatbelt.Describe() }
+
+// Inside reports whether this process runs in an sbx sandbox.
+func Inside() bool { return seatbelt.Inside() }

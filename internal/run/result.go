@@ -1,0 +1,100 @@
+package run
+
+import (
+	"encoding/json"
+	"fmt"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/denial"
+	"github.com/sbx-run/sbx/internal/limits"
+	"github.com/sbx-run/sbx/internal/sandbox"
+)
+
+// Result is how a run went. None of its text is escaped.
+type Result struct {
+	// ExitCode is the status as a shell would show it: 128+n after signal n.
+	ExitCode int
+	// Signal is the signal that ended the command, unless it had timed out.
+	Signal   syscall.Signal
+	TimedOut bool
+	// Failure explains an ExitCode of sbx's own.
+	Failure  string
+	Duration time.Duration
+	// Leftovers counts the processes that were ended because the command had.
+	Leftovers int
+
+	Denials []denial.Entry
+	// OmittedDenials counts those that there was no room to keep.
+	OmittedDenials int
+	// ObservedFiles says that Denials holds every file denial.
+	ObservedFiles bool
+	// Withheld are the variables that were kept from a failed command which
+	// probably needed them.
+	Withheld []string
+
+	// Notices have been passed to Request.Say.
+	Notices []string
+	Sandbox sandbox.Description
+	Limits  []limits.Limit
+	// Checkpoint is the number of the run's checkpoint, or 0.
+	Checkpoint int
+
+	heldTerminal bool
+}
+
+// Summary returns what to tell the user after the run: nothing, if nothing was
+// denied or left behind.
+func (r Result) Summary(home string) []string {
+	lines := denial.Summary(r.Denials, r.OmittedDenials, home)
+	if hint := denial.VariableHint(r.Withheld); hint != "" {
+		lines = append(lines, hint)
+	}
+	// After a signal, the rest of the group is usually still dying of the same one.
+	if r.Leftovers > 0 && r.Signal == 0 && !r.TimedOut {
+		noun := "processes"
+		if r.Leftovers == 1 {
+			noun = "process"
+		}
+		lines = append(lines, fmt.Sprintf("ended %d %s that the command left running", r.Leftovers, noun))
+	}
+	return lines
+}
+
+// report is the format of --report, which docs/exec.md describes.
+type report struct {
+	Version        int                  `json:"version"`
+	ExitCode       int                  `json:"exitCode"`
+	Signal         string               `json:"signal,omitempty"`
+	TimedOut       bool                 `json:"timedOut"`
+	Error          string               `json:"error,omitempty"`
+	DurationMillis int64                `json:"durationMs"`
+	Leftovers      int                  `json:"leftovers"`
+	Denials        []denial.Entry       `json:"denials"`
+	OmittedDenials int                  `json:"omittedDenials"`
+	ObservedFiles  bool                 `json:"observedFiles"`
+	Withheld       []string             `json:"withheldVariables"`
+	Notices        []string             `json:"notices"`
+	Limits         []limits.Limit       `json:"limits"`
+	Checkpoint     int                  `json:"checkpoint,omitempty"`
+	Sandbox        *sandbox.Description `json:"sandbox,omitempty"`
+}
+
+// Report returns the result as JSON. Its lists are never null.
+func (r Result) Report() ([]byte, error) {
+	out := report{
+		Version: 1, ExitCode: r.ExitCode, Signal: unix.SignalName(r.Signal), TimedOut: r.TimedOut, Error: r.Failure,
+		DurationMillis: r.Duration.Milliseconds(), Leftovers: r.Leftovers,
+		Denials: orEmpty(r.Denials), OmittedDenials: r.OmittedDenials, ObservedFiles: r.ObservedFiles,
+		Withheld: orEmpty(r.Withheld), Notices: orEmpty(r.Notices), Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
+	}
+	if r.Sandbox.Backend != "" {
+		out.Sandbox = &r.Sandbox
+	}
+	content, err := json.MarshalIndent(out, "", "  ")
+	return append(content, '\n'), err
+}
+
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
