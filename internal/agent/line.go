@@ -122,7 +122,7 @@ var loneCd = sync.OnceValue(func() *regexp.Regexp {
 		variable = `\$(?:HOME|PWD|OLDPWD)(?:/|$)|\$\{(?:HOME|PWD|OLDPWD)\}`
 		bare     = `[\pL\pM\pN_./~+@,:-]|\\[ ()]`
 		single   = `'[^'\\\pC]*'`
-		double   = `"(?:[^"$\x60\\!\[\pC]|` + variable + `)*"`
+		double   = `"(?:[^"$\x60\\!\[\pC]|` + variable + `)*"|"\$(?:HOME|PWD|OLDPWD)"`
 		word     = `(?:` + bare + `|` + single + `|` + double + `|` + variable + `)+`
 	)
 	return regexp.MustCompile(`^ *cd(?: +(?:-L|-P|--))*(?: +` + word + `)? *;?[ \n]*$`)

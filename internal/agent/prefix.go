@@ -52,7 +52,7 @@ func ReadPrefixLine(line, home string) *PrefixLine {
 	if len(steps) > 0 {
 		words := literalWords(line, steps[0])
 		snapshots := filepath.Join(Claude.SettingsDir(home), "shell-snapshots")
-		if len(words) == 2 && words[0] == "source" && filepath.Dir(words[1]) == snapshots {
+		if len(words) == 2 && words[0] == "source" && words[1] == filepath.Join(snapshots, filepath.Base(words[1])) {
 			p.snapshot, p.Session = words[1], filepath.Base(words[1])
 		}
 	}

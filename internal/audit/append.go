@@ -64,14 +64,14 @@ func encode(records []Record) ([]byte, error) {
 			limit = maxDenialField
 		}
 		record.Version, record.Time, record.PID = Version, now, os.Getpid()
-		for _, field := range []*string{&record.Command, &record.Target, &record.Rule, &record.Reason} {
+		for _, field := range []*string{&record.Command, &record.Target, &record.Reason} {
 			if _, done := cleaned[*field]; !done {
 				cleaned[*field] = redactor.redact(*field)
 			}
 			// Cutting first could leave half a secret that is no longer recognised.
 			*field = shorten(cleaned[*field], limit)
 		}
-		record.Session, record.Agent = shorten(record.Session, limit), shorten(record.Agent, limit)
+		record.Rule, record.Session, record.Agent = shorten(record.Rule, limit), shorten(record.Session, limit), shorten(record.Agent, limit)
 		if err := encoder.Encode(record); err != nil {
 			return nil, err
 		}

@@ -27,7 +27,7 @@ type redactor struct {
 func newRedactor(environ []string) redactor { return redactor{environ: environ} }
 
 func (r redactor) redact(s string) string {
-	return redactWords(redactPrivateKey(r.redactValues(s)))
+	return redactWords(redactLogins(redactPrivateKey(r.redactValues(s))))
 }
 
 // redactValues masks the values of secret variables, which the caller's shell
@@ -54,6 +54,21 @@ func redactPrivateKey(s string) string {
 	return s
 }
 
+// redactLogins masks the user and password of each URL.
+func redactLogins(s string) string {
+	pieces := strings.Split(s, "://")
+	for i, piece := range pieces[1:] {
+		authority := piece
+		if end := strings.IndexAny(piece, "/ \t\n"); end >= 0 {
+			authority = piece[:end]
+		}
+		if at := strings.LastIndexByte(authority, '@'); at >= 0 {
+			pieces[i+1] = mask + piece[at:]
+		}
+	}
+	return strings.Join(pieces, "://")
+}
+
 // expectation is what the previous word announced.
 type expectation uint8
 
@@ -67,33 +82,44 @@ func redactWords(s string) string {
 	var out strings.Builder
 	expected := nothing
 	for s != "" {
-		rest := strings.TrimLeft(s, separators)
-		gap := s[:len(s)-len(rest)]
-		out.WriteString(gap)
-		end := strings.IndexAny(rest, separators)
-		if end < 0 {
-			end = len(rest)
-		}
-		word := rest[:end]
+		gap, word, rest := nextWord(s, expected == secret)
 		switch {
 		case word == "":
 		case expected == secret && (word == ":" || word == "=" || isScheme(word)):
 		case expected == secret && !strings.ContainsAny(gap, "&;|\n") && !strings.HasPrefix(word, "--"):
-			end = max(end, closingQuote(gap, rest))
 			word, expected = mask, nothing
 		case expected == login && strings.Contains(word, ":") && !strings.Contains(word, "://"):
 			user, _, _ := strings.Cut(word, ":")
 			word, expected = user+":"+mask, nothing
 		default:
-			word, expected = redactWord(word, rest[end:])
+			word, expected = redactWord(word, rest)
 		}
-		out.WriteString(word)
-		s = rest[end:]
+		// A secret that starts inside quotes may go on to their end.
+		if end := closingQuote(gap, rest); end > 0 && strings.HasSuffix(word, mask) {
+			rest = rest[end:]
+		}
+		out.WriteString(gap + word)
+		s = rest
 	}
 	return out.String()
 }
 
-// closingQuote returns where rest's first word ends if gap opened a quote.
+// nextWord splits s. With wholeQuote, a quoted string is one word.
+func nextWord(s string, wholeQuote bool) (gap, word, rest string) {
+	start := len(s) - len(strings.TrimLeft(s, separators))
+	if quote := strings.IndexAny(s[:start], `'"`); wholeQuote && quote >= 0 && !strings.HasPrefix(s[start:], ":") {
+		if length := strings.IndexByte(s[quote+1:], s[quote]); length > 0 {
+			return s[:quote+1], s[quote+1:][:length], s[quote+1+length:]
+		}
+	}
+	end := len(s)
+	if length := strings.IndexAny(s[start:], separators); length >= 0 {
+		end = start + length
+	}
+	return s[:start], s[start:end], s[end:]
+}
+
+// closingQuote returns where in rest the quote ends that gap opened, or -1.
 func closingQuote(gap, rest string) int {
 	if strings.HasSuffix(gap, `"`) || strings.HasSuffix(gap, "'") {
 		return strings.IndexByte(rest, gap[len(gap)-1])
@@ -109,12 +135,6 @@ func redactWord(word, following string) (string, expectation) {
 	if at := strings.IndexAny(word, "=:"); at > 0 && !strings.HasPrefix(word[at:], "://") {
 		return redactPair(word[:at+1], word[at+1:])
 	}
-	if scheme, rest, found := strings.Cut(word, "://"); found {
-		if at := strings.LastIndexByte(rest, '@'); at >= 0 && !strings.HasSuffix(rest[:at], "/") {
-			rest = mask + rest[at:]
-		}
-		return scheme + "://" + rest, nothing
-	}
 	switch {
 	case word == "-u" || word == "--user" || word == "--proxy-user":
 		return word, login
@@ -124,10 +144,23 @@ func redactWord(word, following string) (string, expectation) {
 		return word, secret
 	case strings.HasPrefix(strings.TrimPrefix(following, `\`), `":`) && isSecretName(word):
 		return word, secret
-	case profile.IsSecretValue(word):
-		return mask, nothing
 	}
-	return word, nothing
+	return redactTokens(word), nothing
+}
+
+// redactTokens masks each part of a path or URL that has a well-known token's form.
+func redactTokens(word string) string {
+	parts := strings.Split(word, "/")
+	found := false
+	for i, part := range parts {
+		if profile.IsSecretValue(part) {
+			parts[i], found = mask, true
+		}
+	}
+	if !found && profile.IsSecretValue(word) {
+		return mask
+	}
+	return strings.Join(parts, "/")
 }
 
 // redactPair handles NAME=value and Name:value; label includes the sign.
@@ -135,11 +168,12 @@ func redactPair(label, value string) (string, expectation) {
 	name := label[:len(label)-1]
 	switch {
 	case !isSecretName(name):
-		if profile.IsSecretValue(name) {
-			label = mask + label[len(name):]
-		}
+		label = redactTokens(name) + label[len(name):]
 		if name == "--user" && strings.Contains(value, ":") {
 			return label + mask, nothing
+		}
+		if len(value) > maxField {
+			return label + redactTokens(value), nothing // bounds the recursion
 		}
 		value, expected := redactWord(value, "")
 		return label + value, expected
@@ -150,10 +184,7 @@ func redactPair(label, value string) (string, expectation) {
 }
 
 func isSecretName(name string) bool {
-	if strings.Contains(name, "/") {
-		return false
-	}
-	name = strings.ToUpper(strings.ReplaceAll(strings.TrimLeft(name, "-"), "-", "_"))
-	return name == "AUTHORIZATION" || name == "PROXY_AUTHORIZATION" || name == "COOKIE" || name == "SIG" ||
-		profile.IsSecretName(name)
+	// Only the end counts: db.password names a secret, auth.example.com does not.
+	name = name[strings.LastIndexAny(name, "./")+1:]
+	return name == "sig" || profile.IsSecretName(name)
 }

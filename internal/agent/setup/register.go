@@ -117,7 +117,7 @@ func (r registration) install(d *document, hook hookCommand) error {
 			}
 		}
 	}
-	return d.appendElement(entries, fmt.Sprintf(r.entry, hujson.String(hook.line(""))), 3)
+	return d.appendElement(entries, fmt.Sprintf(r.entry, string(hujson.String(hook.line("")))), 3)
 }
 
 // remove takes the hook out, and with it the containers that only held it.

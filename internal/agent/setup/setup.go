@@ -130,22 +130,21 @@ func (p *Plan) carryRules(o Options) error {
 		return fmt.Errorf("%w\nnothing was changed", err)
 	}
 	p.Notes = append(p.Notes, own.Skipped...)
-	content := fmt.Sprintf("# %s%s\", which also replaces and removes this file.\nversion: 1\ncommands:\n", generatedMark, o.Agent) +
-		ruleList("ask", profile.Ask, own.Rules) + ruleList("block", profile.Block, own.Rules)
-	return p.generate(path, content, len(own.Rules) == 0)
-}
-
-func ruleList(key string, action profile.Action, rules []profile.CommandRule) string {
-	var list strings.Builder
-	for _, rule := range rules {
-		if rule.Action == action {
-			fmt.Fprintf(&list, "    - %q\n", rule.Pattern) // Go's escapes are also YAML's
+	policy := profile.Document{Comment: generatedMark + string(o.Agent) + `", which also replaces and removes this file.`}
+	for _, rule := range own.Rules {
+		key := profile.KeyCommandBlock
+		if rule.Action == profile.Ask {
+			key = profile.KeyCommandAsk
+		}
+		if err := policy.Add(key, rule.Pattern, ""); err != nil {
+			p.Notes = append(p.Notes, fmt.Sprintf("%s: only the hook applies the rule %s: %v", rule.Origin, rule.Pattern, err))
 		}
 	}
-	if list.Len() == 0 {
-		return ""
+	content, err := policy.YAML()
+	if err != nil {
+		return err
 	}
-	return "  " + key + ":\n" + list.String()
+	return p.generate(path, string(content), len(own.Rules) == 0)
 }
 
 func advice(a agent.Agent) []string {
