@@ -36,7 +36,6 @@ type Workspace struct {
 	storeInside string
 
 	git           func() gitDirs
-	userExcludes  func() []byte
 	say           func(line string)
 	progressAfter time.Duration
 	// beforeWrite lets tests stop an undo between any two of its writes.
@@ -44,12 +43,16 @@ type Workspace struct {
 }
 
 // Open returns the checkpoints of the profile's workspace, and creates nothing.
+// Files may be nil if no checkpoint is to be begun.
 // say, which may be nil, receives lines of progress during a long snapshot.
 func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if say == nil {
 		say = func(string) {}
 	}
 	w := &Workspace{root: p.Workspace, rules: p.Files, say: say, progressAfter: time.Second, beforeWrite: func() {}}
+	if w.rules == nil {
+		w.rules = access.NewRules(nil, false)
+	}
 	w.store = &store{dir: filepath.Join(p.Dirs.State, "checkpoints"), limits: defaultLimits(), flush: flushFileSystem}
 	w.dir = w.store.path("workspaces", hash(sha256.Sum256([]byte(w.root))).String()[:32])
 	if inside, ok := strings.CutPrefix(w.store.dir, strings.TrimSuffix(w.root, "/")+"/"); ok {
@@ -59,7 +62,6 @@ func Open(p *profile.Profile, say func(line string)) *Workspace {
 		dirs, _ := findGitDirs(w.root)
 		return dirs
 	})
-	w.userExcludes = sync.OnceValue(func() []byte { return userExcludes(p.Dirs.Home) })
 	return w
 }
 
@@ -71,24 +73,26 @@ type Run struct {
 	alive     *os.File
 }
 
-// Begin records the workspace before a command. If it fails, the command must
-// not start. command is stored and shown as given, so redact it first.
+// Begin is Workspace.Begin with git's default ignore file.
 func Begin(p *profile.Profile, command []string, say func(line string)) (*Run, error) {
-	return Open(p, say).begin(command)
+	return Open(p, say).Begin(command, filepath.Join(p.Dirs.Home, ".config/git/ignore"))
 }
 
-func (w *Workspace) begin(command []string) (*Run, error) {
+// Begin records the workspace before a command. If it fails, the command must
+// not start. command is stored and shown as given, so redact it first.
+// excludesFile is the path of git's core.excludesFile.
+func (w *Workspace) Begin(command []string, excludesFile string) (*Run, error) {
 	run := &Run{workspace: w, scope: newScope(w.root, w.rules)}
 	run.record = &record{Workspace: w.root, Command: command, Started: time.Now(), HeadBefore: readHead(w.git())}
-	if err := w.writeStore(run.recordStart); err != nil {
+	if err := w.writeStore(func() error { return run.recordStart(readUserExcludes(excludesFile)) }); err != nil {
 		return nil, fmt.Errorf("cannot take a checkpoint, so the command was not run: %w", err)
 	}
 	return run, nil
 }
 
-func (r *Run) recordStart() error {
+func (r *Run) recordStart(userExcludes []byte) error {
 	w := r.workspace
-	scan := &scanner{Workspace: w, scope: r.scope, fence: r.scope.fence(w.root), first: true}
+	scan := &scanner{Workspace: w, scope: r.scope, fence: r.scope.fence(w.root), first: true, userExcludes: userExcludes}
 	before, err := scan.run()
 	if err != nil {
 		return err

@@ -91,7 +91,7 @@ func (s *scanner) enterRepository(l *listing) [][]byte {
 		return nil
 	}
 	l.tracker = newTracker(l.path, dirs)
-	return [][]byte{s.userExcludes(), readUnlinked(dirs.common, "info/exclude", maxIgnoreFile)}
+	return [][]byte{s.userExcludes, readUnlinked(dirs.common, "info/exclude", maxIgnoreFile)}
 }
 
 func (l *listing) knows(name string, k kind) bool {

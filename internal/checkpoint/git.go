@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"encoding/hex"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -94,14 +93,10 @@ func (t *tracker) tracks(path string) bool {
 	return err != nil || index.Tracks(path)
 }
 
-// userExcludes returns the ignore file that applies to all of the user's
-// repositories. It is the user's own, and often a link into their dotfiles.
-func userExcludes(home string) []byte {
-	config := os.Getenv("XDG_CONFIG_HOME")
-	if !filepath.IsAbs(config) {
-		config = filepath.Join(home, ".config")
-	}
-	path, err := filepath.EvalSymlinks(filepath.Join(config, "git", "ignore"))
+// readUserExcludes returns the ignore file that applies to all of the user's
+// repositories. It is often a link into their dotfiles.
+func readUserExcludes(path string) []byte {
+	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return nil
 	}

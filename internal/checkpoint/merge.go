@@ -15,7 +15,7 @@ type merger struct {
 	partial map[string]bool
 	// paths, if there are any, limit the undo.
 	paths  []string
-	fences []fence
+	policy fence
 	// resuming allows for the states that an interrupted undo passes through.
 	resuming bool
 	// keepRepositories is set when a repository has vanished: a new one may be
@@ -37,8 +37,10 @@ type states struct {
 // a conflict.
 func (m *merger) merge(path string, s states) (node, error) {
 	switch {
-	case s.want == s.expect, s.want == s.now, s.now.kind == repository, !m.leadsToSelected(path):
+	case s.want == s.expect, s.want == s.now, !m.leadsToSelected(path):
 		return s.now, nil
+	case s.now.kind == repository:
+		return m.keep(path, s, "sbx never removes the workspace's repository"), nil
 	case isGitDir(path) && m.keepRepositories && s.now.kind != absent:
 		return m.keep(path, s, "it may be a repository that was moved here"), nil
 	case s.want.isDir():
@@ -162,13 +164,9 @@ func (m *merger) mayChange(path string) bool {
 	if !m.selected(path) {
 		return false
 	}
-	if !m.protected(path) || slices.ContainsFunc(m.paths, func(p string) bool { return within(path, p) && m.protected(p) }) {
+	if m.resuming || !m.policy.protects(path) || slices.ContainsFunc(m.paths, func(p string) bool { return within(path, p) && m.policy.protects(p) }) {
 		return true
 	}
 	m.kept = append(m.kept, Conflict{path, "the policy protects it; name it to undo it too"})
 	return false
-}
-
-func (m *merger) protected(path string) bool {
-	return slices.ContainsFunc(m.fences, func(f fence) bool { return f.protects(path) })
 }

@@ -29,7 +29,8 @@ type scanner struct {
 	fence fence
 	// first marks the scan before the command, which learns the ignore rules.
 	// Later scans have baselines instead: the snapshots to be compared with.
-	first bool
+	first        bool
+	userExcludes []byte
 	// skipName is the temporary file that an interrupted undo may have left.
 	skipName string
 

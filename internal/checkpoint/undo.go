@@ -125,7 +125,7 @@ func (w *Workspace) plan(id int, paths []string) (*Plan, error) {
 			return nil, err
 		}
 		s.want, s.expect = r.Before, end.root
-		m.fences, m.keepRepositories = []fence{sc.fence(w.root), newFence(w.root, w.rules)}, lostRepository(diffs)
+		m.policy, m.keepRepositories = sc.fence(w.root), lostRepository(diffs)
 		plan.Notes = undoNotes(r, all, end)
 	}
 	if plan.to, err = m.merge(top, s); err != nil {

@@ -44,6 +44,8 @@ func (s *Ignore) Push(dir string, content []byte) *Ignore {
 	return next
 }
 
+// parsePattern differs from git in that a slash inside brackets ends the
+// segment, so such a pattern matches nothing.
 func parsePattern(line string) (p pattern, ok bool) {
 	if strings.HasPrefix(line, "#") {
 		return p, false
@@ -56,6 +58,9 @@ func parsePattern(line string) (p pattern, ok bool) {
 	line, p.dirOnly = strings.CutSuffix(line, "/")
 	p.anchored = strings.Contains(line, "/")
 	line = strings.TrimPrefix(line, "/")
+	if strings.Contains(line, `\/`) {
+		line = strings.NewReplacer(`\\`, `\\`, `\/`, "/").Replace(line)
+	}
 	p.segments = strings.Split(line, "/")
 	p.tail = line[strings.LastIndexAny(line, `*?]\/`)+1:]
 	if last := len(p.segments) - 1; p.anchored && isGlobstar(p.segments[last]) {
