@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -122,7 +123,7 @@ func (r *Repo) guardCheckoutFiles(root string, settings []entry) {
 	listed, _ := parseConfig(string(content))
 	paths := values(listed, "submodule.path")
 	for _, path := range paths[:min(len(paths), maxGitDirs)] {
-		if checkout := filepath.Join(root, path); filepath.IsLocal(path) && checkout != root && r.resolve(checkout) == checkout {
+		if checkout := filepath.Join(root, path); filepath.IsLocal(path) && checkout != root && cmp.Or(r.resolve(checkout), checkout) == checkout {
 			r.guardPointer(checkout)
 		}
 	}

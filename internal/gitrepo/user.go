@@ -38,6 +38,7 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 			onError(fmt.Errorf("%s: %w", file.path, err))
 		}
 		dir, _ := filepath.Split(file.path)
+		dir = cmp.Or(r.resolve(dir), dir) // or a cycle would spell ever longer paths
 		for _, name := range slices.Concat(values(file.entries, "include.path"), values(file.entries, "includeif.path")) {
 			included := r.expand(name, dir)
 			if included == "" || slices.ContainsFunc(files, func(f *configFile) bool { return f.path == included }) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -185,4 +186,26 @@ func unlockTree(parent *os.Root, name string) {
 			unlockTree(dir, entry.Name())
 		}
 	}
+}
+
+// Selection says which caches to prune: all, one workspace's, or else those
+// that are orphaned or stale.
+type Selection struct {
+	All         bool
+	Workspace   string
+	UnusedSince time.Time
+}
+
+// Pick returns the selected caches.
+func (s Selection) Pick(caches []CacheInfo) []CacheInfo {
+	workspace, _ := filepath.Abs(s.Workspace)
+	if resolved, err := filepath.EvalSymlinks(workspace); err == nil {
+		workspace = resolved
+	}
+	return slices.DeleteFunc(slices.Clone(caches), func(c CacheInfo) bool {
+		if s.Workspace != "" {
+			return c.Workspace != workspace
+		}
+		return !s.All && !c.Orphaned && !c.LastUsed.Before(s.UnusedSince)
+	})
 }

@@ -49,7 +49,7 @@ func golang() toolchain {
 		}},
 		caches:     map[string]string{"GOCACHE": "go-build", "GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "GOBIN": "go/bin"},
 		configure:  configureGo,
-		registries: []registryQuery{{args: []string{"go", "env", "GOPROXY", "GOSUMDB"}, parse: goRegistries}},
+		registries: []registryQuery{{tool: "go", args: []string{"go", "env", "GOPROXY", "GOSUMDB"}, parse: goRegistries}},
 	}
 }
 
@@ -88,9 +88,9 @@ func node() toolchain {
 		proxyVariables: []string{"YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"},
 		configure:      configureNode,
 		registries: []registryQuery{
-			{args: []string{"npm", "config", "list", "--json"}, parse: npmRegistries},
-			{args: []string{"pnpm", "config", "get", "registry"}, when: "pnpm-lock.yaml"},
-			{args: []string{"yarn", "config", "get", "registry"}, when: "yarn.lock"},
+			{tool: "npm", args: []string{"npm", "config", "list", "--json"}, parse: npmRegistries},
+			{tool: "pnpm", args: []string{"pnpm", "config", "get", "registry"}, when: "pnpm-lock.yaml"},
+			{tool: "yarn", args: []string{"yarn", "config", "get", "registry"}, when: "yarn.lock"},
 		},
 	}
 }
@@ -119,7 +119,7 @@ func python() toolchain {
 			"PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv", "UV_TOOL_DIR": "uv-tools", "POETRY_CACHE_DIR": "poetry",
 		},
 		variables:  map[string]string{"PIP_DISABLE_PIP_VERSION_CHECK": "1"},
-		registries: []registryQuery{{args: []string{"python3", "-c", pipQuery}}},
+		registries: []registryQuery{{tool: "pip", args: []string{"python3", "-c", pipQuery}}},
 	}
 }
 
@@ -130,7 +130,9 @@ func rust() toolchain {
 		name:     "Rust",
 		markers:  []string{"Cargo.toml"},
 		defaults: map[string]string{"CARGO_HOME": "~/.cargo", "RUSTUP_HOME": "~/.rustup"},
-		installs: []install{{root: "$CARGO_HOME/bin", parts: []string{".", "$RUSTUP_HOME"}}, {root: "$RUSTUP_HOME"}},
+		installs: []install{{root: "$CARGO_HOME/bin"}},
+		// PATH need not lead here: rustup itself may be the system's.
+		downloads: []string{"$RUSTUP_HOME"},
 		settings: []settings{
 			{path: "$CARGO_HOME/config.toml", commands: []string{"cargo"}, open: true},
 			{path: "$CARGO_HOME/config", commands: []string{"cargo"}, open: true},
@@ -140,7 +142,7 @@ func rust() toolchain {
 		// This outranks a company proxy in config.toml, to which sbx's is chained.
 		proxyVariables: []string{"CARGO_HTTP_PROXY"},
 		configure:      configureRust,
-		registries:     []registryQuery{{read: cargoRegistries}},
+		registries:     []registryQuery{{tool: "cargo", read: cargoRegistries}},
 	}
 }
 
@@ -160,7 +162,7 @@ func java() toolchain {
 		},
 		caches:     map[string]string{"GRADLE_USER_HOME": "gradle", "MAVEN_USER_HOME": "m2"},
 		configure:  configureJava,
-		registries: []registryQuery{{read: mavenRegistries}},
+		registries: []registryQuery{{tool: "Maven", read: mavenRegistries}},
 	}
 }
 
@@ -183,7 +185,7 @@ func dotnet() toolchain {
 			"DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "true", "MSBUILDDISABLENODEREUSE": "1", "UseSharedCompilation": "false",
 		},
 		configure:  configureDotnet,
-		registries: []registryQuery{{args: []string{"dotnet", "nuget", "list", "source", "--format", "short"}, parse: nugetRegistries}},
+		registries: []registryQuery{{tool: "NuGet", args: []string{"dotnet", "nuget", "list", "source", "--format", "short"}, parse: nugetRegistries}},
 	}
 }
 
@@ -200,7 +202,7 @@ func ruby() toolchain {
 		},
 		caches:     map[string]string{"GEM_HOME": "gem", "GEM_SPEC_CACHE": "gem-specs", "BUNDLE_USER_CACHE": "bundle/cache", "BUNDLE_USER_PLUGIN": "bundle/plugin"},
 		configure:  configureRuby,
-		registries: []registryQuery{{args: []string{"gem", "sources", "--list"}}},
+		registries: []registryQuery{{tool: "gem", args: []string{"gem", "sources", "--list"}}},
 	}
 }
 

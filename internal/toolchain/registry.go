@@ -27,6 +27,7 @@ const queryTimeout = 20 * time.Second
 // registryQuery finds the registries that a tool is set to use, by running it or,
 // if it cannot be asked, by reading its settings.
 type registryQuery struct {
+	tool string
 	args []string
 	// parse picks the registries from the output. The default takes every URL.
 	parse func(output string) []string
@@ -49,7 +50,6 @@ type Project struct {
 // Registry is a host that a tool downloads from.
 type Registry struct {
 	Host string
-	// Port is empty for 80 and 443.
 	Port string
 	Tool string
 }
@@ -113,11 +113,10 @@ func findMarker(files []string, patterns ...string) string {
 
 func (t *Tools) addRegistries(ctx context.Context, project *Project, query registryQuery, environ []string) {
 	var addresses []string
-	tool := project.Toolchain
+	tool := query.tool
 	if query.read != nil {
 		addresses = query.read(t)
 	} else {
-		tool = query.args[0]
 		output, err := t.ask(ctx, query.args, environ)
 		if err != nil {
 			if problem := fmt.Sprintf("%s: %v", tool, err); !slices.Contains(project.Problems, problem) {
@@ -135,8 +134,8 @@ func (t *Tools) addRegistries(ctx context.Context, project *Project, query regis
 			continue
 		}
 		found := Registry{Host: u.Hostname(), Port: u.Port(), Tool: tool}
-		if found.Port == "80" || found.Port == "443" {
-			found.Port = ""
+		if found.Port == "" {
+			found.Port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
 		}
 		if !slices.ContainsFunc(project.Registries, func(r Registry) bool { return r.Host == found.Host && r.Port == found.Port }) {
 			project.Registries = append(project.Registries, found)

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/effective"
+)
+
+func init() { commands = append(commands, newInitCommand) }
+
+func newInitCommand() *cobra.Command {
+	var workspace string
+	var force, printOnly bool
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Write a starting .sbx.yaml for this project",
+		Long: `Write a short .sbx.yaml at the workspace root, and trust it.
+
+It allows the registries that your installed tools are set to use, and denies
+the .env files that it finds. Nothing in the workspace is run, and the
+project's own settings add no host.`,
+		Example: "  sbx init\n  sbx init --print\n  sbx init --force --workspace ~/src/app",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			starter, err := effective.NewStarter(cmd.Context(), workspace)
+			if err != nil {
+				return err
+			}
+			if !printOnly {
+				if err := starter.Save(force); err != nil {
+					return err
+				}
+				say("wrote and trusted " + starter.Path)
+			}
+			_, err = cmd.OutOrStdout().Write(starter.Content)
+			for _, notice := range starter.Notices {
+				say(notice)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&workspace, "workspace", "", "the project's root `DIR`")
+	cmd.Flags().BoolVar(&force, "force", false, "replace an existing .sbx.yaml")
+	cmd.Flags().BoolVar(&printOnly, "print", false, "only print the policy")
+	cmd.MarkFlagsMutuallyExclusive("force", "print")
+	return cmd
+}

@@ -1,0 +1,257 @@
+package toolchain
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// site is a scratch home with a workspace at ~/app.
+type site struct {
+	*testing.T
+	home string
+	env  map[string]string
+}
+
+// newSite runs a script in the home, where "file" and "program" make those.
+func newSite(t *testing.T, script string, env ...string) site {
+	t.Helper()
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := site{t, root + "/home", map[string]string{}}
+	if err := os.MkdirAll(s.home+"/app", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	s.sh(script)
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		s.env[name] = strings.ReplaceAll(value, "~", s.home)
+	}
+	return s
+}
+
+func (s site) sh(script string) string {
+	s.Helper()
+	cmd := exec.Command("sh", "-ec", `file() { for f; do mkdir -p "$(dirname "$f")"; touch "$f"; done; }
+		program() { file "$@"; chmod +x "$@"; }; `+script)
+	cmd.Dir, cmd.Env = s.home, []string{"HOME=" + s.home, "PATH=" + os.Getenv("PATH")}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		s.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return string(output)
+}
+
+func (s site) tools() *Tools {
+	return New(Host{Workspace: s.home + "/app", Home: s.home, CacheRoot: s.home + "/.cache/sbx", Getenv: func(name string) string { return s.env[name] }})
+}
+
+func (s site) files(more ...access.Rule) *access.Rules {
+	rules := append(more, access.Rule{Path: s.home + "/app", Effect: access.AllowWrite, Class: access.Named})
+	for _, rule := range s.tools().Rules() {
+		rule.Path, _ = filepath.EvalSymlinks(rule.Path)
+		rules = append(rules, rule)
+	}
+	return access.NewRules(rules, false)
+}
+
+func (s site) cache() Cache {
+	cache := CacheFor(s.home+"/.cache/sbx", s.home+"/app")
+	if err := cache.create(s.home + "/app"); err != nil {
+		s.Fatal(err)
+	}
+	return cache
+}
+
+// configure returns the environment of a run with no network.
+func (s site) configure(more ...access.Rule) map[string]string {
+	env := maps.Clone(s.env)
+	s.tools().Configure(env, Run{
+		Files: s.files(more...), Cache: s.cache(), TempDir: "/tmp", Proxy: "127.0.0.1:3128",
+		Reachable: func(string) bool { return false }, Offline: true,
+	})
+	return env
+}
+
+func TestGrants(t *testing.T) {
+	for name, c := range map[string]struct{ script, env, open, closed string }{
+		"nvm": {
+			`program .nvm/versions/node/v20/bin/node .pyenv/shims/python; file .nvm/nvm.sh .nvm/versions/node/v20/etc/npmrc
+			echo _authToken=x >.nvm/versions/node/v20/etc/npmrc`,
+			"PATH=~/.nvm/versions/node/v20/bin", ".nvm/nvm.sh", ".pyenv .nvm/versions/node/v20/etc/npmrc",
+		},
+		"rustup": {`program .cargo/bin/cargo .rustup/toolchains/x/bin/cargo; file .cargo/credentials.toml`, "PATH=~/.cargo/bin", ".rustup/toolchains", ".cargo/credentials.toml"},
+		"links in ~/.local/bin": {
+			`program .local/bin/x .nvm/v/bin/node opt/tool/bin/tool src/script; file .local/lib/x .local/share/app/db opt/tool/lib/x opt/tool/.env src/.env notes
+			ln -s ~/.nvm/v/bin/node ../../opt/tool/bin/tool ~/src/script ~/notes ~/src .local/bin`,
+			"PATH=~/.local/bin", ".local/bin .local/lib .nvm opt/tool/lib/x src/script", ".local/share/app/db opt/tool/.env src/.env notes",
+		},
+		"~/bin":             {`program bin/x; file lib/notes share/notes`, "PATH=~/bin", "bin/x", "lib share"},
+		"home itself":       {`program x; file notes; ln -s . self`, "PATH=~:~/..:~/self:~/app/..", "", "notes x"},
+		"shared":            {`program .config/x .local/x .cargo/x Documents/x; file papers/notes`, "PATH=~/.config:~/.local:~/.cargo:~/Documents:~/papers", "", ".config .local .cargo Documents papers"},
+		"a planted link":    {`program private/bin/x; ln -s ~/private/bin app/bin; mkdir app/tools; ln -s ~/private/bin/x app/tools`, "PATH=~/app/bin:~/app/tools:bin", "", "private/bin/x"},
+		"a link as a part":  {`program tool/bin/x; file private/x; ln -s ../private tool/lib`, "PATH=~/tool/bin", "tool/bin", "private"},
+		"a variable":        {`program jdk/bin/java bin/x; file jdk/release jdk/lib/x jdk/legal/x jdk/conf/x ca.pem notes`, "JAVA_HOME=~/jdk SSL_CERT_FILE=~/ca.pem", "jdk/conf/x ca.pem", "notes"},
+		"variables at home": {`program bin/x; file notes`, "PATH=~/bin PYENV_ROOT=~ GEM_HOME=~ SSL_CERT_FILE=~ JAVA_HOME=~", "bin/x", "notes"},
+		"settings": {
+			`file .cargo/config.toml .gemrc; echo '[build]' >.cargo/config.toml; echo ':sources: [https://me:pw@example.com]' >.gemrc; echo fund=false >.npmrc`,
+			"", ".cargo/config.toml", ".gemrc .npmrc",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, c.script, strings.Fields(c.env)...)
+			files := s.files()
+			for path := range strings.FieldsSeq(c.open + " " + c.closed) {
+				want := slices.Contains(strings.Fields(c.open), path)
+				if verdict := files.Decide(access.Read, s.home+"/"+path); verdict.Allowed != want {
+					t.Errorf("read %s: allowed = %v, by %s", path, verdict.Allowed, verdict.Rule)
+				}
+				if files.Decide(access.Write, s.home+"/"+path).Allowed {
+					t.Errorf("%s is writable", path)
+				}
+			}
+		})
+	}
+}
+
+func TestPathStaysUnwritableUnderAWiderGrant(t *testing.T) {
+	s := newSite(t, `program tools/bin/x`, "PATH=~/tools/bin")
+	files := s.files(access.Rule{Path: s.home + "/tools", Effect: access.AllowWrite, Class: access.Named})
+	if files.Decide(access.Write, s.home+"/tools/bin/git").Allowed || !files.Decide(access.Write, s.home+"/tools/x").Allowed {
+		t.Error("only the directory on PATH should be guarded")
+	}
+}
+
+func TestEnvironment(t *testing.T) {
+	s := newSite(t, `file go/pkg/mod/cache/download/x`, "JAVA_TOOL_OPTIONS=-Xmx1g", "NO_PROXY=example.com", "npm_config_proxy=http://proxy.example.com",
+		"NPM_CONFIG_CACHE=~/.npm", "PIP_CACHE_DIR=~/app/.pip", "GOPROXY=https://go.example.com,direct", "ALL_PROXY=socks5h://proxy.example.com")
+	env := s.configure()
+	for name, want := range map[string]string{
+		"https_proxy": "http://127.0.0.1:3128", "ALL_PROXY": "http://127.0.0.1:3128", "NO_PROXY": "localhost,127.0.0.1,::1",
+		"npm_config_proxy": "", "NPM_CONFIG_CACHE": "", "npm_config_cache": s.cache().Data() + "/npm", "PIP_CACHE_DIR": s.home + "/app/.pip",
+		"GOPROXY": "file://" + s.home + "/go/pkg/mod/cache/download,https://go.example.com,direct", "GOBIN": "", "HUSKY": "", "TMPPREFIX": "/tmp/zsh",
+	} {
+		if env[name] != want {
+			t.Errorf("%s = %q, want %q", name, env[name], want)
+		}
+	}
+	if options := env["JAVA_TOOL_OPTIONS"]; !strings.HasPrefix(options, "-Xmx1g ") || !strings.Contains(options, " -Dhttps.proxyPort=3128") {
+		t.Errorf("JAVA_TOOL_OPTIONS = %q", options)
+	}
+}
+
+func TestHostModulesNeverHideAReachableProxy(t *testing.T) {
+	const proxies = "https://go.example.com|direct"
+	if got := withLocalProxy(proxies, "file:///m", func(url string) bool { return url == "https://go.example.com" }); got != proxies {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSettingsAreCopiedWithoutCredentials(t *testing.T) {
+	s := newSite(t, `printf '\357\273\277registry=https://me:SECRET@npm.example.com/\r\n//npm.example.com/:_authToken=SECRET\r\n# SECRET\r\nkey=SECRET\r\nSECRET\r\n@a:registry=https://a.example.com\r\nignore-scripts=true' >.npmrc
+		file .config/pip/pip.conf; printf '[global]\nextra-index-url =\n  https://SECRET@a.example.com\nproxy =\n  SECRET\n' >.config/pip/pip.conf`)
+	env := s.configure()
+	for name, want := range map[string]string{
+		"npm_config_userconfig": "registry=https://npm.example.com/\n@a:registry=https://a.example.com\nignore-scripts=true\n",
+		"PIP_CONFIG_FILE":       "[global]\nextra-index-url =\n  https://a.example.com\n",
+	} {
+		if got, err := os.ReadFile(env[name]); err != nil || string(got) != want {
+			t.Errorf("%s: %q, %v", name, got, err)
+		}
+	}
+	if hints := s.tools().Hints(s.files(), []string{"sh", "-c", "cd x&&/usr/bin/npm ci"}); len(hints) != 1 || !strings.Contains(hints[0], "~/.npmrc") {
+		t.Errorf("hints = %q", hints)
+	}
+	for _, effect := range []access.Effect{access.DenyRead, access.AllowRead} {
+		if copied := s.configure(access.Rule{Path: s.home + "/.npmrc", Effect: effect, Class: access.Named})["npm_config_userconfig"]; copied != "" {
+			t.Errorf("under %s, npm is sent to %s", effect, copied)
+		}
+	}
+}
+
+func TestCopyingCratesFollowsNoPlantedLink(t *testing.T) {
+	s := newSite(t, `file .cargo/registry/cache/r/leaf-1.0.0.crate .cargo/registry/cache/r/other-1.0.0.crate .cargo/registry/x-1.crate; mkdir victim
+		printf '[[package]]\nname = "leaf"\nversion = "1.0.0"\n[[package]]\nname = "../../x"\nversion = "1"\n' >app/Cargo.lock`)
+	data := s.cache().Data()
+	s.sh("ln -s ~/victim '" + data + "/cargo'")
+	s.configure()
+	if got := s.sh("ls -A victim; rm '" + data + "/cargo'"); got != "" {
+		t.Errorf("wrote through the link: %s", got)
+	}
+	s.configure()
+	if got := s.sh("cd '" + data + "'; find . -name '*.crate'"); got != "./cargo/registry/cache/r/leaf-1.0.0.crate\n" {
+		t.Errorf("copied %q", got)
+	}
+}
+
+func TestPrune(t *testing.T) {
+	s := newSite(t, `file victim/file; chmod 500 victim`)
+	t.Cleanup(func() { s.sh("chmod 700 victim") })
+	root := s.home + "/.cache/sbx"
+	busy, orphan := s.cache(), CacheFor(root, s.home+"/gone")
+	if err := errors.Join(busy.Use(s.home+"/app"), orphan.create(s.home+"/gone")); err != nil {
+		t.Fatal(err)
+	}
+	s.sh("cd '" + orphan.Data() + "'; mkdir -p mod/x; echo 123 >mod/x/f; ln -s ~/victim mod/x/link; chmod 555 mod/x; chmod 0 mod")
+	caches, err := Caches(root)
+	if err != nil || len(caches) != 2 {
+		t.Fatal(caches, err)
+	}
+	if picked := (Selection{UnusedSince: time.Now().Add(time.Hour)}).Pick(caches); len(picked) != 2 {
+		t.Errorf("stale: %v", picked)
+	}
+	if picked := (Selection{}).Pick(caches); len(picked) != 1 || picked[0].Cache != orphan {
+		t.Errorf("orphaned: %v", picked)
+	}
+	if err := busy.Remove(); !errors.Is(err, ErrInUse) {
+		t.Errorf("removing a cache in use: %v", err)
+	}
+	if err := orphan.Remove(); err != nil {
+		t.Error(err)
+	}
+	if got := s.sh("ls victim; find victim -type d -perm 500; ls .cache/sbx/*"); got != "file\nvictim\n"+filepath.Base(string(busy))+"\n" {
+		t.Errorf("left %q", got)
+	}
+}
+
+func TestStarterRunsNothingFromTheWorkspace(t *testing.T) {
+	s := newSite(t, `program app/bin/npm bin/npm; file app/package.json app/api/Cargo.toml app/.env app/.env.example .cargo/config.toml
+		mkdir linked; ln -s ~/app/bin/npm linked; echo registry=https://planted.example.com >app/.npmrc
+		printf '#!/bin/sh\n: >"$0.ran"' >app/bin/npm
+		printf '[source.m]\nregistry = "sparse+http://127.0.0.1:8000/"\n' >.cargo/config.toml
+		cat >bin/npm <<-'END'
+		#!/bin/sh
+		[ "$PWD$NODE_OPTIONS" = / ] && case $PATH in */app/*) false; esac &&
+		echo '{"registry": "https://me:pw@npm.example.com/", "@a:registry": "https://a.example.com:8443/"}'
+		END`, "PATH=~/app/bin:~/linked:~/bin", "NODE_OPTIONS=--require=~/app/x.js")
+	tools := s.tools()
+	projects, err := tools.Detect(t.Context(), []string{"PATH=" + s.env["PATH"], "NODE_OPTIONS=" + s.env["NODE_OPTIONS"]})
+	if err != nil {
+		t.Fatal(err)
+	}
+	document, notices := tools.Starter(projects)
+	for key, want := range map[profile.Key]string{
+		profile.KeyAllowedDomains: "npm.example.com a.example.com:8443", profile.KeyAllowPorts: "8000", profile.KeyDenyRead: "./.env",
+	} {
+		if got := strings.Join(document.Values(key), " "); got != want {
+			t.Errorf("%s = %q, want %q", key, got, want)
+		}
+	}
+	if len(notices) != 1 || !strings.Contains(notices[0], "planted.example.com") {
+		t.Errorf("notices = %q", notices)
+	}
+	if ran := s.sh("find . -name '*.ran'"); ran != "" {
+		t.Errorf("ran %s", ran)
+	}
+}
