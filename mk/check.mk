@@ -3,7 +3,7 @@
 OTHER_PLATFORMS = linux/arm64 darwin/arm64 darwin/amd64
 
 # Every tag that hides code from an ordinary build.
-BUILD_TAGS = sbxtest,generate
+BUILD_TAGS = sbxtest,sbxdoc,generate
 
 .PHONY: check check-format check-modules check-generated vet lint test-race-detector test-races
 

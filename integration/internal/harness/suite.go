@@ -78,8 +78,11 @@ func die(err error) {
 }
 
 func setUp() (err error) {
-	// Worlds must not depend on the umask of whoever runs the tests.
+	// Worlds must not depend on the umask or descriptors of whoever runs the tests.
 	syscall.Umask(0o022)
+	for fd := 3; fd < 1024; fd++ {
+		syscall.CloseOnExec(fd)
+	}
 	if err := checkSelection(); err != nil {
 		return err
 	}

@@ -1,0 +1,4 @@
+.PHONY: test-kernels
+
+test-kernels:
+	integration/kernels/run $(KERNELS)
