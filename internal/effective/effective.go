@@ -32,6 +32,10 @@ type Options struct {
 	// Nested says that this process is itself in a sandbox. The outer run's
 	// caches and settings then stay as they are.
 	Nested bool
+	// GOOS, if set, asks for the rules of another system.
+	GOOS string
+	// Rules are further built-in rules, such as those of a CI runner.
+	Rules []access.Rule
 }
 
 // Policy is a resolved profile, and what follows from it for a run.
@@ -53,7 +57,7 @@ func Load(flags profile.Flags, options Options) (*Policy, error) {
 	}
 	policy := &Policy{options: options}
 	p, err := profile.Load(profile.Options{
-		Flags: flags, Dir: options.Dir, Environ: options.Environ,
+		Flags: flags, Dir: options.Dir, Environ: options.Environ, GOOS: options.GOOS,
 		Create: options.Run, Confined: options.Nested, Builtin: policy.builtinRules,
 	})
 	if err != nil {
@@ -85,7 +89,7 @@ func (p *Policy) builtinRules(partial *profile.Profile) ([]access.Rule, error) {
 		return nil, err
 	}
 	p.tools = toolchain.New(toolchain.Host{Workspace: partial.Workspace, Home: partial.Dirs.Home, CacheRoot: partial.Dirs.Cache, Getenv: getenv})
-	rules := slices.Concat(p.repo.Rules, p.tools.Rules(), knownHostsRules(partial, getenv("SSH_AUTH_SOCK")))
+	rules := slices.Concat(p.repo.Rules, p.tools.Rules(), p.options.Rules, knownHostsRules(partial, getenv("SSH_AUTH_SOCK")))
 	if p.cache = p.chooseCache(partial, getenv(cacheVariable)); p.cache != "" {
 		rules = append(rules, p.cache.Rules()...)
 	}
