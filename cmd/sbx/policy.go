@@ -1,9 +1,15 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/effective"
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/profile"
 )
 
 // policyCommands holds a constructor for each subcommand of "sbx policy".
@@ -30,4 +36,30 @@ func newPolicyCommand() *cobra.Command {
 		cmd.AddCommand(newCommand())
 	}
 	return cmd
+}
+
+// inspectPolicy loads the policy that a run would get, and creates nothing.
+func inspectPolicy(flags profile.Flags) (*profile.Profile, error) {
+	inside := run.Inside()
+	policy, err := effective.Load(flags, effective.Options{Nested: inside})
+	if err != nil {
+		return nil, err
+	}
+	if inside {
+		say("this is inside a sandbox, whose own policy also applies and may hide policy files")
+	}
+	return policy.Profile, nil
+}
+
+func sayNotices(p *profile.Profile) {
+	for _, notice := range p.Notices {
+		say(notice)
+	}
+}
+
+func writeIndentedJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }

@@ -1,10 +1,12 @@
 package policylint
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/denial"
 	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -46,16 +48,6 @@ func (l *linter) wideGrants() {
 	}
 }
 
-// hostServices run any command for whoever can reach their socket.
-var hostServices = []string{"docker", "podman", "containerd", "crio", "buildkit", "libvirt", "lxd", "incus", "colima", "systemd", "dbus", "tmux"}
-
-// GivesHostAccess reports whether allowing a socket amounts to running
-// unsandboxed.
-func GivesHostAccess(socket string) bool {
-	name := filepath.Base(filepath.Dir(socket)) + "/" + filepath.Base(socket)
-	return filepath.Base(socket) == "bus" || slices.ContainsFunc(hostServices, func(service string) bool { return strings.Contains(name, service) })
-}
-
 // hostSockets goes by what is written, so that it also warns on a machine where
 // the service is not running.
 func (l *linter) hostSockets() {
@@ -63,8 +55,9 @@ func (l *linter) hostSockets() {
 		if s.Key != profile.KeyAllowSockets {
 			continue
 		}
-		if target, _ := l.ResolvePath(fromWorkspace(l.Profile, s.Value)); GivesHostAccess(s.Value) || GivesHostAccess(target) {
-			l.warn("socket", s.Origin, "allowSockets %s equals full host access: the service behind it runs anything outside the sandbox", s.Value)
+		target, _ := l.ResolvePath(fromWorkspace(l.Profile, s.Value))
+		if service := cmp.Or(denial.HostAccess(s.Value), denial.HostAccess(target)); service != "" {
+			l.warn("socket", s.Origin, "allowSockets %s equals full host access: %s runs commands outside the sandbox", s.Value, service)
 		}
 	}
 }
@@ -103,8 +96,8 @@ func (l *linter) exposedEnvFiles() {
 func (l *linter) gitTokens() {
 	files := []string{filepath.Join(l.Workspace, ".git", "config")}
 	for _, rule := range l.Files.All() {
-		if rule.Class == access.Builtin && strings.Contains(rule.Origin, "git") {
-			files = append(files, rule.Path, filepath.Join(rule.Path, "config"))
+		if strings.HasPrefix(rule.Origin, "built-in: git config") {
+			files = append(files, rule.Path)
 		}
 	}
 	slices.Sort(files)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/sbx-run/sbx/internal/denial"
 	"github.com/sbx-run/sbx/internal/text"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -127,7 +128,7 @@ func (s Summary) WriteText(w io.Writer) error {
 		}
 	}
 	setting := func(s Setting) []string { return []string{string(s.Key), s.Value, s.Origin} }
-	file := func(f File) []string { return []string{f.Effect, shorten(f.Path, s.home), f.Origin} }
+	file := func(f File) []string { return []string{f.Effect, denial.Abbreviate(f.Path, s.home), f.Origin} }
 
 	row("Workspace", s.Workspace)
 	row("Digest", s.Digest)
@@ -136,7 +137,7 @@ func (s Summary) WriteText(w io.Writer) error {
 		if !source.Trusted {
 			trust = "not trusted: only tightens"
 		}
-		return []string{string(source.Layer), shorten(source.Path, s.home), trust}
+		return []string{string(source.Layer), denial.Abbreviate(source.Path, s.home), trust}
 	}))
 	section("Settings", convert(s.Settings, setting))
 	for _, class := range []struct{ name, title string }{
@@ -149,11 +150,4 @@ func (s Summary) WriteText(w io.Writer) error {
 	section("Skipped, since the path does not exist", convert(s.Missing, file))
 	section("Ignored, since the file is not trusted", convert(s.Ignored, setting))
 	return table.Flush()
-}
-
-func shorten(path, home string) string {
-	if home != "/" && access.Within(path, home) {
-		return "~" + path[len(home):]
-	}
-	return path
 }

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/command"
-	"github.com/sbx-run/sbx/internal/hostfs"
+	"github.com/sbx-run/sbx/internal/denial"
+	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/internal/text"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -25,6 +26,8 @@ type Answer struct {
 	Rule    string `json:"rule"`
 	// Fix is a flag that would allow the access, if sbx can recommend one.
 	Fix string `json:"fix,omitempty"`
+	// Note says why there is no fix, or what to know before using it.
+	Note string `json:"note,omitempty"`
 }
 
 // Why decides one question of the kind read, write, connect or run. It changes
@@ -64,10 +67,19 @@ func (a *Answer) aboutPath(p *profile.Profile, op access.Op) error {
 	}
 	a.Target = path
 	a.decide(verdict.Allowed, verdict.Rule.String())
-	if !verdict.Allowed && verdict.Rule.Class != access.Named && !verdict.Rule.Credential && hostfs.Exists(path) {
-		a.Fix = "--allow-" + op.String() + " " + text.ShellQuote(path)
+	if !verdict.Allowed {
+		var refused denial.Collector
+		refused.Add(sandbox.Denial{Kind: sandbox.Kind(op.String()), Target: path, Count: 1})
+		a.advise(p, &refused)
 	}
 	return nil
+}
+
+// advise gives the advice that a run would give after the same denial.
+func (a *Answer) advise(p *profile.Profile, refused *denial.Collector) {
+	if entries, _ := refused.Explain(p, true); len(entries) > 0 {
+		a.Fix, a.Note = entries[0].Fix, entries[0].Note
+	}
 }
 
 func (a *Answer) aboutConnection(p *profile.Profile) error {
@@ -82,8 +94,13 @@ func (a *Answer) aboutConnection(p *profile.Profile) error {
 	} else if strings.HasSuffix("."+host.Name, ".localhost") {
 		verdict = p.DecideAddress(host, port, netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil)
 	}
-	a.Target, a.Fix = host.WithPort(port), verdict.Fix
+	a.Target = host.WithPort(port)
 	a.decide(verdict.Allowed, verdict.Rule)
+	if !verdict.Allowed {
+		var refused denial.Collector
+		refused.AddRefusal(a.Target, verdict.Rule, verdict.Fix)
+		a.advise(p, &refused)
+	}
 	return nil
 }
 
@@ -98,6 +115,9 @@ func (a Answer) WriteText(w io.Writer) error {
 	out := fmt.Sprintf("%s: %s %s\n  rule: %s\n", a.Verdict, a.Kind, text.Escape(a.Target), text.Escape(a.Rule))
 	if a.Fix != "" {
 		out += "  fix:  " + text.Escape(a.Fix) + "\n"
+	}
+	if a.Note != "" {
+		out += "  note: " + text.Escape(a.Note) + "\n"
 	}
 	_, err := io.WriteString(w, out)
 	return err

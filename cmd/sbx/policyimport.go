@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/policyimport"
+	"github.com/sbx-run/sbx/profile"
+)
+
+func init() { policyCommands = append(policyCommands, newPolicyImportCommand) }
+
+func newPolicyImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Print another tool's settings as an sbx policy",
+		Long: `Print the settings of VS Code, sandbox-runtime, Claude Code or fence as an sbx
+policy. What could not be carried over is listed on standard error. A FILE of -
+is standard input.`,
+		Example: `  sbx policy import .vscode/settings.json > .sbx.yaml
+  sbx policy import --os mac ~/.srt-settings.json`,
+		Args: cobra.ExactArgs(1),
+	}
+	var flags profile.Flags
+	addWorkspaceFlag(cmd, &flags)
+	format := cmd.Flags().String("from", "", "the `TOOL`: vscode, srt, claude or fence (default: by the content)")
+	system := cmd.Flags().String("os", runtime.GOOS, "take the settings for this `SYSTEM`: linux or mac")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options, err := importOptions(flags, args[0], *system)
+		if err != nil {
+			return err
+		}
+		options.Format = policyimport.Format(*format)
+		content, err := readSettingsToImport(cmd.InOrStdin(), args[0])
+		if err != nil {
+			return fmt.Errorf("cannot read the settings: %w", err)
+		}
+		result, err := policyimport.Import(content, options)
+		if err != nil {
+			return err
+		}
+		policy, err := result.Document.YAML()
+		if err != nil {
+			return err
+		}
+		for _, note := range result.Notes {
+			say(note)
+		}
+		_, err = cmd.OutOrStdout().Write(policy)
+		return err
+	}
+	return cmd
+}
+
+func importOptions(flags profile.Flags, file, system string) (policyimport.Options, error) {
+	switch system {
+	case "mac", "macos":
+		system = "darwin"
+	case "linux", "darwin":
+	default:
+		return policyimport.Options{}, fmt.Errorf("--os: %q is not known; use linux or mac", system)
+	}
+	workspace, dirs, err := profile.Locate(profile.Options{Flags: flags})
+	if errors.Is(err, profile.ErrNoWorkspace) { // nothing gets granted, so any directory will do
+		workspace, dirs, err = profile.Locate(profile.Options{Flags: profile.Flags{Workspace: "."}})
+	}
+	if err != nil {
+		return policyimport.Options{}, err
+	}
+	path, err := filepath.Abs(file)
+	return policyimport.Options{Path: path, GOOS: system, Home: dirs.Home, Workspace: workspace}, err
+}
+
+// readSettingsToImport reads just enough to know that a file is too large.
+func readSettingsToImport(input io.Reader, path string) ([]byte, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		input = file
+	}
+	return io.ReadAll(io.LimitReader(input, policyimport.MaxFileSize+1))
+}
