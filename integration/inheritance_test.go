@@ -136,7 +136,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.shared_memory import SharedMemory
 
 def mark(name):
-    SharedMemory(name).buf[0] += 1
+    memory = SharedMemory(name)
+    memory.buf[0] += 1
 
 if __name__ == "__main__":
     memory = SharedMemory(create=True, size=1)
