@@ -36,12 +36,7 @@ refused or failed), 126 (not executable) and 127 (not found).`,
 	commandLine := addCommandLine(cmd)
 
 	var caller approval.Caller
-	cmd.Flags().StringVar(&caller.Agent, "agent", "", "the agent whose hook wrote this line")
-	cmd.Flags().StringVar(&caller.Session, "session", "", "the agent's session")
-	cmd.Flags().StringVar(&caller.Ticket, "ticket", "", "proof that the agent's prompt approved this line")
-	for _, name := range []string{"agent", "session", "ticket"} {
-		cmd.Flags().Lookup(name).Hidden = true
-	}
+	addCallerFlags(cmd, &caller)
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		request, err := commandLine(args)

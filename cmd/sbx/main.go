@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx/internal/agent"
 	"github.com/sbx-run/sbx/internal/text"
 )
 
@@ -24,7 +25,9 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
-	err := newRootCommand().Execute()
+	root := newRootCommand()
+	root.SetArgs(asShell(agent.DecodeArgs(os.Args[1:])))
+	err := root.Execute()
 	if err == nil {
 		return
 	}

@@ -128,7 +128,7 @@ func FuzzHook(f *testing.F) {
 		if c.kind != shellTool || decided.permission == deny || isLoneCd(decided.line) {
 			return
 		}
-		words, ok := unquoteWords(decided.line)
+		words, ok := unquoteCommand(decided.line)
 		if !ok || strings.Join(words[:5], " ") != "/bin/sbx exec --explain --workspace "+home || words[len(words)-1] != (wrapper{self: hook.Self}).unwrap(c.line) {
 			t.Fatalf("%q became %q", c.line, decided.line)
 		}

@@ -32,7 +32,7 @@ func (w wrapper) words(subcommand []string, ticket string, tail ...string) []str
 }
 
 func (w wrapper) quote(words []string) string {
-	return quoteWords(words, Agent(w.caller.Agent).typesLines())
+	return quoteCommand(words, Agent(w.caller.Agent).typesLines())
 }
 
 func (w wrapper) exec(line, ticket string) string {
@@ -70,7 +70,7 @@ func (w wrapper) dropOwnFlags(args []string) (rest []string, found bool) {
 // and so ends up inside the sandbox.
 func (w wrapper) unwrap(line string) string {
 	for {
-		words, ok := unquoteWords(line)
+		words, ok := unquoteCommand(line)
 		if !ok || len(words) < 3 || !slices.Equal(words[:3], []string{w.self, "exec", "--explain"}) {
 			return line
 		}
@@ -85,7 +85,7 @@ func (w wrapper) unwrap(line string) string {
 // readElevation recognises a line that is one "sbx elevate" and nothing else,
 // with no flag that would choose a policy.
 func (w wrapper) readElevation(line string) (e approval.Elevation, ok bool) {
-	words, ok := unquoteWords(line)
+	words, ok := unquoteCommand(line)
 	if !ok {
 		words, ok = command.Literal(line)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func awkwardWords() []string {
-	pieces := []string{"'", `"`, `\`, "$x", "$(id)", "`", "!", "\n", "\t", "\r", "\x15", "\x1b", "\x7f", " ", "%s", "é", "a", "-", "#", "~", "=", controlOpen}
+	pieces := []string{"'", `"`, `\`, "$x", "$(id)", "`", "!", "\n", "\t", "\r", "\x15", "\x1b", "\x7f", " ", "%41", "é", "a", "-", "#", "~", "=", `"$(id)"`}
 	random := rand.New(rand.NewPCG(1, 2))
 	words := make([]string, 200)
 	for i := range words {
@@ -25,8 +25,8 @@ func awkwardWords() []string {
 func TestQuotedWordsArriveByteForByte(t *testing.T) {
 	words := awkwardWords()
 	for _, typed := range []bool{false, true} {
-		line := quoteWords(words, typed)
-		if back, ok := unquoteWords(line); !ok || !slices.Equal(back, words) {
+		line := quoteCommand(append([]string{"sbx"}, words...), typed)
+		if back, ok := unquoteCommand(line); !ok || !slices.Equal(back[1:], words) {
 			t.Errorf("typed=%v: the words do not come back", typed)
 		}
 		if strings.ContainsAny(line, "\r\x15\x1b\x7f") || typed && strings.Contains(line, "\t") {
@@ -39,7 +39,9 @@ func TestQuotedWordsArriveByteForByte(t *testing.T) {
 			}
 			cmd := exec.Command(shell, "-c", `printf '%s\0' `+line)
 			cmd.Env = append(cmd.Environ(), "HOME="+t.TempDir(), "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "LC_ALL=C")
-			if out, err := cmd.Output(); err != nil || string(out) != strings.Join(words, "\x00")+"\x00" {
+			out, err := cmd.Output()
+			args := strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00")
+			if err != nil || !slices.Equal(DecodeArgs(args[1:]), words) {
 				t.Errorf("%s, typed=%v: the words changed (%v)", shell, typed, err)
 			}
 		}

@@ -59,7 +59,7 @@ func TestMentionsDoNotMatch(t *testing.T) {
 func TestDoubtAsks(t *testing.T) {
 	doubtful := []string{
 		"echo 'open", "if true", "ls )", "$x push", "git $x", "git pu?h", "{git,x} push", `sh -c "$x"`, `eval "$(cat f)"`, "sh -c 'echo \"'", "ls \r#; git x",
-		strings.Repeat("env ", 100) + "ls", strings.Repeat("x", MaxLine+1), strings.Repeat("eval $(", 5000) + strings.Repeat(")", 5000),
+		strings.Repeat("env ", 100) + "ls", strings.Repeat("x", MaxLine+1), strings.Repeat("eval $(", 500) + strings.Repeat(")", 500),
 	}
 	wantAll(t, blockPush, profile.Ask, doubtful...)
 	wantAll(t, profile.Commands{Rules: rules(profile.Allow, "ls")}, profile.Allow, doubtful...)

@@ -141,12 +141,24 @@ func (d *document) keepComments(removed hujson.Extra, next *hujson.Extra) {
 	*next = hujson.Extra(comments + string(*next))
 }
 
+// inheritComma gives the new last item a trailing comma only if the removed one
+// had it. hujson writes that comma when AfterExtra is not nil.
+func inheritComma(last *hujson.Value, removed hujson.Value) {
+	if removed.AfterExtra == nil && len(bytes.TrimSpace(last.AfterExtra)) == 0 {
+		last.AfterExtra = nil
+	} else if last.AfterExtra == nil {
+		last.AfterExtra = hujson.Extra{}
+	}
+}
+
 func (d *document) removeElement(array *hujson.Array, i int) {
 	removed := array.Elements[i]
 	array.Elements = slices.Delete(array.Elements, i, i+1)
 	next := &array.AfterExtra
 	if i < len(array.Elements) {
 		next = &array.Elements[i].BeforeExtra
+	} else if i > 0 {
+		inheritComma(&array.Elements[i-1], removed)
 	}
 	d.keepComments(removed.BeforeExtra, next)
 }
@@ -165,6 +177,8 @@ func (d *document) removeIfBare(object *hujson.Object, name string) {
 	next := &object.AfterExtra
 	if i < len(object.Members) {
 		next = &object.Members[i].Name.BeforeExtra
+	} else if i > 0 {
+		inheritComma(&object.Members[i-1].Value, removed.Value)
 	}
 	d.keepComments(removed.Name.BeforeExtra, next)
 	if len(object.Members) == 0 && len(bytes.TrimSpace(object.AfterExtra)) == 0 {

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/agent"
+	"github.com/sbx-run/sbx/internal/approval"
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/profile"
+)
+
+// prefixCommand is what "sbx LINE" means; see asShell.
+const prefixCommand = "shell-prefix"
+
+func init() { commands = append(commands, newPrefixCommand) }
+
+func newPrefixCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     prefixCommand + " [flags] -- LINE",
+		Short:   "Run a line that Claude Code handed to its shell prefix",
+		Example: "  " + agent.PrefixVariable + `="$(command -v sbx)" claude`,
+		Args:    cobra.ExactArgs(1),
+		Hidden:  true,
+	}
+	policyFlags := addPolicyFlags(cmd)
+	flags := addRunFlags(cmd, policyFlags)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dirs, err := profile.UserDirs(os.Environ())
+		if err != nil {
+			return err
+		}
+		line := agent.ReadPrefixLine(args[0], dirs.Home)
+		if !run.Inside() {
+			if err := line.CompleteFlags(policyFlags, dirs); err != nil {
+				return err
+			}
+		}
+		var result run.Result
+		err = line.Run(func(script string, keepFDs []int) (err error) {
+			request := run.Request{
+				Args: run.ShellArgs(script), Line: line.Command, KeepFDs: keepFDs, Explain: true,
+				Caller: approval.Caller{Agent: string(agent.Claude), Session: line.Session},
+			}
+			if line.Zsh {
+				request.Args[0] = "zsh"
+			}
+			result, err = flags.execute(request)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return flags.exit(result)
+	}
+	return cmd
+}

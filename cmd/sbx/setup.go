@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbx-run/sbx/internal/agent"
+	"github.com/sbx-run/sbx/internal/agent/setup"
+	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/profile"
+)
+
+func init() { commands = append(commands, newSetupCommand) }
+
+func newSetupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "setup AGENT",
+		Short: "Make a coding agent run its shell commands in the sandbox",
+		Long: `Add "sbx hook" to an agent's settings, keeping their other keys and comments, and
+carry the agent's ask and deny rules over. It is safe to run again.
+
+Agents: ` + strings.Join(agent.Names(), ", ") + ".",
+		Example: `  sbx setup claude --dry-run
+  sbx setup claude
+  sbx setup cursor --project
+  sbx setup claude --remove`,
+		ValidArgs: agent.Names(),
+	}
+	var options setup.Options
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the changes and make none")
+	project := cmd.Flags().Bool("project", false, "change this workspace's settings instead of the user's")
+	cmd.Flags().BoolVar(&options.Remove, "remove", false, "take the hook and the carried rules out again")
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		if options.Agent, err = agentArgument(args); err != nil {
+			return err
+		}
+		if options.Self, err = os.Executable(); err != nil {
+			return err
+		}
+		if *project {
+			options.Project, options.Dirs, err = profile.Locate(profile.Options{})
+		} else {
+			options.Dirs, err = profile.UserDirs(os.Environ())
+		}
+		if err != nil {
+			return err
+		}
+		plan, err := setup.Prepare(options)
+		if err != nil {
+			return err
+		}
+		return carryOutSetup(cmd.OutOrStdout(), plan, *dryRun)
+	}
+	return cmd
+}
+
+func carryOutSetup(out io.Writer, plan setup.Plan, dryRun bool) error {
+	show := func(line string) { _, _ = fmt.Fprintln(out, text.Escape(line)) }
+	if len(plan.Changes) == 0 {
+		show("nothing to change")
+	}
+	for _, change := range plan.Changes {
+		if dryRun {
+			for line := range strings.Lines(strings.ReplaceAll(change.Diff(), "\t", "    ")) {
+				show(strings.TrimRight(line, "\r\n"))
+			}
+			continue
+		}
+		if err := change.Apply(); err != nil {
+			return err
+		}
+		if len(change.After) == 0 {
+			show("removed " + change.Path)
+		} else {
+			show("wrote " + change.Path)
+		}
+	}
+	for _, note := range plan.Notes {
+		say(note)
+	}
+	return nil
+}
