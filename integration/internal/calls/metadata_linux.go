@@ -35,7 +35,7 @@ func setxattrat(dir uintptr, path string, flags uintptr) error {
 		value       uint64
 		size, flags uint32
 	}
-	args := xattrArgs{value: uint64(str("v")), size: 1}
+	args := xattrArgs{value: uint64(str("v")), size: 1, flags: 0}
 	return raw(unix.SYS_SETXATTRAT, dir, str(path), flags, str(Attribute), ref(args), unsafe.Sizeof(args))
 }
 

@@ -44,7 +44,8 @@ func (s *sequence) openFlags(dir int, path string) int {
 
 func open(s *sequence) error {
 	s.log("openat")
-	dir, path := unix.AT_FDCWD, ""
+	dir := unix.AT_FDCWD
+	var path string
 	if s.oneIn(4) {
 		path = s.followedPath()
 	} else {
