@@ -140,6 +140,11 @@ type Denial struct {
 	Rule   string
 	// Count is how often it happened since it was last delivered.
 	Count int
+	// Directory marks a write that was a mkdir.
+	Directory bool
+	// Entry marks the removal or renaming of a name, which only a grant on its
+	// directory allows.
+	Entry bool
 	// Direct marks a connection that went around the proxy.
 	Direct bool
 	// Incidental marks what programs also try when nothing is wrong, such as an
