@@ -22,7 +22,7 @@ func (r *run) withCheckpoint(execute func() error) error {
 	if r.Line == "" {
 		shown = redactArgs(r.Args)
 	}
-	point, err := checkpoint.Begin(r.profile, shown, r.Say)
+	point, err := checkpoint.Open(r.profile, r.Say).Begin(shown, r.Policy.GitExcludesFile())
 	if err != nil {
 		return err
 	}

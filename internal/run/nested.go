@@ -19,13 +19,15 @@ import (
 	"github.com/sbx-run/sbx/internal/limits"
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
-// LoadPolicy loads the policy for a run. Inside a sandbox the outer run has
+// LoadPolicy loads the policy for a run, with any further built-in rules.
+// Inside a sandbox those would have no effect, the outer run has
 // dealt with toolchains and git, and the user's own files are out of reach.
-func LoadPolicy(flags profile.Flags) (*effective.Policy, error) {
+func LoadPolicy(flags profile.Flags, builtin ...access.Rule) (*effective.Policy, error) {
 	if !Inside() {
-		return effective.Load(flags, effective.Options{Run: true})
+		return effective.Load(flags, effective.Options{Run: true, Rules: builtin})
 	}
 	options := profile.Options{Flags: flags, Confined: true}
 	p, err := profile.Load(options)
