@@ -41,9 +41,6 @@ type record struct {
 	sandbox.Denial
 	// proxyFix is the flag that the proxy named.
 	proxyFix string
-	// Directory marks the making of a directory, and Entry the removal or
-	// renaming of a name, where the backend tells them from other writes.
-	Directory, Entry bool
 }
 
 // Add records a backend's denial.

@@ -97,10 +97,10 @@ func (x explainer) withoutNoise(records []record, failed bool) (kept []record) {
 	for _, r := range records {
 		if r.Kind != sandbox.KindConnect && strings.HasPrefix(r.Target, "/") {
 			r.Target = resolve(r.Target, !r.Entry)
-			if x.isHarmless(r) {
+			if x.isHarmless(r.Denial) {
 				continue
 			}
-			r.Incidental = r.Incidental || x.isRoutine(r)
+			r.Incidental = r.Incidental || x.isRoutine(r.Denial)
 		}
 		k := key{r.Kind, r.Target, r.Direct}
 		if i, seen := index[k]; seen {
@@ -124,9 +124,9 @@ func (x explainer) explain(r record) Entry {
 	case r.Kind == sandbox.KindConnect:
 		fix = proxyRemedy(r.proxyFix)
 	case strings.HasPrefix(r.Target, "/"):
-		if verdict := x.decide(r); !verdict.Allowed {
+		if verdict := x.decide(r.Denial); !verdict.Allowed {
 			entry.Rule = verdict.Rule.String()
-			fix = x.fileRemedy(r, verdict.Rule)
+			fix = x.fileRemedy(r.Denial, verdict.Rule)
 		}
 	}
 	entry.Note = fix.note

@@ -22,7 +22,7 @@ func opOf(kind sandbox.Kind) access.Op {
 
 // decide prefers the profile's verdict, which also knows the credential paths
 // that are absent, but that one follows a link in the last name.
-func (x explainer) decide(d record) access.Verdict {
+func (x explainer) decide(d sandbox.Denial) access.Verdict {
 	if d.Entry {
 		return x.Files.Decide(opOf(d.Kind), d.Target)
 	}
@@ -30,7 +30,7 @@ func (x explainer) decide(d record) access.Verdict {
 }
 
 // fileRemedy finds the narrowest grant that lifts a denial of rule.
-func (x explainer) fileRemedy(d record, rule access.Rule) remedy {
+func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	switch {
 	case rule.Class == access.Named:
 		return remedy{note: "no flag overrides a written deny"}
@@ -40,13 +40,19 @@ func (x explainer) fileRemedy(d record, rule access.Rule) remedy {
 		return remedy{note: "it is one of sbx's own files, so sbx suggests no grant"}
 	}
 	fix := x.narrowestGrant(d)
+	for _, skipped := range x.Missing {
+		if access.Within(d.Target, skipped.Path) || d.Directory && access.Within(skipped.Path, d.Target) {
+			fix.note = skipped.Effect.String() + " " + Abbreviate(skipped.Path, x.Dirs.Home) + " (" + skipped.Origin + ") was skipped because nothing is there"
+			return fix
+		}
+	}
 	if fix.note == "" && d.Kind == sandbox.KindWrite && (rule.Class == access.Builtin || x.isStartupFile(d.Target)) {
 		fix.note = "what is written there later runs outside the sandbox"
 	}
 	return fix
 }
 
-func (x explainer) narrowestGrant(d record) remedy {
+func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 	flag, path, parent := AllowRead, d.Target, filepath.Dir(d.Target)
 	if d.Kind == sandbox.KindWrite {
 		flag = AllowWrite
@@ -70,7 +76,7 @@ func (x explainer) narrowestGrant(d record) remedy {
 }
 
 // lifts reports whether a write grant for dir would allow what was denied.
-func (x explainer) lifts(dir string, d record) bool {
+func (x explainer) lifts(dir string, d sandbox.Denial) bool {
 	grant := access.Rule{Path: dir, Effect: access.AllowWrite, Class: access.Named}
 	return x.Files.With(grant).Decide(opOf(d.Kind), d.Target).Allowed
 }

@@ -11,7 +11,7 @@ import (
 
 // isHarmless recognises denials that never explain a failure: the call would
 // have failed without the sandbox too, or programs carry on without it.
-func (x explainer) isHarmless(d record) bool {
+func (x explainer) isHarmless(d sandbox.Denial) bool {
 	switch d.Kind {
 	case sandbox.KindSocket:
 		return !exists(d.Target) || isSystemLookup(d.Target)
@@ -30,7 +30,7 @@ func isSystemLookup(socket string) bool {
 }
 
 // isRoutine recognises what programs try on every start and do without.
-func (x explainer) isRoutine(d record) bool {
+func (x explainer) isRoutine(d sandbox.Denial) bool {
 	name := filepath.Base(d.Target)
 	if strings.HasSuffix(name, "_history") || strings.HasPrefix(name, ".zcompdump") ||
 		slices.Contains([]string{".lesshst", "lesshst", ".wget-hsts", ".viminfo"}, name) ||
