@@ -89,7 +89,7 @@ func (p *Policy) builtinRules(partial *profile.Profile) ([]access.Rule, error) {
 		return nil, err
 	}
 	p.tools = toolchain.New(toolchain.Host{Workspace: partial.Workspace, Home: partial.Dirs.Home, CacheRoot: partial.Dirs.Cache, Getenv: getenv})
-	rules := slices.Concat(p.repo.Rules, p.tools.Rules(), p.options.Rules, knownHostsRules(partial, getenv("SSH_AUTH_SOCK")))
+	rules := slices.Concat(p.repo.Rules, p.tools.Rules(), p.options.Rules, p.agentRules(partial, getenv("SSH_AUTH_SOCK")))
 	if p.cache = p.chooseCache(partial, getenv(cacheVariable)); p.cache != "" {
 		rules = append(rules, p.cache.Rules()...)
 	}
@@ -112,9 +112,9 @@ func (p *Policy) chooseCache(partial *profile.Profile, outer string) toolchain.C
 	return cache
 }
 
-// knownHostsRules lets ssh check a server once its agent has been granted. Only
-// a Named grant reaches into ~/.ssh.
-func knownHostsRules(partial *profile.Profile, agent string) []access.Rule {
+// agentRules open the public files that go with a granted SSH agent, so that ssh
+// can check a server and git can sign. Only a Named grant reaches into ~/.ssh.
+func (p *Policy) agentRules(partial *profile.Profile, agent string) []access.Rule {
 	if agent == "" || len(partial.Network.AllowSockets) == 0 {
 		return nil
 	}
@@ -122,7 +122,11 @@ func knownHostsRules(partial *profile.Profile, agent string) []access.Rule {
 	if err != nil || !slices.Contains(partial.Network.AllowSockets, socket) {
 		return nil
 	}
-	return []access.Rule{{Path: knownHosts(partial), Effect: access.AllowRead, Class: access.Named, Origin: "built-in: comes with the SSH agent"}}
+	var rules []access.Rule
+	for _, path := range append(p.repo.PublicKeys, knownHosts(partial)) {
+		rules = append(rules, access.Rule{Path: path, Effect: access.AllowRead, Class: access.Named, Origin: "built-in: comes with the SSH agent"})
+	}
+	return rules
 }
 
 func knownHosts(p *profile.Profile) string { return p.Dirs.Home + "/.ssh/known_hosts" }

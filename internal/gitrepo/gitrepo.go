@@ -33,6 +33,9 @@ type Repo struct {
 	Rules []access.Rule
 	// Notices say why git may not work here. They are not yet escaped.
 	Notices []string
+	// PublicKeys are the files by which the user's config names SSH signing
+	// keys. They often lie in ~/.ssh, so Rules cannot open them.
+	PublicKeys []string
 
 	options Options
 	// global holds the settings of the system's and the user's configuration,
@@ -42,6 +45,9 @@ type Repo struct {
 	gitDirs map[string]os.FileInfo
 	// hasRepository is false if the workspace root is not a repository's root.
 	hasRepository bool
+	// index is the path of the workspace's index, and indexBefore its state.
+	index       string
+	indexBefore os.FileInfo
 
 	paths *hostfs.Resolver
 	added map[access.Rule]bool
@@ -67,13 +73,13 @@ func Inspect(options Options) (*Repo, error) {
 	return r, nil
 }
 
-// AfterRun returns what the user should know about a repository that the
-// command made at the workspace root, where nothing was guarded.
+// AfterRun returns what the user should know about repositories that the
+// command made, where nothing was guarded, and that git will obey at the root.
 func (r *Repo) AfterRun() []string {
 	root := r.options.Workspace
 	switch {
 	case r.hasRepository:
-		return nil
+		return r.unguardedSubmodules()
 	case hostfs.Exists(root + "/.git"):
 		return []string{"the command created .git, whose config and hooks are unreviewed: read them before you run git here outside the sandbox"}
 	case isGitDir(root):

@@ -245,6 +245,33 @@ func TestNewRepositoryIsReported(t *testing.T) {
 	}
 }
 
+func TestNewSubmoduleIsReported(t *testing.T) {
+	for _, version := range []string{"2", "3", "4"} {
+		t.Run("index version "+version, func(t *testing.T) {
+			s := newSite(t)
+			s.sh(`git clone -q app lib; cd app; git submodule -q add ~/lib known`)
+			v := s.inspect("app")
+			s.sh(`cd app; touch a m` + strings.Repeat("x", 200) + `; git add -N .; git clone -q ~/lib nested; git update-index --index-version ` + version)
+			if notices := v.AfterRun(); notices != nil {
+				t.Errorf("before: %q", notices)
+			}
+			s.sh(`git -C app add nested`)
+			if notices := v.AfterRun(); len(notices) != 1 || !strings.Contains(notices[0], "treats nested as") {
+				t.Errorf("after: %q", notices)
+			}
+		})
+	}
+}
+
+func FuzzGitlinks(f *testing.F) {
+	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x02" + strings.Repeat("\x00\x00\xe0\x00", 40)))
+	f.Fuzz(func(t *testing.T, index []byte) {
+		if paths := gitlinks(index, 20); len(paths) > len(index)/62 {
+			t.Errorf("%d paths in %d bytes", len(paths), len(index))
+		}
+	})
+}
+
 func TestUnreadableConfigIsRefusedWithoutBlocking(t *testing.T) {
 	s := newSite(t)
 	if err := syscall.Mkfifo(s.home+"/app/.git/config.worktree", 0o600); err != nil {

@@ -34,6 +34,10 @@ func (r *Repo) inspectRoot(root string) bool {
 		return false
 	}
 	gitDir, common := r.guardCheckout(root)
+	if gitDir != "" {
+		r.index = gitDir + "/index"
+		r.indexBefore, _ = os.Stat(r.index)
+	}
 	if !info.IsDir() && gitDir != "" && !access.Within(common, root) {
 		r.grantOutside(gitDir, common)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/profile/access"
@@ -96,6 +97,11 @@ func (r *Repo) openNamedFiles(trusted *hostfs.Resolver, entries []entry) {
 		case "core.excludesfile", "core.attributesfile", "commit.template", "gpg.allowedsignersfile",
 			"http.sslcainfo", "mailmap.file", "blame.ignorerevsfile", "diff.orderfile":
 			r.openFile(trusted, path)
+		case "user.signingkey":
+			// The setting may also name the private key.
+			if resolved, _ := trusted.Resolve(path); strings.HasSuffix(resolved, ".pub") {
+				r.PublicKeys = append(r.PublicKeys, path)
+			}
 		case "core.hookspath", "init.templatedir":
 			if dir, err := trusted.Resolve(path); err == nil && !access.Within(r.options.Home, dir) {
 				r.openRead(path)
