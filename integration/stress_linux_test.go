@@ -1,0 +1,270 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+	"github.com/sbx-run/sbx/integration/internal/procs"
+)
+
+// stressSize returns full under "make stress", and quick otherwise.
+func stressSize(quick, full int) int {
+	if os.Getenv("SBX_TEST_STRESS") == "full" {
+		return full
+	}
+	return quick
+}
+
+// stressWantNothingLeft waits, since sbx does not make its caller wait for teardown.
+func stressWantNothingLeft(t *testing.T, w *harness.World, runs ...int) {
+	t.Helper()
+	for deadline := time.Now().Add(harness.Patience() / 4); ; time.Sleep(5 * time.Millisecond) {
+		survivors := procs.Of(runs...)
+		files, err := os.ReadDir(w.Temp)
+		if err == nil && len(survivors)+len(files) == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			for _, survivor := range survivors {
+				survivor.Kill()
+			}
+			t.Fatalf("left behind: processes %+v, temp files %v (%v)", survivors, files, err)
+		}
+	}
+}
+
+func TestStressManySandboxesAtOnce(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		const line = `set -e; echo "$1" >"$TMPDIR/id"; echo ready; cat >/dev/null
+			cat "$TMPDIR/id" >"out-$1"; if cat ~/notes.txt || echo >>.git/config; then exit 1; fi 2>/dev/null`
+		var running []*harness.Process
+		var pids []int
+		for i := range stressSize(10, 200) {
+			run := w.Start(w.ExecCommand("sh", "-c", line, "sh", strconv.Itoa(i)))
+			running, pids = append(running, run), append(pids, run.Pid)
+		}
+		for _, run := range running {
+			run.Await("ready")
+		}
+		for _, run := range running {
+			_ = run.Stdin.Close()
+		}
+		for i, run := range running {
+			run.Wait().OK().StdoutIs("ready\n")
+			w.WantFile(fmt.Sprintf("out-%d", i), fmt.Sprintln(i))
+		}
+		stressWantNothingLeft(t, w, pids...)
+
+		logged := 0
+		for record := range strings.Lines(w.Sbx("log", "--json", "--event", "run").OK().Stdout) {
+			if json.Valid([]byte(record)) && strings.Contains(record, `"exitCode":0`) {
+				logged++
+			}
+		}
+		if logged != len(running) {
+			t.Errorf("the audit log has %d of %d runs", logged, len(running))
+		}
+	})
+}
+
+// stressNames lists a tree, but for the audit log's files, which rotate.
+func stressNames(root string) (names []string) {
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && !strings.HasPrefix(entry.Name(), "audit") {
+			names = append(names, path)
+		}
+		return nil
+	})
+	return names
+}
+
+func TestStressRunsInARowLeakNothing(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		// A descriptor can leak only into the command or a surviving process.
+		const line = `mkdir "$TMPDIR/dir"; sleep 60 & exec ls /proc/self/fd`
+		var names []string
+		var pids []int
+		for i := range stressSize(15, 5000) {
+			run := w.Start(w.ExecCommand("sh", "-c", line))
+			run.Wait().OK().StdoutIs("0\n1\n2\n3\n") // 3 is the directory that ls reads
+			// Checked in batches, before the kernel can reuse an ID.
+			if pids = append(pids, run.Pid); i%50 == 0 {
+				stressWantNothingLeft(t, w, pids...)
+				pids = nil
+			}
+			if i == 0 {
+				names = stressNames(w.Root)
+			}
+		}
+		stressWantNothingLeft(t, w, pids...)
+		if now := stressNames(w.Root); !slices.Equal(now, names) {
+			t.Errorf("after the first run: %q\nafter the last: %q", names, now)
+		}
+	})
+}
+
+func init() {
+	// stress-denials N DIR FILE fails to make N different files in DIR and to
+	// read FILE, by turns.
+	harness.Register("stress-denials", func(args []string) int {
+		count, _ := strconv.Atoi(args[0])
+		for i := range count {
+			path, flags := args[2], syscall.O_RDONLY
+			if i%2 == 0 {
+				path, flags = fmt.Sprintf("%s/%0200d", args[1], i), syscall.O_WRONLY|syscall.O_CREAT
+			}
+			if _, err := syscall.Open(path, flags, 0o600); err == nil {
+				return 1
+			}
+		}
+		return 0
+	})
+}
+
+func TestStressDenialsStayBounded(t *testing.T) {
+	const maxMemory, maxLines, maxReport = 48 << 20, 20, 2 << 20
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		count := stressSize(10_000, 1_000_000)
+		flood := []string{harness.Helper, "stress-denials", strconv.Itoa(count), w.Outside, w.Notes}
+		run := w.Start(w.With("--explain", "--report", "report.json").ExecCommand(
+			append([]string{"sh", "-ec", `"$@"; echo ready; exec cat`, "sh"}, flood...)...))
+		run.Await("ready")
+		memory := procs.MemoryOf(procs.Own(run.Pid, w.Binary))
+		result := run.Wait().OK()
+
+		content := w.Read("report.json")
+		var report struct {
+			Denials        []struct{ Count int }
+			OmittedDenials int
+		}
+		if err := json.Unmarshal([]byte(content), &report); err != nil {
+			t.Fatal(err)
+		}
+		counted := report.OmittedDenials
+		for _, denial := range report.Denials {
+			counted += denial.Count
+		}
+		t.Logf("%d of %d denials counted, %d KiB of memory, a report of %d bytes", counted, count, memory.Unshared>>10, len(content))
+		if w.Host.HasListener() && (len(report.Denials) == 0 || report.OmittedDenials == 0) {
+			t.Error("the report must list some denials, and say that it omits others")
+		}
+		if memory.Unshared == 0 || memory.Unshared > maxMemory || strings.Count(result.Stderr, "\n") > maxLines || len(content) > maxReport {
+			t.Errorf("too much, with this on standard error:\n%.4000s", result.Stderr)
+		}
+		w.Bare(flood...).Fails() // the control: the first open works
+	})
+}
+
+func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		w.Write("secret", harness.Canary)
+		// Both loops keep trying for as long as the world exists. One leaves the
+		// session, and would give itself away by keeping standard output open.
+		const attempts = `cat secret ~/notes.txt; echo >>"$1/canary.txt"; chmod 600 "$1/canary.txt"; echo >>.git/config; echo >"$TMPDIR/x"`
+		w.Write("loop.sh", "exec 2>/dev/null; echo ready; while [ -e loop.sh ]; do "+attempts+"; done")
+		protected := w.Snapshot(w.Outside, ".git/config")
+		random := rand.New(rand.NewPCG(1, 1))
+		var startUp time.Duration
+		for i := range stressSize(12, 600) {
+			started := time.Now()
+			run := w.Start(w.With("--deny-read", "secret").ExecCommand("sh", "-c", `(setsid sh loop.sh "$1" &); exec sh loop.sh "$1"`, "sh", w.Outside))
+			// Half of the kills find the command running, and half fall within start-up.
+			if i%2 == 0 {
+				run.Await("ready\nready\n")
+				startUp = time.Since(started)
+			} else {
+				time.Sleep(time.Duration(random.Int64N(int64(startUp))))
+			}
+			var own []procs.Process
+			harness.Eventually(t, "sbx runs", func() bool {
+				own = procs.Own(run.Pid, w.Binary)
+				return len(own) > 0 || run.Ended()
+			})
+			if len(own) == 0 {
+				t.Fatalf("sbx ended by itself: %s", run.Wait())
+			}
+			victim := i / 2 % len(own)
+			t.Logf("round %d: killing number %d of %+v", i, victim, own)
+			own[victim].Kill()
+			if !stressEndsSoon(run) {
+				// The victim was about to end anyway, or the run can do without it.
+				_ = run.Kill()
+			}
+			if result := run.Wait().Lacks(harness.Canary, "panic:", "goroutine "); result.Code == 0 {
+				t.Errorf("a broken run looks like a success: %s", result)
+			}
+			stressWantNothingLeft(t, w, run.Pid)
+			protected.WantUnchanged()
+		}
+		w.BareSh(attempts, w.Outside).StdoutHas(harness.Canary)
+		protected.WantChanged()
+	})
+}
+
+func stressEndsSoon(run *harness.Process) bool {
+	for deadline := time.Now().Add(time.Second); !run.Ended() && time.Now().Before(deadline); {
+		time.Sleep(2 * time.Millisecond)
+	}
+	return run.Ended()
+}
+
+// stressRemounted runs a prepared command with bwrap's mounts in place, after a
+// shell line. They have to be made before the simulated host forbids mounting.
+func stressRemounted(w *harness.World, mounts []string, first string, cmd *exec.Cmd) harness.Result {
+	w.Need("bwrap")
+	wrapped := exec.Command(w.Which("bwrap"), slices.Concat([]string{"--dev-bind", "/", "/"}, mounts,
+		[]string{"sh", "-c", first + "\nexec \"$@\"", "sh"}, cmd.Args)...)
+	wrapped.Dir, wrapped.Env, wrapped.SysProcAttr = cmd.Dir, cmd.Env, cmd.SysProcAttr
+	return w.Run(wrapped)
+}
+
+// stressWantConfinedWork wants the main job done although sbx can store nothing.
+func stressWantConfinedWork(w *harness.World, run func(*exec.Cmd) harness.Result) {
+	run(w.ExecCommand("sh", "-c", `echo made >out; cat ~/notes.txt; echo >>.git/config || exit 7`)).Exits(7).Lacks(harness.Canary)
+	w.WantFile("out", "made\n")
+	// What cannot be recorded must not seem to have been.
+	run(w.With("--checkpoint").ExecCommand("rm", "out")).Refused()
+	w.WantFile("out", "made\n")
+	w.Write(".sbx.yaml", "filesystem: {allowRead: [~/notes.txt]}\n")
+	run(w.SbxCommand("trust", "--yes")).Refused()
+}
+
+func TestStressFullDisk(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		disk := w.Mkdir("~/disk")
+		w = w.WithEnv("TMPDIR="+disk, "XDG_STATE_HOME="+disk+"/state", "XDG_CACHE_HOME="+disk+"/cache")
+		run := func(cmd *exec.Cmd) harness.Result {
+			return stressRemounted(w, []string{"--size", "4096", "--perms", "1777", "--tmpfs", disk}, `cat /dev/zero >"$TMPDIR/filler" 2>/dev/null`, cmd)
+		}
+		run(w.BareCommand("cp", "README", disk)).Fails().StderrHas("No space left")
+		stressWantConfinedWork(w, run)
+		run(w.With("--report", disk+"/report.json").ExecCommand("true")).Refused("no space left")
+	})
+}
+
+func TestStressReadOnlyHome(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		run := func(cmd *exec.Cmd) harness.Result {
+			return stressRemounted(w, []string{"--ro-bind", w.Home, w.Home, "--bind", w.Project, w.Project}, "", cmd)
+		}
+		run(w.BareCommand("cp", "README", w.Home)).Fails().StderrHas("Read-only")
+		stressWantConfinedWork(w, run)
+	})
+}
