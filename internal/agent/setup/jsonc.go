@@ -85,9 +85,11 @@ func (d *document) render(compact string, depth int) (hujson.Value, error) {
 
 // makeRoom returns what goes before a new last item at depth. Comments that
 // ended the container stay with the item that they followed.
-func (d *document) makeRoom(closing *hujson.Extra, depth int) hujson.Extra {
+func (d *document) makeRoom(closing *hujson.Extra, items, depth int) hujson.Extra {
 	comments := strings.TrimRight(string(*closing), " \t\r\n")
-	*closing = hujson.Extra(d.lineStart(depth - 1))
+	if items == 0 || comments != "" {
+		*closing = hujson.Extra(d.lineStart(depth - 1))
+	}
 	return hujson.Extra(comments + d.lineStart(depth))
 }
 
@@ -106,7 +108,7 @@ func member[T hujson.ValueTrimmed](d *document, object *hujson.Object, name, ini
 		if n := len(object.Members); n > 0 && object.Members[n-1].Value.AfterExtra != nil {
 			value.AfterExtra = hujson.Extra{} // the file uses trailing commas
 		}
-		key := hujson.Value{BeforeExtra: d.makeRoom(&object.AfterExtra, depth), Value: hujson.String(name)}
+		key := hujson.Value{BeforeExtra: d.makeRoom(&object.AfterExtra, len(object.Members), depth), Value: hujson.String(name)}
 		object.Members = append(object.Members, hujson.ObjectMember{Name: key, Value: value})
 		found = &value
 	case found.Value.Kind() == 'n':
@@ -127,7 +129,7 @@ func (d *document) appendElement(array *hujson.Array, compact string, depth int)
 	if n := len(array.Elements); n > 0 && array.Elements[n-1].AfterExtra != nil {
 		value.AfterExtra = hujson.Extra{}
 	}
-	value.BeforeExtra = d.makeRoom(&array.AfterExtra, depth)
+	value.BeforeExtra = d.makeRoom(&array.AfterExtra, len(array.Elements), depth)
 	array.Elements = append(array.Elements, value)
 	return nil
 }

@@ -78,6 +78,7 @@ func TestRemovingRestoresEveryByte(t *testing.T) {
 	for _, original := range []string{
 		commented, strings.ReplaceAll(commented, "\n", "\r\n"), "\ufeff" + commented, utf16,
 		"{\n    \"a\": 1 // last\n}", "{\n  \"a\": 1,\n  // end\n}\n// tail", "{\n  // only a comment\n}\n",
+		`{"a":1}`, `{"hooks": {"PreToolUse": [ {"matcher": "Edit"} ]}}`,
 	} {
 		o, path := scratch(t, agent.Claude, original)
 		apply(t, o, path)
