@@ -85,7 +85,8 @@ func TestDeniedCacheFallsBackToTemp(t *testing.T) {
 
 // BenchmarkLoad shows what git and the toolchains add to loading a profile.
 func BenchmarkLoad(b *testing.B) {
-	options := scratch(b, "PATH="+os.Getenv("PATH"))
+	options := scratch(b)
+	options.Environ = append(os.Environ(), "XDG_CACHE_HOME="+b.TempDir())
 	options.Run = true
 	b.Run("profile", func(b *testing.B) {
 		for b.Loop() {

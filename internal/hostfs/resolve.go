@@ -2,7 +2,6 @@ package hostfs
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,19 +15,28 @@ import (
 // command could have made.
 var ErrPlanted = errors.New("passes through a link that a sandboxed command could have made")
 
-// maxLinks is Linux's limit on the links in one path.
-const maxLinks = 40
+// These are Linux's limits.
+const (
+	maxLinks = 40
+	maxPath  = 4096
+)
 
 // Resolver resolves symbolic links, asking about each name only once.
 type Resolver struct {
 	untrusted []string
-	targets   map[string]string // "" for a name that is not a link
+	known     map[string]resolution
+	depth     int // of links being followed
+}
+
+type resolution struct {
+	path string
+	err  error
 }
 
 // NewResolver returns a Resolver that follows no link lying in one of the
 // untrusted trees.
 func NewResolver(untrusted ...string) *Resolver {
-	return &Resolver{untrusted: untrusted, targets: map[string]string{}}
+	return &Resolver{untrusted: untrusted, known: map[string]resolution{}}
 }
 
 // Untrusted reports whether a resolved path lies in an untrusted tree.
@@ -38,43 +46,46 @@ func (r *Resolver) Untrusted(path string) bool {
 
 // Resolve returns the link-free spelling of an absolute path that exists.
 func (r *Resolver) Resolve(path string) (string, error) {
-	at, rest := "/", path
-	for links := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(at, name)
-		if name == "" || name == "." || name == ".." {
-			at = next
-			continue
-		}
-		target, err := r.target(next)
-		switch {
-		case err != nil:
-			return "", err
-		case target == "":
-			at = next
-			continue
-		case r.Untrusted(next):
-			return "", &fs.PathError{Op: "resolve", Path: path, Err: ErrPlanted}
-		case links == maxLinks:
-			return "", &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
-		case filepath.IsAbs(target):
-			at = "/"
-		}
-		links++
-		rest = target + "/" + rest
+	if path == "/" {
+		return path, nil
 	}
-	return at, nil
+	if !strings.HasPrefix(path, "/") || len(path) > maxPath {
+		return "", syscall.ENOENT
+	}
+	found, ok := r.known[path]
+	if !ok {
+		found.path, found.err = r.resolveLast(path)
+		r.known[path] = found
+	}
+	return found.path, found.err
 }
 
-func (r *Resolver) target(path string) (string, error) {
-	if target, known := r.targets[path]; known {
-		return target, nil
+func (r *Resolver) resolveLast(path string) (string, error) {
+	slash := strings.LastIndexByte(path, '/')
+	written, name := path[:max(slash, 1)], path[slash+1:]
+	dir, err := r.Resolve(written)
+	switch {
+	case err != nil || name == "" || name == ".":
+		return dir, err
+	case name == "..":
+		return filepath.Dir(dir), nil
+	case dir != written:
+		return r.Resolve(filepath.Join(dir, name))
 	}
 	target, err := os.Readlink(path)
-	if err != nil && !errors.Is(err, syscall.EINVAL) {
+	switch {
+	case errors.Is(err, syscall.EINVAL):
+		return filepath.Join(dir, name), nil
+	case err != nil:
 		return "", err
+	case r.Untrusted(dir):
+		return "", ErrPlanted
+	case r.depth == maxLinks:
+		return "", syscall.ELOOP
+	case !filepath.IsAbs(target):
+		target = dir + "/" + target
 	}
-	r.targets[path] = target
-	return target, nil
+	r.depth++
+	defer func() { r.depth-- }()
+	return r.Resolve(target)
 }

@@ -26,21 +26,34 @@ const sharedDirs = `~ ~/.config ~/.cache ~/.local/share ~/.local/state $XDG_CONF
 // finder collects the rules for one host.
 type finder struct {
 	*Tools
-	shared  []string
-	visited map[string]bool
+	shared   []string
+	installs []presentInstall
+	visited  map[string]bool
 	// opened holds the resolved paths granted so far.
 	opened []string
 	rules  []access.Rule
+}
+
+type presentInstall struct {
+	install
+	resolved string
 }
 
 // Rules returns read grants for the installs that the environment leads to and
 // for the host's downloads, and guards for what lies on PATH. The grants are
 // built-in ones, so a credential guard always outranks them.
 func (t *Tools) Rules() []access.Rule {
-	f := &finder{Tools: t, visited: map[string]bool{}}
+	f := &finder{Tools: t, visited: map[string]bool{}, shared: []string{t.host.Workspace, t.host.CacheRoot}}
 	for dir := range strings.FieldsSeq(sharedDirs) {
 		if dir = t.expand(dir); dir != "" {
-			f.shared = append(f.shared, dir)
+			f.shared = append(f.shared, dir, f.resolve(dir))
+		}
+	}
+	for i := range t.catalog {
+		for _, in := range t.catalog[i].installs {
+			if resolved := f.resolve(t.expand(in.root)); resolved != "" && !f.exposesShared(resolved) {
+				f.installs = append(f.installs, presentInstall{in, resolved})
+			}
 		}
 	}
 	for _, entry := range filepath.SplitList(t.host.Getenv("PATH")) {
@@ -104,12 +117,11 @@ func (f *finder) open(path, why string) {
 func (f *finder) exposesShared(dir string) bool {
 	switch access.Parent(dir) {
 	case "", "/", "/home", "/Users", "/var/home", "/run/user", access.Parent(f.host.Home):
-		return true // somebody's home, perhaps
+		if !isBin(dir) && hostfs.IsDir(dir) {
+			return true // somebody's home, perhaps
+		}
 	}
-	return access.Within(f.host.Workspace, dir) || access.Within(f.host.CacheRoot, dir) ||
-		slices.ContainsFunc(f.shared, func(shared string) bool {
-			return access.Within(shared, dir) || access.Within(f.resolve(shared), dir)
-		})
+	return slices.ContainsFunc(f.shared, func(shared string) bool { return access.Within(shared, dir) })
 }
 
 func (f *finder) openPathEntry(entry string) {
@@ -176,26 +188,22 @@ func (f *finder) openLinked(link string) {
 
 // openInstall opens the version manager's directory that holds path, if any.
 func (f *finder) openInstall(path string) bool {
-	for i := range f.catalog {
-		for _, in := range f.catalog[i].installs {
-			root := f.expand(in.root)
-			if resolved := f.resolve(root); resolved == "" || !access.Within(path, resolved) || f.exposesShared(resolved) {
-				continue
-			}
-			if in.parts == nil {
-				f.open(root, "PATH")
-			}
-			for _, part := range in.parts {
-				if part = f.expand(part); !filepath.IsAbs(part) {
-					part = filepath.Join(root, part)
-				}
-				f.open(part, "PATH")
-			}
-			f.guardNpmrc(filepath.Dir(path))
-			return true
-		}
+	i := slices.IndexFunc(f.installs, func(in presentInstall) bool { return access.Within(path, in.resolved) })
+	if i < 0 {
+		return false
 	}
-	return false
+	root, parts := f.expand(f.installs[i].root), f.installs[i].parts
+	if parts == nil {
+		f.open(root, "PATH")
+	}
+	for _, part := range parts {
+		if part = f.expand(part); !filepath.IsAbs(part) {
+			part = filepath.Join(root, part)
+		}
+		f.open(part, "PATH")
+	}
+	f.guardNpmrc(filepath.Dir(path))
+	return true
 }
 
 // guardNpmrc hides npm's global settings, which lie in a Node install.

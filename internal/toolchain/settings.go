@@ -38,6 +38,7 @@ func withoutUserinfo(text string) string {
 // patterns, with its section headers and with no credentials in URLs.
 func keepSettings(content, patterns string) string {
 	var out strings.Builder
+	keys := strings.Fields(patterns)
 	keeping, indent := false, 0
 	for line := range strings.Lines(content) {
 		trimmed := strings.TrimSpace(line)
@@ -53,7 +54,7 @@ func keepSettings(content, patterns string) string {
 		default:
 			key = strings.ToLower(strings.TrimSuffix(strings.TrimSpace(key), "[]"))
 			indent = depth
-			keeping = assigns && slices.ContainsFunc(strings.Fields(patterns), func(pattern string) bool {
+			keeping = assigns && slices.ContainsFunc(keys, func(pattern string) bool {
 				matches, _ := path.Match(pattern, key)
 				return matches
 			})

@@ -103,7 +103,10 @@ func (t *Tools) expand(path string) string {
 	default:
 		return path
 	}
-	return filepath.Join(head, rest)
+	if rest == "" {
+		return head
+	}
+	return head + "/" + rest
 }
 
 // variable returns the directory that a variable names on the host.
@@ -113,7 +116,7 @@ func (t *Tools) variable(name string) string {
 		value = settingValue(t.read(t.expand("$GOENV")), name)
 	}
 	if first, _, _ := strings.Cut(value, ":"); filepath.IsAbs(first) {
-		return first
+		return filepath.Clean(first)
 	}
 	for i := range t.catalog {
 		if path, ok := t.catalog[i].defaults[name]; ok {
@@ -126,9 +129,6 @@ func (t *Tools) variable(name string) string {
 // resolve returns the link-free spelling of a path that exists and that no
 // earlier run in this workspace could have made, or "".
 func (t *Tools) resolve(path string) string {
-	if !filepath.IsAbs(path) {
-		return ""
-	}
 	resolved, err := t.paths.Resolve(path)
 	if err != nil || t.paths.Untrusted(resolved) {
 		return ""
