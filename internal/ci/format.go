@@ -32,9 +32,11 @@ func annotate(log io.Writer, result run.Result, home string, failure error) {
 		messages = append(messages, result.Failure)
 	}
 	messages = append(messages, denial.Summary(result.Denials, result.OmittedDenials, home)...)
+	// Escape leaves no line break. The runner also decodes %, and finds its older
+	// form of command anywhere in a line.
+	inert := strings.NewReplacer("%", "%25", "##[", `##\x5b`)
 	for _, message := range messages[:min(len(messages), maxAnnotations)] {
-		// Escape leaves no line break, so % is all that the runner would decode.
-		fmt.Fprintf(log, "::%s title=sbx::%s\n", level, strings.ReplaceAll(text.Escape(audit.Redact(message)), "%", "%25"))
+		fmt.Fprintf(log, "::%s title=sbx::%s\n", level, inert.Replace(text.Escape(audit.Redact(message))))
 	}
 }
 
