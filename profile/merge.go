@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -13,6 +14,10 @@ type merged struct {
 	entries []entry
 	// latest holds the winning scalars and mapping entries.
 	latest map[slot]Setting
+	// earlier is latest as it stood before the current layer.
+	earlier map[slot]Setting
+	// defaultFrom is the layer that set commands.default.
+	defaultFrom *layer
 	// locks are those of the layers before the current one.
 	locks []Setting
 	// granted indexes entries. It is built only when a lock or an untrusted file
@@ -42,11 +47,29 @@ func merge(layers []layer) (*merged, error) {
 			return nil, err
 		}
 	}
+	m.dropUntrustedQuestions()
 	return m, nil
+}
+
+// dropUntrustedQuestions keeps an untrusted file's ask rules from softening a
+// "default: block" that a later layer set.
+func (m *merged) dropUntrustedQuestions() {
+	if m.value(KeyCommandDefault) != "block" {
+		return
+	}
+	m.entries = slices.DeleteFunc(m.entries, func(e entry) bool {
+		softens := e.Key == KeyCommandAsk && !e.from.Trusted && m.defaultFrom != e.from
+		if softens {
+			m.ignored = append(m.ignored, e.Setting)
+			m.notices = append(m.notices, ignoredNotice(e.from, []Setting{e.Setting}))
+		}
+		return softens
+	})
 }
 
 func (m *merged) addLayer(from *layer) error {
 	var locks, ignored []Setting
+	m.earlier = maps.Clone(m.latest)
 	m.entries = slices.Grow(m.entries, len(from.settings))
 	for _, s := range withPresets(from.settings) {
 		if s.Key == KeyLocked {
@@ -64,6 +87,9 @@ func (m *merged) addLayer(from *layer) error {
 		}
 		if shape := s.Key.info().Shape; shape == Scalar || shape == Mapping {
 			m.latest[slot{s.Key, s.Name}] = s
+			if s.Key == KeyCommandDefault {
+				m.defaultFrom = from
+			}
 		} else {
 			m.entries = append(m.entries, entry{s, from})
 		}
@@ -93,22 +119,25 @@ func ignoredNotice(from *layer, ignored []Setting) string {
 }
 
 // value returns a scalar as it stands.
-func (m *merged) value(key Key) string {
-	if s, ok := m.latest[slot{key: key}]; ok {
+func (m *merged) value(key Key) string { return scalar(m.latest, key) }
+
+func scalar(settings map[slot]Setting, key Key) string {
+	if s, ok := settings[slot{key: key}]; ok {
 		return s.Value
 	}
 	return key.info().Default
 }
 
-// widens reports whether s allows something that the policy so far does not.
+// widens reports whether s allows something that the earlier layers do not.
 func (m *merged) widens(s Setting) bool {
 	switch info := s.Key.info(); {
 	case info.Shape == Scalar:
-		return width(info, s.Value) > width(info, m.value(s.Key))
+		return width(info, s.Value) > width(info, scalar(m.earlier, s.Key))
 	case info.Shape == Mapping:
-		current, ok := m.latest[slot{s.Key, s.Name}]
+		current, ok := m.earlier[slot{s.Key, s.Name}]
 		return !ok || current.Value != s.Value
-	case info.Grants, s.Key == KeyUse && Preset(s.Value).opens() != "":
+	case info.Grants, s.Key == KeyUse && Preset(s.Value).opens() != "",
+		s.Key == KeyCommandAsk && scalar(m.earlier, KeyCommandDefault) == "block":
 		for _, e := range m.entries[m.indexed:] {
 			m.granted[Setting{Key: e.Key, Value: e.Value}] = true
 		}
@@ -163,6 +192,8 @@ func sidestepped(s Setting) []Key {
 		return []Key{KeyAllowPorts, KeyPublish}
 	case KeyEnvInherit:
 		return []Key{KeyEnvAllow}
+	case KeyCommandAsk:
+		return []Key{KeyCommandAllow, KeyCommandDefault}
 	case KeyCommandDefault:
 		return []Key{KeyCommandAllow}
 	case KeyCommandMode:

@@ -41,5 +41,6 @@ func needsTrust(s profile.Setting) bool {
 			return s.Key != profile.KeyVersion && (len(info.Choices) == 0 || s.Value != info.Choices[0])
 		}
 	}
-	return s.Widens() || s.Key == profile.KeyProbes && s.Name == "run"
+	// An ask rule widens a policy that blocks by default.
+	return s.Widens() || s.Key == profile.KeyCommandAsk || s.Key == profile.KeyProbes && s.Name == "run"
 }

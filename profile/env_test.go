@@ -1,0 +1,87 @@
+package profile
+
+import (
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestLooksSecret(t *testing.T) {
+	filler := strings.Repeat("A1", 18)
+	for _, entry := range []string{
+		"GITHUB_TOKEN=x", "AWS_SECRET_ACCESS_KEY=x", "AWS_ACCESS_KEY_ID=x", "PGPASSWORD=x", "MYSQL_PWD=x", "npm_config__authToken=x", "apiKey=x", "DB_PASS=x", "TOKEN2=x",
+		"DATABASE_URL=postgres://app:x@db/app", "A=ghp_" + filler, "A=--flag sk-" + filler, "A=AKIA" + filler[:16], "A=Server=db;Password=x",
+		"A=eyJ" + filler + ".e30.x", "A=-----BEGIN OPENSSH " + "PRIVATE KEY-----", "A=Authorization: Basic eA==",
+	} {
+		if name, value, _ := strings.Cut(entry, "="); !LooksSecret(name, value) {
+			t.Errorf("%s does not look secret", entry)
+		}
+	}
+	for _, entry := range []string{
+		"PWD=/a", "OLDPWD=/a", "GIT_AUTHOR_NAME=x", "TOKENIZERS_PARALLELISM=false", "MAX_TOKENS=5", "KEYBOARD=us", "COMPASS=x", "GOPRIVATE=example.com",
+		"GIT_CONFIG_KEY_0=user.name", "A=https://example.com:8443/a@b", "A=ssh://git@example.com/x", "A=/opt/task-runner-with-a-long-name", "A=npm_config_registry_and_more", "GITHUB_SHA=" + filler,
+	} {
+		if name, value, _ := strings.Cut(entry, "="); LooksSecret(name, value) {
+			t.Errorf("%s looks secret", entry)
+		}
+	}
+}
+
+func TestFilterEnv(t *testing.T) {
+	environ := strings.Fields("PATH=/bin EDITOR=vi NPM_TOKEN=1 AWS_REGION=x AWS_SECRET=2 SSH_AUTH_SOCK=/none")
+	for policy, want := range map[string]string{
+		"version: 1":                     "PATH=/bin EDITOR=vi AWS_REGION=x",
+		"use: strict":                    "PATH=/bin",
+		"env: {inherit: all}":            strings.Join(environ, " "),
+		"env: {allow: [NPM_TOKEN]}":      "PATH=/bin EDITOR=vi NPM_TOKEN=1 AWS_REGION=x",
+		"env: {set: {EDITOR: ed, N: 0}}": "PATH=/bin AWS_REGION=x EDITOR=ed N=0",
+
+		"{use: strict, env: {inherit: filtered}}":                                     "PATH=/bin EDITOR=vi AWS_REGION=x",
+		"env: {inherit: minimal, allow: ['*_*'], deny: ['AWS_*'], set: {AWS_KEY: 3}}": "PATH=/bin NPM_TOKEN=1 SSH_AUTH_SOCK=/none",
+	} {
+		f := newFixture(t)
+		f.trusted(policy)
+		kept, withheld := f.load().FilterEnv(environ)
+		if got := strings.Join(kept, " "); got != want {
+			t.Errorf("%s: kept %s, want %s", policy, got, want)
+		}
+		for _, entry := range environ {
+			if name, _, _ := strings.Cut(entry, "="); slices.Contains(withheld, name) == strings.Contains(want, name+"=") {
+				t.Errorf("%s: withheld is %v, which is wrong about %s", policy, withheld, name)
+			}
+		}
+	}
+}
+
+func TestWithheldGitSettingDoesNotBreakGit(t *testing.T) {
+	kept, _ := newFixture(t).load().FilterEnv([]string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.extraHeader", "GIT_CONFIG_VALUE_0=Authorization: x"})
+	if !slices.Equal(kept, []string{"GIT_CONFIG_KEY_0=http.extraHeader"}) {
+		t.Errorf("kept %q", kept)
+	}
+}
+
+func TestAllowedSocketKeepsItsVariable(t *testing.T) {
+	f := newFixture(t)
+	t.Chdir(f.home) // a socket's path must be short
+	listener, err := net.Listen("unix", "agent")
+	f.must(err)
+	defer listener.Close()
+	variable := "SSH_AUTH_SOCK=" + f.path("~/agent")
+	f.Environ = append(f.Environ, variable)
+	f.Flags.AllowSockets = []string{"$SSH_AUTH_SOCK"}
+	f.wantAccess("r", "~/agent")
+	if kept, _ := f.load().FilterEnv([]string{variable, "DOCKER_HOST=unix://" + os.DevNull}); !slices.Equal(kept, []string{variable}) {
+		t.Errorf("kept %q", kept)
+	}
+
+	f.Flags.DenyRead = []string{"~/agent"}
+	if sockets := f.load().Network.AllowSockets; len(sockets) > 0 {
+		t.Errorf("a denied socket is allowed: %q", sockets)
+	}
+	f.Flags.AllowSockets = []string{"~"}
+	f.refused("not a Unix socket")
+	f.Flags.AllowSockets = []string{"@abstract"}
+	f.refused("abstract")
+}
