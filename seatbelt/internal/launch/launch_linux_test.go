@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -388,6 +389,9 @@ func standInForSbx() {
 	if err != nil {
 		panic(err)
 	}
+	if os.Args[1] == "ignoring" {
+		signal.Ignore(syscall.SIGQUIT, syscall.SIGTSTP)
+	}
 	command := r.shell(os.Args[2], box.TempDir())
 	command.Foreground = os.Args[1] == "foreground"
 	process, err := box.Start(command)
@@ -396,7 +400,8 @@ func standInForSbx() {
 	}
 	for event := range process.Events() {
 		if event.Status.Stopped() {
-			fmt.Println("stopped:", event.Status.StopSignal(), process.Foreground(), process.Signal(syscall.SIGCONT, sandbox.Group))
+			fmt.Println("stopped:", event.Status.StopSignal(), process.Foreground())
+			_ = process.Signal(syscall.SIGCONT, sandbox.Group)
 		}
 	}
 	box.Close()
@@ -419,8 +424,22 @@ func TestNothingSurvivesAKilledSbx(t *testing.T) {
 	r.eventually("the temp directory is removed", r.tempIsGone)
 }
 
+func TestTheCommandIgnoresWhatSbxDoes(t *testing.T) {
+	r := newRig(t)
+	for mode, want := range map[string]uint64{"plain": 0, "ignoring": 1<<(syscall.SIGQUIT-1) | 1<<(syscall.SIGTSTP-1)} {
+		output, err := exec.Command(r.path("sbx"), mode, "exec grep SigIgn /proc/self/status").Output()
+		var got uint64
+		_, scanErr := fmt.Sscanf(string(output), "SigIgn: %x", &got)
+		r.must(errors.Join(err, scanErr))
+		// The tests themselves may run under nohup, or in the background.
+		if got &^= 1<<(syscall.SIGHUP-1) | 1<<(syscall.SIGINT-1); got != want {
+			t.Errorf("%s: the mask is %x, want %x", mode, got, want)
+		}
+	}
+}
+
 func TestTerminal(t *testing.T) {
-	for mode, want := range map[string]string{"foreground": "", "background": "stopped: stopped (tty input) <nil> <nil>"} {
+	for mode, want := range map[string]string{"foreground": "", "background": "stopped: stopped (tty input) <nil>"} {
 		r := newRig(t)
 		sbx := exec.Command(r.path("sbx"), mode, `read line; echo "got $line"`)
 		terminal, err := pty.Start(sbx)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -149,9 +151,10 @@ func (p *process) start(command sandbox.Command, fds []int) error {
 	if len(command.Args) == 0 {
 		return errors.New("no command to run")
 	}
+	ignored := slices.DeleteFunc(slices.Clone(withstood[:]), func(s syscall.Signal) bool { return !signal.Ignored(s) })
 	reply, err := p.ask(request{Verb: verbStart, Start: &startRequest{
 		Args: convert[[]byte](command.Args), Env: convert[[]byte](command.Env), Dir: []byte(command.Dir),
-		FDs: fds, Foreground: command.Foreground, Rlimits: command.Rlimits,
+		FDs: fds, Foreground: command.Foreground, Rlimits: command.Rlimits, Ignored: ignored,
 	}})
 	if reply.ExecErrno != 0 {
 		return &sandbox.ExecError{Program: command.Args[0], Errno: reply.ExecErrno}
@@ -159,8 +162,8 @@ func (p *process) start(command sandbox.Command, fds []int) error {
 	return err
 }
 
-func (p *process) Signal(signal syscall.Signal, scope sandbox.Scope) error {
-	return p.tell(request{Verb: verbSignal, Signal: signal, Scope: scope})
+func (p *process) Signal(s syscall.Signal, scope sandbox.Scope) error {
+	return p.tell(request{Verb: verbSignal, Signal: s, Scope: scope})
 }
 
 func (p *process) Foreground() error { return p.tell(request{Verb: verbForeground}) }

@@ -52,6 +52,9 @@ type startRequest struct {
 	FDs        []int // the numbers that the inherited descriptors get
 	Foreground bool
 	Rlimits    []sandbox.Rlimit
+	// Ignored are the signals that sbx ignores, and so the command does. The
+	// warden's runtime has replaced what it inherited.
+	Ignored []syscall.Signal
 }
 
 // message is a reply or, if Event is set, an event.

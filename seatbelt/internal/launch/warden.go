@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,6 +18,11 @@ import (
 
 // sweepTimeout bounds the wait for killed processes that are stuck in the kernel.
 const sweepTimeout = 5 * time.Second
+
+// withstood are the signals that neither end nor stop the warden.
+var withstood = [...]syscall.Signal{
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGTSTP, syscall.SIGTTIN,
+}
 
 // warden is the first process in the sandbox, and the command's parent.
 type warden struct {
@@ -109,10 +115,10 @@ func (w *warden) serve(r request) message {
 func (w *warden) start(r *startRequest) error {
 	// A handler, unlike an ignored signal, is not inherited by the command. It
 	// keeps the warden alive when the command signals all that it can.
-	for _, s := range []os.Signal{
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGTSTP, syscall.SIGTTIN,
-	} {
-		if !signal.Ignored(s) {
+	for _, s := range withstood {
+		if slices.Contains(r.Ignored, s) {
+			signal.Ignore(s)
+		} else {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
 	}
