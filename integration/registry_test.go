@@ -48,7 +48,8 @@ func (m *mockRegistry) serve(t *testing.T, w *harness.World) *harness.World {
 	m.mu.Unlock()
 	authority := w.Write("~/certs/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 	return w.WithEnv("http_proxy="+plain.URL, "https_proxy="+plain.URL, "SSL_CERT_FILE="+authority, "NODE_EXTRA_CA_CERTS="+authority,
-		"CURL_CA_BUNDLE="+authority, "GIT_SSL_CAINFO="+authority, "PIP_CERT="+authority, "CARGO_HTTP_CAINFO="+authority)
+		"CURL_CA_BUNDLE="+authority, "GIT_SSL_CAINFO="+authority, "PIP_CERT="+authority, "CARGO_HTTP_CAINFO="+authority,
+		"npm_config_cafile="+authority, "npm_config_fetch_retries=0")
 }
 
 // allowed is serve for a world whose policy allows the registry.

@@ -172,7 +172,7 @@ func TestNpmWithAPrivateRegistry(t *testing.T) {
 		w.Write("package.json", `{"dependencies": {"leaf": "1"}}`)
 
 		online.Sh(`cat "$npm_config_userconfig"; npm install`).Fails().StderrHas("E401", "~/.npmrc").Lacks("sesame")
-		online.With("--allow-domain", registryHost, "--allow-read", "~/.npmrc").Exec("npm", "install").OK().Lacks("sbx:")
+		online.With("--allow-read", "~/.npmrc").Exec("npm", "install").OK().Lacks("sbx:")
 		w.Sh(`rm -r node_modules && npm ci --offline >/dev/null && node -p 'require("leaf")'`).OK().StdoutIs("from leaf\n").Quiet()
 		w.WantAbsent("~/.npm")
 	})

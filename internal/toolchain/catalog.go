@@ -72,7 +72,7 @@ func node() toolchain {
 		downloads: []string{corepackDownloads},
 		settings: []settings{
 			{
-				path: "$NPM_CONFIG_USERCONFIG", commands: managers, variable: "npm_config_userconfig",
+				path: "$NPM_CONFIG_USERCONFIG", commands: managers, variable: "npm_config_userconfig", authorities: "cafile",
 				keep: "registry @*:registry ignore-scripts allow-* min*-release-age* before audit audit-level fund save-* " +
 					"legacy-peer-deps strict-* engine-strict omit* include prefer-* offline fetch-* loglevel progress cafile " +
 					"nodedir python yes package-lock lockfile-version install-* init-* node-linker auto-install-peers",
@@ -111,8 +111,8 @@ func python() toolchain {
 		// A project's .venv links here, and a link in the workspace opens nothing.
 		downloads: []string{"$UV_PYTHON_INSTALL_DIR"},
 		settings: []settings{
-			{path: "~/.pip/pip.conf", commands: []string{"pip", "pip3"}, variable: "PIP_CONFIG_FILE", keep: pipKeys},
-			{path: "$PIP_CONFIG_FILE", commands: []string{"pip", "pip3"}, variable: "PIP_CONFIG_FILE", keep: pipKeys},
+			{path: "~/.pip/pip.conf", commands: []string{"pip", "pip3"}, variable: "PIP_CONFIG_FILE", keep: pipKeys, authorities: "cert"},
+			{path: "$PIP_CONFIG_FILE", commands: []string{"pip", "pip3"}, variable: "PIP_CONFIG_FILE", keep: pipKeys, authorities: "cert"},
 			{path: "$XDG_CONFIG_HOME/uv/uv.toml", commands: []string{"uv", "uvx"}, open: true},
 		},
 		caches: map[string]string{

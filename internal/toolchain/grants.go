@@ -15,7 +15,7 @@ import (
 const maxLinksPerDir = 256
 
 // certificateVariables name the files of a company's certificate authorities.
-const certificateVariables = "SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE"
+const certificateVariables = "SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE npm_config_cafile NPM_CONFIG_CAFILE"
 
 // sharedDirs hold the data of many programs. No variable and no PATH entry opens
 // one of them, or anything that contains one.
@@ -63,9 +63,7 @@ func (t *Tools) Rules() []access.Rule {
 		f.openToolchain(&t.catalog[i])
 	}
 	for name := range strings.FieldsSeq(certificateVariables) {
-		if path := t.host.Getenv(name); f.isPrivate(path) && !hostfs.IsDir(path) {
-			f.open(path, name)
-		}
+		f.openCertificates(t.host.Getenv(name))
 	}
 	return f.rules
 }
@@ -83,6 +81,15 @@ func (f *finder) openToolchain(tc *toolchain) {
 		if path := f.expand(s.path); s.open && f.read(path) != "" && !holdsCredential(f.read(path)) {
 			f.open(path, "tool settings")
 		}
+		if s.authorities != "" {
+			f.openCertificates(f.expand(settingValue(f.read(f.expand(s.path)), s.authorities)))
+		}
+	}
+}
+
+func (f *finder) openCertificates(path string) {
+	if f.isPrivate(path) && !hostfs.IsDir(path) {
+		f.open(path, "certificate authorities")
 	}
 }
 

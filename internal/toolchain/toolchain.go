@@ -59,6 +59,8 @@ type settings struct {
 	// which are patterns separated by spaces.
 	variable string
 	keep     string
+	// authorities is the key, if any, that names a file of certificate authorities.
+	authorities string
 }
 
 // Host is the user's side of a run. Its paths are absolute and free of links.

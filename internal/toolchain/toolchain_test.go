@@ -105,8 +105,8 @@ func TestGrants(t *testing.T) {
 		"a variable":        {`program jdk/bin/java bin/x; file jdk/release jdk/lib/x jdk/legal/x jdk/conf/x ca.pem notes`, "JAVA_HOME=~/jdk SSL_CERT_FILE=~/ca.pem", "jdk/conf/x ca.pem", "notes"},
 		"variables at home": {`program bin/x; file notes`, "PATH=~/bin PYENV_ROOT=~ GEM_HOME=~ SSL_CERT_FILE=~ JAVA_HOME=~", "bin/x", "notes"},
 		"settings": {
-			`file .cargo/config.toml .gemrc; echo '[build]' >.cargo/config.toml; echo ':sources: [https://me:pw@example.com]' >.gemrc; echo fund=false >.npmrc`,
-			"", ".cargo/config.toml", ".gemrc .npmrc",
+			`file .cargo/config.toml .gemrc; echo '[build]' >.cargo/config.toml; echo ':sources: [https://me:pw@example.com]' >.gemrc; file ca.pem; echo cafile=~/ca.pem >.npmrc`,
+			"", ".cargo/config.toml ca.pem", ".gemrc .npmrc",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
