@@ -111,7 +111,8 @@ func wantEmptiedSoon(t *testing.T, dir string) {
 func TestTempDirectoryIsRemovedWhateverItHolds(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		before := w.Snapshot(w.Outside)
-		w.Sh(`cd "$TMPDIR" && mkdir -p locked/deep && touch locked/deep/file && ln -s "$1" link && chmod 0 locked/deep locked`, w.Outside).OK()
+		left := w.Sh(`cd "$(mktemp -d)" && mkdir deep && touch deep/file && ln -s "$1" link && chmod 0 deep . && printf %s "$PWD"`, w.Outside).OK().Stdout
+		w.WantAbsent(left)
 		wantEmptiedSoon(t, w.Temp)
 		before.WantUnchanged()
 	})
