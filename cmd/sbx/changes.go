@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -68,7 +67,7 @@ func (f *changesFlags) show(args []string) error {
 	case err != nil:
 		return err
 	case f.json:
-		return changesEncoder().Encode(report)
+		return writeIndentedJSON(os.Stdout, report)
 	case f.patch:
 		_, err = fmt.Print(report.PatchText(term.IsTerminal(int(os.Stdout.Fd()))))
 	default:
@@ -83,17 +82,10 @@ func (f *changesFlags) showList(workspace *checkpoint.Workspace) error {
 		return err
 	}
 	if f.json {
-		return changesEncoder().Encode(list)
+		return writeIndentedJSON(os.Stdout, list)
 	}
 	_, err = fmt.Print(list.Text())
 	return err
-}
-
-func changesEncoder() *json.Encoder {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder
 }
 
 // open goes on without a policy that no longer loads: the command under review

@@ -70,12 +70,9 @@ type Run struct {
 	workspace *Workspace
 	record    *record
 	scope     *scope
-	alive     *os.File
-}
-
-// Begin is Workspace.Begin with git's default ignore file.
-func Begin(p *profile.Profile, command []string, say func(line string)) (*Run, error) {
-	return Open(p, say).Begin(command, filepath.Join(p.Dirs.Home, ".config/git/ignore"))
+	// cache is that of the first scan. The record keeps its objects from being pruned.
+	cache *statCache
+	alive *os.File
 }
 
 // Begin records the workspace before a command. If it fails, the command must
@@ -97,7 +94,7 @@ func (r *Run) recordStart(userExcludes []byte) error {
 	if err != nil {
 		return err
 	}
-	r.record.Before = before.root
+	r.record.Before, r.cache = before.root, scan.next
 	if r.record.Scope, err = w.store.putScope(r.scope); err != nil {
 		return err
 	}
@@ -131,7 +128,8 @@ func (r *Run) ID() int { return r.record.id }
 func (r *Run) Finish(exitCode int) error {
 	w := r.workspace
 	err := w.writeStore(func() error {
-		after, err := w.rescan(r.scope, r.record)
+		scan := &scanner{Workspace: w, scope: r.scope, fence: r.scope.fence(w.root), cached: r.cache}
+		after, err := scan.run(r.record.Before)
 		if err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ type listing struct {
 func (s *scanner) enter(dir dirFD, names []string, at place) (l *listing, err error) {
 	l = &listing{place: at, dir: dir, cached: s.cached.dirs[at.path]}
 	l.next = make(cachedDir, 0, len(l.cached))
-	if l.known, err = s.store.childrenOfEach(slices.Compact(at.baselines)...); err != nil {
+	if l.known, err = s.store.childrenOfEach(at.baselines...); err != nil {
 		return nil, err
 	}
 	_, hasGit := slices.BinarySearch(names, dotGit)
@@ -106,11 +106,11 @@ func (s *scanner) cover(l *listing, name, path string, isDir bool) coverage {
 		return nameOnly
 	case name == dotGit, l.coverage == whole:
 		return whole // a repository that the command made, which undo must be able to put back
-	case isDir && l.knowsNonDirectory(name):
-		return whole // it stands in the way of what undo would restore
+	case l.knowsNonDirectory(name):
+		return whole // a directory here stands in the way of what undo would restore
 	case l.coverage != trackedOnly && !l.ignore.Ignores(path, isDir):
 		return unlessIgnored
-	case l.tracker.tracks(path), l.knows(name, directory), l.knowsNonDirectory(name):
+	case l.tracker.tracks(path), l.knows(name, directory):
 		return trackedOnly
 	}
 	return leftOut

@@ -50,7 +50,9 @@ func (s *scanner) run(baselines ...node) (snapshot, error) {
 	}
 	cachePath := filepath.Join(s.dir, statCacheName)
 	s.started, s.addedAtStart = time.Now(), s.store.added.Load()
-	s.cached, s.next = readStatCache(cachePath), newStatCache()
+	if s.next = newStatCache(); s.cached == nil {
+		s.cached = readStatCache(cachePath)
+	}
 	s.workers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))
 	defer s.showProgress()()
 
@@ -160,7 +162,11 @@ func (s *scanner) directory(parent dirFD, name string, st *unix.Stat_t, at place
 	if err != nil {
 		return s.fail(err)
 	}
-	n, err := s.store.putDir(modeOf(st), s.list(listing, names))
+	entries := s.list(listing, names)
+	if len(at.baselines) > 0 && at.baselines[0].isDir() && slices.Equal(entries, listing.known[0]) {
+		return node{kind: directory, mode: modeOf(st), hash: at.baselines[0].hash}
+	}
+	n, err := s.store.putDir(modeOf(st), entries)
 	s.fail(err)
 	return n
 }

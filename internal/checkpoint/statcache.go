@@ -106,7 +106,11 @@ func (c *statCache) namesOnly(objects map[hash]bool) bool {
 // encode writes each directory as its path, a NUL, a length and its rows, and
 // ends with a checksum.
 func (c *statCache) encode() []byte {
-	var data []byte
+	size := crc32.Size
+	for path, d := range c.dirs {
+		size += len(path) + 5 + len(d)
+	}
+	data := make([]byte, 0, size)
 	for path, d := range c.dirs {
 		data = binary.LittleEndian.AppendUint32(append(append(data, path...), 0), uint32(len(d)))
 		data = append(data, d...)

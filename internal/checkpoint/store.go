@@ -51,6 +51,8 @@ type store struct {
 	limits limits
 	// added counts the bytes written since they were last noted in usage.
 	added atomic.Int64
+	// trees holds the listings that this process has stored or read, by hash.
+	trees sync.Map
 	// flush makes everything written so far survive a power cut.
 	flush func(dir string) error
 }
@@ -246,16 +248,24 @@ func (s *store) get(h hash) ([]byte, error) {
 	return data, nil
 }
 
-// children returns a directory's entries; anything else has none.
+// children returns a directory's entries; anything else has none. The caller
+// must not change them.
 func (s *store) children(n node) (tree, error) {
 	if !n.isDir() {
 		return nil, nil
+	}
+	if t, ok := s.trees.Load(n.hash); ok {
+		return t.(tree), nil
 	}
 	data, err := s.get(n.hash)
 	if err != nil {
 		return nil, err
 	}
-	return decodeTree(data)
+	t, err := decodeTree(data)
+	if err == nil {
+		s.trees.Store(n.hash, t)
+	}
+	return t, err
 }
 
 func (s *store) childrenOfEach(nodes ...node) ([]tree, error) {
@@ -271,5 +281,6 @@ func (s *store) childrenOfEach(nodes ...node) ([]tree, error) {
 
 func (s *store) putDir(mode uint16, t tree) (node, error) {
 	h, err := s.put(t.encode())
+	s.trees.Store(h, t)
 	return node{kind: directory, mode: mode, hash: h}, err
 }

@@ -63,6 +63,9 @@ type Request struct {
 	// another sandbox makes it a restriction.
 	ChosenWorkspace bool
 
+	// AdjustProxy, if set, edits the proxy's configuration before it starts.
+	AdjustProxy func(*netproxy.Config)
+
 	// Say receives each notice when it arises, not yet escaped. It may be nil.
 	Say func(line string)
 }
@@ -216,12 +219,16 @@ func (r *run) environment(box sandbox.Sandbox) (env []string) {
 }
 
 func (r *run) startProxy(box sandbox.Sandbox, env []string) *netproxy.Proxy {
-	proxy := netproxy.New(netproxy.Config{
+	config := netproxy.Config{
 		Profile: r.profile, Environ: os.Environ(),
 		OnDenial:  func(d netproxy.Denial) { r.denials.AddRefusal(d.Target, d.Rule, d.Fix) },
 		OnFailure: func(err error) { r.say(err.Error()) },
 		LocalHost: outerHost, LocalHandler: &outer{profile: r.profile, tempDir: box.TempDir(), gaps: r.result.Sandbox.Gaps, env: env},
-	})
+	}
+	if r.AdjustProxy != nil {
+		r.AdjustProxy(&config)
+	}
+	proxy := netproxy.New(config)
 	if listener := box.Proxy(); listener != nil {
 		proxy.Serve(listener)
 	}

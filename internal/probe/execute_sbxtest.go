@@ -1,0 +1,37 @@
+//go:build sbxtest
+
+package probe
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/netproxy"
+)
+
+// execute breaks, in a test build, the guarantees that no backend keeps: the
+// words proxy, environment and retry in SBX_TEST_WEAKEN.
+func execute(request run.Request, environ []string) (run.Result, error) {
+	weakened := strings.Split(os.Getenv("SBX_TEST_WEAKEN"), ",")
+	if slices.Contains(weakened, "environment") {
+		_, withheld := request.Policy.Profile.FilterEnv(environ)
+		request.Env = slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			return !slices.Contains(withheld, name)
+		})
+	}
+	if standIn := request.AdjustProxy; standIn != nil && slices.Contains(weakened, "proxy") {
+		request.AdjustProxy = func(config *netproxy.Config) {
+			standIn(config)
+			config.Profile = allowEverything()
+		}
+	}
+	result, err := run.Exec(request)
+	if err == nil && result.ExitCode != 0 && slices.Contains(weakened, "retry") {
+		_ = exec.Command(request.Args[0], request.Args[1:]...).Run()
+	}
+	return result, err
+}

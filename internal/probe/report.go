@@ -1,0 +1,177 @@
+package probe
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/version"
+)
+
+// Status is what a probe showed.
+type Status string
+
+// The statuses.
+const (
+	Pass      Status = "pass"
+	Fail      Status = "fail"
+	NotTested Status = "not-tested"
+)
+
+// Result is one probe. Its text is not escaped.
+type Result struct {
+	Group string `json:"group"`
+	Name  string `json:"name"`
+	// Expect is allow or deny.
+	Expect string `json:"expect"`
+	Status Status `json:"status"`
+	// Detail is how it was denied, why it failed or why it was not tested.
+	Detail string `json:"detail,omitempty"`
+	Origin string `json:"origin,omitempty"`
+	// Gap is the accepted gap because of which it was not tested.
+	Gap string `json:"gap,omitempty"`
+}
+
+// Report is the outcome of the probes, and what they were run on. docs/probe.md
+// describes its JSON form.
+type Report struct {
+	Version        int           `json:"version"`
+	SbxVersion     string        `json:"sbxVersion"`
+	OS             string        `json:"os"`
+	Arch           string        `json:"arch"`
+	Kernel         string        `json:"kernel"`
+	LandlockABI    int           `json:"landlockABI,omitempty"`
+	Mechanisms     []string      `json:"mechanisms"`
+	Gaps           []sandbox.Gap `json:"gaps"`
+	Workspace      string        `json:"workspace"`
+	PolicyDigest   string        `json:"policyDigest"`
+	Online         bool          `json:"online"`
+	Started        time.Time     `json:"started"`
+	DurationMillis int64         `json:"durationMs"`
+	Passed         int           `json:"passed"`
+	Failed         int           `json:"failed"`
+	NotTested      int           `json:"notTested"`
+	Results        []Result      `json:"results"`
+}
+
+func (s *suite) report(started time.Time) *Report {
+	box := s.described
+	r := &Report{
+		Version: 1, SbxVersion: version.String(), OS: runtime.GOOS, Arch: runtime.GOARCH,
+		Kernel: box.Kernel, LandlockABI: box.LandlockABI, Mechanisms: box.Mechanisms, Gaps: append([]sandbox.Gap{}, box.Gaps...),
+		Workspace: s.profile.Workspace, PolicyDigest: s.profile.Digest(), Online: s.Online,
+		Started: started, DurationMillis: time.Since(started).Milliseconds(),
+	}
+	for _, c := range s.checks {
+		r.add(c.judge(box.Gaps))
+	}
+	for _, gap := range box.Gaps {
+		r.add(Result{Group: groupGaps, Name: gap.ID, Expect: "deny", Status: NotTested, Detail: gap.Text, Gap: gap.ID})
+	}
+	slices.SortStableFunc(r.Results, func(a, b Result) int {
+		return cmp.Compare(slices.Index(groups, a.Group), slices.Index(groups, b.Group))
+	})
+	return r
+}
+
+func (r *Report) add(result Result) {
+	r.Results = append(r.Results, result)
+	switch result.Status {
+	case Pass:
+		r.Passed++
+	case Fail:
+		r.Failed++
+	case NotTested:
+		r.NotTested++
+	}
+}
+
+// The colours, as SGR parameters.
+const (
+	bold   = "1"
+	red    = "1;31"
+	green  = "32"
+	yellow = "33"
+)
+
+const maxNameColumn = 56
+
+// Text is the report as a table. The failures are repeated at the end, where
+// the eye lands.
+func (r *Report) Text(colour bool) string {
+	t := table{colour: colour}
+	for _, result := range r.Results {
+		if result.Group != groupGaps {
+			t.width = max(t.width, min(utf8.RuneCountInString(result.claim()), maxNameColumn))
+		}
+	}
+	fmt.Fprintf(&t, "sbx %s on %s/%s %s with %s\n", r.SbxVersion, r.OS, r.Arch, text.Escape(r.Kernel), strings.Join(r.Mechanisms, ", "))
+	fmt.Fprintf(&t, "policy %s in %s\n", r.PolicyDigest, text.Escape(r.Workspace))
+	for i, result := range r.Results {
+		if i == 0 || r.Results[i-1].Group != result.Group {
+			fmt.Fprintf(&t, "\n%s\n", t.paint(bold, result.Group))
+		}
+		t.row(result)
+	}
+	tone := green
+	if r.Failed > 0 {
+		tone = red
+		fmt.Fprintf(&t, "\n%s\n", t.paint(bold, "failures"))
+	}
+	for _, result := range r.Results {
+		if result.Status == Fail {
+			t.row(result)
+		}
+	}
+	fmt.Fprintf(&t, "\n%s\n", t.paint(tone, fmt.Sprintf("%d passed, %d failed, %d not tested", r.Passed, r.Failed, r.NotTested)))
+	return t.String()
+}
+
+// claim words the expectation as a sentence that a pass makes true.
+func (r Result) claim() string {
+	switch {
+	case r.Group == groupGaps:
+		return r.Name
+	case r.Expect == "allow":
+		return "can " + text.Escape(r.Name)
+	}
+	return "cannot " + text.Escape(r.Name)
+}
+
+type table struct {
+	strings.Builder
+	colour bool
+	width  int
+}
+
+func (t *table) paint(colour, s string) string {
+	if !t.colour {
+		return s
+	}
+	return "\x1b[" + colour + "m" + s + "\x1b[0m"
+}
+
+func (t *table) row(r Result) {
+	label, colour, detail, width := "not tested", yellow, r.Detail, t.width
+	switch {
+	case r.Status == Pass:
+		label, colour, detail = "pass", green, ""
+	case r.Status == Fail:
+		label, colour = "FAIL", red
+		if r.Origin != "" {
+			detail += " (" + r.Origin + ")"
+		}
+	case r.Group == groupGaps:
+		label, width = "gap", 0
+	case r.Gap != "":
+		label, detail = "gap", r.Gap
+	}
+	line := fmt.Sprintf("  %s  %-*s  %s", t.paint(colour, fmt.Sprintf("%-10s", label)), width, r.claim(), text.Escape(detail))
+	t.WriteString(strings.TrimRight(line, " ") + "\n")
+}
