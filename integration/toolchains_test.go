@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -147,6 +148,15 @@ func TestGo(t *testing.T) {
 		host = w.Snapshot("~/go")
 		w.WithEnv("GOPRIVATE=example.com").Exec("go", "build", "./...").OK().Lacks("sbx:")
 		host.WantUnchanged()
+	})
+}
+
+func TestGoFindsTheReleasesThatTheHostFetched(t *testing.T) {
+	toolchainHosts(t, func(_ *testing.T, w *harness.World) {
+		w.Need("go")
+		w.Write("go.mod", "module app\n\ngo 1.999.0\n")
+		w.WriteProgram("~/go/pkg/mod/golang.org/toolchain@v0.0.1-go1.999.0."+runtime.GOOS+"-"+runtime.GOARCH+"/bin/go", "#!/bin/sh\necho newer\n")
+		w.WithEnv("GOTOOLCHAIN=auto").Exec("go", "version").OK().StdoutIs("newer\n").Quiet()
 	})
 }
 

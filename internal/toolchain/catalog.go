@@ -48,6 +48,7 @@ func golang() toolchain {
 			variable: "GOENV", keep: "go* cgo_* cc cxx ar pkg_config",
 		}},
 		caches:     map[string]string{"GOCACHE": "go-build", "GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "GOBIN": "go/bin"},
+		open:       openGoReleases,
 		configure:  configureGo,
 		registries: []registryQuery{{tool: "go", args: []string{"go", "env", "GOPROXY", "GOSUMDB"}, parse: goRegistries}},
 	}

@@ -2,15 +2,62 @@ package toolchain
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
 // goDownloads has the layout of a module proxy.
 const goDownloads = "$GOMODCACHE/cache/download"
 
+// goReleasesDir holds the releases that go has fetched because a go.mod asked
+// for a newer one.
+const goReleasesDir = "$GOMODCACHE/golang.org"
+
+// goReleases maps the name of each, such as go1.24.0, to its go command.
+func (t *Tools) goReleases() map[string]string {
+	dir := t.resolve(t.expand(goReleasesDir))
+	if dir == "" {
+		return nil
+	}
+	releases := map[string]string{}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if rest, ok := strings.CutPrefix(entry.Name(), "toolchain@v0.0.1-"); ok {
+			if name, ok := strings.CutSuffix(rest, "."+runtime.GOOS+"-"+runtime.GOARCH); ok {
+				releases[name] = dir + "/" + entry.Name() + "/bin/go"
+			}
+		}
+	}
+	return releases
+}
+
+func openGoReleases(f *finder) {
+	if len(f.goReleases()) > 0 {
+		f.open(f.expand(goReleasesDir), "the host's downloads")
+	}
+}
+
+// offerGoReleases puts them on PATH, where go looks first. To take one from a
+// proxy, even a local one, it would have to reach the checksum database.
+func (s *setup) offerGoReleases() {
+	releases := s.goReleases()
+	if len(releases) == 0 || s.Cache == "" || s.env["PATH"] == "" || s.readable(goReleasesDir) == "" {
+		return
+	}
+	dir := s.Cache.support() + "/" + digest(fmt.Sprint(releases))
+	_ = os.Mkdir(dir, 0o700) // these fail if an earlier run has made them
+	for name, program := range releases {
+		_ = os.Symlink(program, dir+"/"+name)
+	}
+	s.extend("PATH", ":", dir)
+}
+
 func configureGo(s *setup) {
+	s.offerGoReleases()
 	if s.moved("GOPATH") {
 		s.mirrorOnPath("$GOPATH/bin", s.cacheDir("go/bin"))
 	}

@@ -77,6 +77,9 @@ func (f *finder) openToolchain(tc *toolchain) {
 	for _, path := range tc.downloads {
 		f.open(f.expand(path), "the host's downloads")
 	}
+	if tc.open != nil {
+		tc.open(f)
+	}
 	for _, s := range tc.settings {
 		if path := f.expand(s.path); s.open && f.read(path) != "" && !holdsCredential(f.read(path)) {
 			f.open(path, "tool settings")

@@ -33,7 +33,8 @@ type toolchain struct {
 	variables map[string]string
 	// proxyVariables receive the proxy's URL, besides the standard ones.
 	proxyVariables []string
-	// configure does what tables cannot.
+	// open and configure add the grants and the variables that tables cannot.
+	open      func(*finder)
 	configure func(*setup)
 
 	registries []registryQuery
