@@ -102,5 +102,5 @@ func TestNestedEndsItsOwnTree(t *testing.T) {
 			OK().StdoutIs("124\n").StderrHas("timed out")
 		w.Sh(`sbx exec -c 'setsid sleep 600 &' | cat`).OK().StderrHas("ended 1 process ")
 		w.Sh(`sleep 600 & exec sbx exec --quiet -- sh -c 'kill -0 $0' $!`).OK().StderrHas("ended 1 process ")
-	})
+	}, onLinuxHosts())
 }

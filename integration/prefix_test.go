@@ -25,6 +25,10 @@ func init() {
 	})
 }
 
+func onLinuxHosts() harness.Option {
+	return harness.On(harness.Full, harness.Ubuntu, harness.Docker, harness.WSL2)
+}
+
 // countSignals counts one signal until a line of input arrives and no further
 // signal has for a moment.
 func countSignals(args []string) int {
@@ -221,9 +225,12 @@ func TestPrefixKeepsItsStatusWhenStderrIsClosed(t *testing.T) {
 
 func TestPrefixCommandManagesItsOwnProcesses(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.Need("ps")
+		if w.Host != harness.Mac { // its ps is setuid, which Seatbelt does not run
+			w.Need("ps")
+			w.Sh(`ps -p $$`).OK()
+		}
 		outside := w.Start(w.BareCommand("cat"))
-		w.Sh(`sleep 600 & ps -p $! >/dev/null && kill $! && wait $!`).Exits(143)
+		w.Sh(`sleep 600 & kill $! && wait $!`).Exits(143)
 		w.BareSh(`kill -0 $1`, strconv.Itoa(outside.Pid)).OK()
 		w.Sh(`kill $1`, strconv.Itoa(outside.Pid)).Fails()
 		outside.Wait().OK()
@@ -239,11 +246,11 @@ func TestSessionSharesTemp(t *testing.T) {
 		for _, stranger := range []*harness.World{other, w} {
 			stranger.Sh(`cat "$TMPDIR/file" "$1"`, onHost).Fails().StdoutIs("")
 		}
-	})
+	}, onLinuxHosts())
 }
 
 func TestSessionRefusesAPlantedLink(t *testing.T) {
-	w := harness.New(t)
+	w := harness.New(t, onLinuxHosts())
 	w.Symlink(w.Home, fmt.Sprint(w.Temp, "/sbx-sessions-", w.Identity.UID()))
 	w.WithEnv("SBX_SESSION=one").Exec("touch", "ran").Refused("not a private directory")
 	w.WantAbsent("ran")

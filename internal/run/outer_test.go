@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,8 +13,8 @@ import (
 )
 
 func TestWhichRestrictionsTheOuterRunEnforces(t *testing.T) {
-	home := t.TempDir()
-	must(t, os.MkdirAll(home+"/app/sub", 0o755), os.MkdirAll(home+"/data/open", 0o755))
+	home, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err, os.MkdirAll(home+"/app/sub", 0o755), os.MkdirAll(home+"/data/open", 0o755))
 	load := func(policy string) *profile.Profile {
 		file := t.TempDir() + "/policy.yaml"
 		must(t, os.WriteFile(file, []byte(policy), 0o644))

@@ -178,7 +178,7 @@ func (r *run) confined() error {
 		Rewrite: r.Policy.Rewrite, Rewritable: r.Policy.Rewritable(),
 	}
 	if session := r.Caller.SessionID(); session != "" && !r.Internal {
-		temp, err := openSessionTemp(os.TempDir(), session)
+		temp, err := openSessionTemp(sessionsRoot(), session)
 		if err != nil {
 			return err
 		}

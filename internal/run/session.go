@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -21,6 +22,14 @@ type sessionTemp struct {
 	path string
 	// inUse holds a shared lock, which keeps other runs from pruning it.
 	inUse *os.File
+}
+
+// sessionsRoot avoids the TMPDIR of macOS, whose length leaves no room in a socket's path.
+func sessionsRoot() string {
+	if runtime.GOOS == "darwin" {
+		return "/private/tmp"
+	}
+	return os.TempDir()
 }
 
 // openSessionTemp finds or makes the session's directory below the host's temp
