@@ -38,7 +38,8 @@ var workspaceAutoRun = []string{
 	".idea/workspace.xml", ".zed/settings.json", ".zed/tasks.json",
 	".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
 	".cursor/hooks.json", ".cursor/mcp.json", ".cursor/cli.json", ".gemini/settings.json",
-	".codex/config.toml", ".codex/hooks.json", ".github/hooks",
+	".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".gemini/policies",
+	".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json",
 	"opencode.json", "opencode.jsonc", ".opencode/plugin", ".opencode/plugins",
 }
 
@@ -48,7 +49,8 @@ var homeAutoRun = []string{
 	".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d",
 	".local/bin", "bin", ".config/Code/User/settings.json", ".config/opencode",
 	".claude/settings.json", ".claude/hooks", ".cursor/hooks.json", ".cursor/mcp.json", ".gemini/settings.json",
-	".codex/config.toml", ".codex/hooks.json", ".copilot/hooks",
+	".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".copilot/hooks", ".copilot/settings.json",
+	".gemini/policies", ".cursor/cli-config.json", ".claude/shell-snapshots",
 }
 
 var harmlessDevices = []string{"null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm"}
@@ -141,7 +143,7 @@ func (s *site) systemSecretRules() (active, dormant []access.Rule) {
 		found, err := s.resolve(rule.Path)
 		switch {
 		case err != nil || !found.exists:
-		case found.owner == os.Geteuid() || syscall.Access(found.path, canRead) == nil || syscall.Access(found.path, canSearch) == nil:
+		case found.owner == s.self || syscall.Access(found.path, canRead) == nil || syscall.Access(found.path, canSearch) == nil:
 			active = append(active, rule)
 		default:
 			rule.Path = found.path

@@ -287,6 +287,9 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 		lifted[grant.Path] = lifted[grant.Path] || lifts
 		return lifts
 	})
+	rules = slices.Grow(rules, len(f.denials)/2)
+	p.dormant = slices.Grow(p.dormant, len(homeCredentials))
+	var spellings []access.Rule
 	for _, guard := range f.denials {
 		if guard.Class == access.Named || lifted[guard.to.path] {
 			continue
@@ -295,7 +298,8 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 		if guard.Effect == access.DenyRead {
 			op = access.Read
 		}
-		for _, rule := range guard.appendSpellings(nil) {
+		spellings = guard.appendSpellings(spellings[:0])
+		for _, rule := range spellings {
 			switch exists := guard.to.exists || f.seen[rule.Path].exists; {
 			case exists:
 				rules = append(rules, rule)

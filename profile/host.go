@@ -123,6 +123,9 @@ func checkLabels(name string) error {
 // an address.
 func endsInNumber(name string) bool {
 	last := name[strings.LastIndexByte(name, '.')+1:]
+	if last[0] < '0' || last[0] > '9' {
+		return false
+	}
 	if hex, ok := strings.CutPrefix(last, "0x"); ok {
 		return strings.Trim(hex, "0123456789abcdef") == ""
 	}

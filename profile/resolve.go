@@ -21,23 +21,24 @@ const maxLinks = 40
 type resolver struct {
 	seen   map[string]dirEntry
 	darwin bool
+	self   uint32 // the effective user ID
 }
 
 // newResolver makes a resolver for an operating system, or for this one if goos is "".
 func newResolver(goos string) *resolver {
-	return &resolver{seen: make(map[string]dirEntry), darwin: cmp.Or(goos, runtime.GOOS) == "darwin"}
+	return &resolver{seen: make(map[string]dirEntry), darwin: cmp.Or(goos, runtime.GOOS) == "darwin", self: uint32(os.Geteuid())}
 }
 
 // dirEntry is what lstat and readlink say about a name.
 type dirEntry struct {
 	exists bool
-	mode   uint32
-	owner  int
+	mode   uint16
+	owner  uint32
 	target string
 	err    error // why it is not known whether the name exists
 }
 
-func (e dirEntry) is(kind uint32) bool { return e.exists && e.mode&syscall.S_IFMT == kind }
+func (e dirEntry) is(kind uint16) bool { return e.exists && e.mode&syscall.S_IFMT == kind }
 
 // lstat takes a path whose directories hold no links.
 func (r *resolver) lstat(path string) dirEntry {
@@ -52,7 +53,7 @@ func (r *resolver) lstat(path string) dirEntry {
 	}
 	switch {
 	case err == nil:
-		entry = dirEntry{exists: true, mode: uint32(stat.Mode), owner: int(stat.Uid)} //nolint:unconvert // Mode is narrower on macOS.
+		entry = dirEntry{exists: true, mode: uint16(stat.Mode), owner: stat.Uid}
 		if entry.is(syscall.S_IFLNK) {
 			entry.target, entry.err = os.Readlink(path)
 		}
@@ -70,7 +71,7 @@ func (r *resolver) lstat(path string) dirEntry {
 // there, and then open it again.
 func (r *resolver) canUnlock(dir string) bool {
 	entry := r.lstat(dir)
-	return entry.exists && entry.owner == os.Geteuid() && entry.mode&syscall.S_IXUSR == 0
+	return entry.exists && entry.owner == r.self && entry.mode&syscall.S_IXUSR == 0
 }
 
 // resolved is where a path leads.
@@ -86,13 +87,21 @@ type resolved struct {
 // resolve follows an absolute path.
 func (r *resolver) resolve(path string) (resolved, error) {
 	result := resolved{path: "/", dirEntry: dirEntry{exists: true, mode: syscall.S_IFDIR}}
-	for rest := path; rest != ""; {
+	rest := path
+	// Most paths share all but their last name or two with an earlier one.
+	for dir := access.Parent(path); len(dir) > 1; dir = access.Parent(dir) {
+		if entry, ok := r.seen[dir]; ok && entry.err == nil && !entry.is(syscall.S_IFLNK) {
+			result.path, result.dirEntry, rest = dir, entry, path[len(dir):]
+			break
+		}
+	}
+	for rest != "" {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		if name == "" || name == "." {
 			continue
 		}
-		next := joinName(result.path, name)
+		next := extend(result.path, name, path)
 		if name == ".." {
 			next = filepath.Dir(result.path)
 		} else if !result.exists {
@@ -121,6 +130,15 @@ func (r *resolver) resolve(path string) (resolved, error) {
 		result.path = withoutFirmlink(result.path)
 	}
 	return result, nil
+}
+
+// extend is joinName, but allocates nothing if whole starts with the result.
+func extend(dir, name, whole string) string {
+	start := len(strings.TrimSuffix(dir, "/")) + 1
+	if access.Within(whole, dir) && start <= len(whole) && strings.HasPrefix(whole[start:], name) {
+		return whole[:start+len(name)]
+	}
+	return joinName(dir, name)
 }
 
 func joinName(dir, name string) string {

@@ -53,6 +53,8 @@ func Locate(options Options) (workspace string, dirs Dirs, err error) {
 
 func locate(options Options) (*site, error) {
 	s := &site{resolver: newResolver(options.GOOS), environ: options.Environ}
+	// Room for the built-in rules, so that the map never grows without a policy.
+	s.seen = make(map[string]dirEntry, 112)
 	if s.environ == nil {
 		s.environ = os.Environ()
 	}
@@ -146,8 +148,7 @@ func (s *site) isOwn(path string) bool {
 	if !entry.exists {
 		return false
 	}
-	self := os.Geteuid()
-	return entry.owner == self || self == 0 && lookupEnv(s.environ, "SUDO_UID") == strconv.Itoa(entry.owner)
+	return entry.owner == s.self || s.self == 0 && lookupEnv(s.environ, "SUDO_UID") == strconv.Itoa(int(entry.owner))
 }
 
 // checkImplicitWorkspace refuses a workspace that nobody named and that would

@@ -97,7 +97,7 @@ func (im *importer) denyGlob(from value, key profile.Key, pattern, shallow strin
 		matches = im.glob(shallow)
 	}
 	if len(matches) == 0 {
-		im.skip(from, pattern, "it is a glob that matches nothing here, and sbx paths are literal; deny each path by name")
+		im.skip(from, pattern, "it is a glob for which no match was found, and sbx paths are literal; deny each path by name")
 		return
 	}
 	im.note(from, `"%s" is a glob, and sbx paths are literal: only %s is denied; name any other path`, pattern, strings.Join(matches, ", "))
@@ -108,6 +108,10 @@ func (im *importer) denyGlob(from value, key profile.Key, pattern, shallow strin
 
 // glob returns today's matches, spelled from the same base as the pattern.
 func (im *importer) glob(pattern string) []string {
+	// A pattern such as /*/*/*/* would list much of the disk.
+	if strings.ContainsAny(filepath.Dir(filepath.Dir(pattern)), globCharacters) {
+		return nil
+	}
 	base, written := im.Workspace+"/", "./"
 	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
 		base, written, pattern = im.Home+"/", "~/", rest
