@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -98,7 +99,7 @@ func forkExec(program string, args []string, attr *syscall.ProcAttr) (int, sysca
 	if err == nil {
 		return pid, 0
 	}
-	if errno, ok := err.(syscall.Errno); ok {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return 0, errno
 	}
 	return 0, syscall.EINVAL
