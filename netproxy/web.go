@@ -118,6 +118,7 @@ func (w *webServer) connect(r *http.Request, conn net.Conn, _ *goproxy.ProxyCtx)
 	}
 	if err != nil {
 		response := errorResponse(err)
+		defer response.Body.Close()
 		response.Close = true
 		var reply strings.Builder
 		_ = response.Write(&reply)

@@ -129,9 +129,13 @@ func TestBytesOfABrokenTunnelReachNoOther(t *testing.T) {
 	p := newPump(t)
 	broken := newRig(t, p, nil)
 	// The server does not read, so this ends with bytes held in the pump.
-	_ = broken.client.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = broken.client.Write(make([]byte, 64<<20))
+	chunk := make([]byte, 1<<20)
+	for err := error(nil); err == nil; {
+		_ = broken.client.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+		_, err = broken.client.Write(chunk)
+	}
 	broken.server.Close()
+	broken.client.Close()
 	await(t, "gave up sending", broken.sent)
 
 	next := newRig(t, p, nil)
