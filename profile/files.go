@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/sbx-run/sbx/profile/access"
@@ -103,89 +102,6 @@ func (f *fileRules) addAll(rules []access.Rule) error {
 		}
 	}
 	return nil
-}
-
-func effectOf(key Key) access.Effect {
-	switch key {
-	case KeyAllowRead, KeyAllowSockets:
-		return access.AllowRead
-	case KeyAllowWrite:
-		return access.AllowWrite
-	case KeyDenyRead:
-		return access.DenyRead
-	case KeyDenyWrite:
-		return access.DenyWrite
-	default:
-		return 0
-	}
-}
-
-func (f *fileRules) addWritten(e entry) error {
-	effect := effectOf(e.Key)
-	if effect == 0 {
-		return nil
-	}
-	path := e.Value
-	if e.Key == KeyAllowSockets && path == "$SSH_AUTH_SOCK" {
-		// The agent's socket moves with each login, so a file cannot name it.
-		if path = lookupEnv(f.environ, "SSH_AUTH_SOCK"); path == "" {
-			return nil
-		}
-	}
-	bases := []string{f.workspace}
-	if near := e.from.near; near != "" && near != f.workspace && !effect.Allows() {
-		bases = append(bases, near)
-	}
-	var readings []pathRule
-	for _, base := range bases {
-		rule := access.Rule{Path: absolute(path, base, f.written.Home), Effect: effect, Class: access.Named, Origin: e.Origin}
-		to, err := f.resolve(rule.Path)
-		if err != nil {
-			return fmt.Errorf("cannot resolve %q: %w; repair the path or remove the rule", path, err)
-		}
-		readings = append(readings, pathRule{rule, to, e.Key, e.Key == KeyAllowWrite && strings.HasSuffix(path, "/")})
-	}
-	// Where a deny can be read in two ways, those that name a file count.
-	if slices.ContainsFunc(readings, func(r pathRule) bool { return r.to.exists }) {
-		readings = slices.DeleteFunc(readings, func(r pathRule) bool { return !r.to.exists })
-	} else if err := CheckLiteral(path); err != nil {
-		return err
-	} else if e.Key == KeyAllowSockets && (path[0] == '@' || strings.HasPrefix(path, "unix:")) {
-		return fmt.Errorf("%q is not a path; name the socket's file (an abstract socket cannot be allowed)", path)
-	}
-	for _, rule := range readings {
-		if e.Key == KeyAllowSockets && rule.to.exists {
-			if !rule.to.is(syscall.S_IFSOCK) {
-				return fmt.Errorf("%q is not a Unix socket; name the socket itself", path)
-			}
-			f.profile.Network.AllowSockets = appendNew(f.profile.Network.AllowSockets, rule.to.path)
-		}
-		f.add(rule)
-	}
-	return nil
-}
-
-// CheckLiteral refuses a path that was probably not meant literally. [Load]
-// applies it to paths that name no file, since their rules would do nothing.
-func CheckLiteral(path string) error {
-	first, rest, _ := strings.Cut(path, "/")
-	if first == "~" || first == "$HOME" || first == "${HOME}" {
-		first = ""
-	}
-	switch {
-	case path == "":
-		return errors.New("the path is empty; give one or remove it")
-	case strings.Contains(path, "*"):
-		return fmt.Errorf("%q looks like a glob, but paths are literal; name each file, or the directory that holds them", path)
-	case strings.HasPrefix(first, "~"), strings.HasPrefix(first, "$"), strings.Contains("/"+rest, "/$"), strings.Contains(first+rest, "${"):
-		return fmt.Errorf("%q is taken literally, since only a leading ~ or $HOME is expanded; write the path out", path)
-	case strings.Contains(path, `\`):
-		return fmt.Errorf("%q holds a backslash; separate directories with /", path)
-	case path != strings.TrimSpace(path):
-		return fmt.Errorf("%q starts or ends with white space; remove it", path)
-	default:
-		return nil
-	}
 }
 
 // finish makes the profile's Files, Links and Missing.

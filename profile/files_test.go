@@ -71,10 +71,20 @@ func TestPathsAreLiteral(t *testing.T) {
 	f.wantAccess("", odd, "file", "absent", "absent/x", "[slug]")
 	f.wantAccess("r", "~/x", "~/y", "~/z")
 	f.wantAccess("rw", "ab", "s", "absent2")
-	for path, want := range map[string]string{"*.pem": "glob", "**/.env": "glob", "$XDG_DATA_HOME/x": "expanded", "~root/x": "expanded", `infra\prod`: "backslash", "x ": "white space"} {
+	for path, want := range map[string]string{
+		"*.pem": "glob", "**/.env": "glob", "$XDG_DATA_HOME/x": "expanded", "~root/x": "expanded", `infra\prod`: "backslash", "x ": "white space",
+		"./a, ./b": "list", "-./a": "list", "“./a”": "quote",
+	} {
 		f.Flags.DenyRead = []string{path}
 		f.refused("--deny-read", want)
 	}
+}
+
+func TestDenyFindsEitherSpellingOfAnAccent(t *testing.T) {
+	f := newFixture(t)
+	f.touch("cle\u0301", "caf\u00e9")
+	f.Flags.DenyRead = []string{"cl\u00e9", "cafe\u0301"}
+	f.wantAccess("", "cle\u0301", "caf\u00e9")
 }
 
 func TestRelativeDenyAlsoCountsFromWhereItWasWritten(t *testing.T) {

@@ -28,6 +28,9 @@ func explainSyntax(text []byte, err error) (line int, cause string) {
 		if indent := content[:len(content)-len(strings.TrimLeft(content, " \t"))]; number >= line && number <= line+1 && strings.Contains(indent, "\t") {
 			return number, "the line is indented with a tab, which YAML forbids; use spaces"
 		}
+		if cause := pastingMistake(quoted.ReplaceAllString(content, "")); cause != "" {
+			return number, cause
+		}
 		if !strings.Contains(content, "*") {
 			continue
 		}
@@ -38,6 +41,21 @@ func explainSyntax(text []byte, err error) (line int, cause string) {
 		}
 	}
 	return line, "not valid YAML: " + cause + "; check the indentation, brackets and quotes from this line on"
+}
+
+// pastingMistake recognises what comes along when a policy is copied from a web
+// page or from another tool's settings. line has no strings or comments left.
+func pastingMistake(line string) string {
+	switch line = strings.Trim(line, " \t\n"); {
+	case strings.HasPrefix(line, "```"):
+		return "this is a Markdown code fence; remove the line"
+	case strings.HasPrefix(line, "//"), strings.HasPrefix(line, "/* "):
+		return "comments start with #; change or remove this one"
+	case strings.Contains(line, "\u00a0"):
+		return "the line holds a no-break space, which YAML takes for text; type its spaces again"
+	default:
+		return ""
+	}
 }
 
 // plainJSON respells the few things that JSON allows and the YAML library does
