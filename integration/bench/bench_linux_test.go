@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"regexp"
 	"slices"
@@ -22,7 +23,7 @@ import (
 
 var (
 	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|workspace|policy|memory)", "measure the rows whose names match this `pattern`")
-	hostsFlag  = flag.String("hosts", string(harness.Docker), "the simulated `hosts`, with commas; empty for all")
+	hostsFlag  = flag.String("hosts", string(harness.Hosts()[0]), "the simulated `hosts`, with commas; empty for all")
 	scaleFlag  = flag.Float64("scale", 0.001, "multiply every count and size by this `factor`")
 	roundsFlag = flag.Int("rounds", 1, "how often to time each command; 0 lets each row choose")
 )
@@ -60,6 +61,9 @@ func TestBench(t *testing.T) {
 		measure(r.name, r.measure)
 	}
 	measure("memory", measureMemory)
+	if len(table) == 0 {
+		t.Fatalf("nothing was measured: check -rows, and that -hosts is among %v", harness.Hosts())
+	}
 	fmt.Printf("\nMedians at scale %g. The ratio is the median of each round's own, with its quartiles.\n"+
 		"\"hook\" is the line that sbx hook claude writes; it adds --explain and a bash.\n\n%s\n\n", *scaleFlag, strings.Join(table, "\n"))
 }
@@ -85,7 +89,7 @@ const (
 
 // prepare returns the job's arguments in that form, and the world to run them in.
 func (j job) prepare(t *testing.T, w *harness.World, f form) ([]string, *harness.World) {
-	config := w.Path(fmt.Sprintf("~/config-%d", len(j.policy)))
+	config := w.Path(fmt.Sprintf("~/config-%x", crc32.ChecksumIEEE([]byte(j.policy))))
 	w.Write(config+"/sbx/policy.yaml", "version: 1\n"+j.policy)
 	dir := w.Path(j.dir)
 	w = w.WithEnv("XDG_CONFIG_HOME=" + config).In(dir)
@@ -187,7 +191,7 @@ func compare(f form, baseline, subject []float64, limit float64) string {
 
 func verdict(figure, limit float64) string {
 	switch {
-	case limit == 0:
+	case limit == 0 || *scaleFlag != 1: // targets are for the full size
 		return ""
 	case figure > limit:
 		return fmt.Sprintf("  target %g: MISSED", limit)
