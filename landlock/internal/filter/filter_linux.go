@@ -1,0 +1,87 @@
+// Package filter assembles the seccomp program of a run.
+//
+// The rules are tables in the compile directory, which libseccomp turns into
+// one small BPF program per Part ahead of time. A process may have only one
+// listener, so the parts that a plan needs are linked into a single program.
+package filter
+
+//go:generate go run -tags generate ./compile
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// Part is a set of independent pieces of the filter. The first piece, in the
+// order below, that has a verdict on a call decides it.
+type Part uint32
+
+// Parts that refuse calls.
+const (
+	Base             Part = 1 << iota // what no sandbox may do
+	KnownSockets                      // socket kinds, as an allow-list
+	KnownSocketPairs                  // the same for socketpair
+	NoHostIPC                         // System V IPC and message queues, without an IPC namespace
+	NoOpenat2                         // its flags are out of the filter's sight
+	NoOwnLandlock                     // a performed call would bypass the command's own layer
+	NoFastOpen                        // sends that connect
+	NoUnixDatagrams                   // each send may name another socket
+
+	// Parts that hand calls to the supervisor.
+	Supervised // what every supervised command needs
+	Writes     // calls that change content or names
+	Reads      // every open
+	Listings   // opens of directories
+	Execs      // execve, to observe
+	Access     // access(), to answer as open would
+	Metadata   // mode, owner, times, attributes
+	Sockets    // bind, listen, connect
+	UDP        // making a UDP socket
+	NewSockets // making any socket
+	Signals    // every way to send one
+	Scheduling // limits and priorities of other processes
+)
+
+// A prctl that no kernel knows, and the errno with which Base answers it.
+const (
+	MarkerOption = 0x73627821
+	MarkerErrno  = 0xb58
+)
+
+// lastKnownCall is the newest system call that the tables were reviewed for.
+// Newer ones, and the x32 numbers far above, get ENOSYS.
+const lastKnownCall = 469 // file_setattr
+
+// Link returns the program made of the given parts.
+func Link(parts Part) []unix.SockFilter {
+	const load, jump, ret = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+	const numberOffset, archOffset = 0, 4
+	program := append(make([]unix.SockFilter, 0, 512),
+		unix.SockFilter{Code: load, K: archOffset},
+		unix.SockFilter{Code: jump | unix.BPF_JEQ, K: auditArch, Jt: 1},
+		unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_KILL_PROCESS},
+		unix.SockFilter{Code: load, K: numberOffset},
+		unix.SockFilter{Code: jump | unix.BPF_JGT, K: lastKnownCall, Jf: 1},
+		unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+	)
+	for index, piece := range pieces {
+		if parts&(1<<index) == 0 {
+			continue
+		}
+		for i, instruction := range piece {
+			// A piece that would allow the call leaves it to the next one.
+			if instruction.Code == ret && instruction.K == unix.SECCOMP_RET_ALLOW {
+				instruction = unix.SockFilter{Code: jump | unix.BPF_JA, K: uint32(len(piece) - i - 1)}
+			}
+			program = append(program, instruction)
+		}
+	}
+	return append(program, unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ALLOW})
+}
+
+// Installed reports whether this process runs under an sbx filter. Unlike a
+// variable, the answer cannot be set or hidden by whoever writes the command line.
+func Installed() bool {
+	return errors.Is(unix.Prctl(MarkerOption, 0, 0, 0, 0), unix.Errno(MarkerErrno))
+}

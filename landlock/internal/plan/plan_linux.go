@@ -1,0 +1,215 @@
+// Package plan is the data that says how to confine one run. The planner makes
+// it, and the second stage applies it without deciding anything.
+package plan
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/filter"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// Plan is everything the second stage needs before it knows the command.
+type Plan struct {
+	LandlockABI int
+	Filter      filter.Part
+	// Capabilities is the set that root keeps.
+	Capabilities uint32
+	// OwnTemp is a directory for the stage to create, and to remove at the end.
+	OwnTemp string
+	// LateGrants are Landlock rules for what exists only once the stage has made it.
+	LateGrants []Grant
+
+	Enclosed  bool
+	Enclosure Enclosure
+
+	Supervised  bool
+	Supervision Supervision
+}
+
+// Rights is a set of Landlock file rights.
+type Rights uint64
+
+// The rights that plans hand out. None makes device nodes.
+const (
+	List       Rights = unix.LANDLOCK_ACCESS_FS_READ_DIR
+	Read       Rights = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE | List
+	Overwrite  Rights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	RemoveDir  Rights = unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
+	MakeSocket Rights = unix.LANDLOCK_ACCESS_FS_MAKE_SOCK
+	Write      Rights = Overwrite | RemoveDir | MakeSocket | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
+		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO |
+		unix.LANDLOCK_ACCESS_FS_MAKE_SYM | unix.LANDLOCK_ACCESS_FS_REFER
+	Ioctl   Rights = unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
+	Connect Rights = 1 << 16 // LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+
+	// FileRights are those that a rule on anything but a directory may hold.
+	FileRights = Read&^List | Overwrite | Ioctl | Connect
+)
+
+// The Landlock ABI that brought each feature.
+const (
+	ABIRefer      = 2
+	ABITruncate   = 3
+	ABINetwork    = 4
+	ABIIoctl      = 5
+	ABIScopes     = 6
+	ABIAllThreads = 8
+	ABIUnix       = 9
+)
+
+// KnownRights returns the file rights that a Landlock ABI can restrict.
+func KnownRights(abi int) Rights {
+	switch {
+	case abi >= ABIUnix:
+		return Connect<<1 - 1
+	case abi >= ABIIoctl:
+		return Ioctl<<1 - 1
+	case abi >= ABITruncate:
+		return Ioctl - 1
+	default:
+		return unix.LANDLOCK_ACCESS_FS_TRUNCATE - 1
+	}
+}
+
+// Grant is one Landlock rule. The supervisor's domain encloses the command's,
+// so it gets the command's rights and those in Supervisor.
+type Grant struct {
+	Path       string
+	Command    Rights
+	Supervisor Rights
+}
+
+// Enclosure describes the mount namespace. The host's tree is made read-only,
+// and Mounts are laid over it in order.
+type Enclosure struct {
+	WritableRoot bool
+	Mounts       []Mount
+	// Skeleton is what covers hold: mount points, their parents, and links.
+	// Parents come first.
+	Skeleton []Node
+	// Pins are paths that must not be renamed or removed. Children come first.
+	Pins []string
+	// Reopen are inherited descriptors to replace with ones on a read-only
+	// mount, through which no metadata can be changed.
+	Reopen []Reopen
+	// Hosts is the content of a HostsFile mount.
+	Hosts string
+}
+
+// MountKind says what a Mount puts at its path.
+type MountKind uint8
+
+// The kinds of mount.
+const (
+	ReadOnly     MountKind = iota + 1 // the host's Source
+	Writable                          // the host's Source
+	Cover                             // the skeleton's directory of the same path
+	MaskDir                           // a directory that cannot be opened
+	MaskFile                          // a file that cannot be opened
+	HostsFile                         // Enclosure.Hosts
+	Scratch                           // an empty, writable memory file system
+	Ptys                              // a new instance of devpts
+	Proc                              // the PID namespace's own
+	ReadOnlyProc                      // the same for root, who owns the kernel's settings there
+)
+
+// Mount is one change to the host's tree.
+type Mount struct {
+	Kind   MountKind
+	Path   string
+	Source string
+	// Create asks for the mount point to be made first, in a writable directory.
+	Create bool
+}
+
+// Node is a directory, an empty file or, with a Target, a symbolic link.
+type Node struct {
+	Path   string
+	Dir    bool
+	Target string
+}
+
+// Reopen names the file behind an inherited descriptor.
+type Reopen struct {
+	FD   int
+	Path string
+}
+
+// Supervision is what the supervisor decides by.
+type Supervision struct {
+	Rules    []access.Rule
+	FoldCase bool
+	// Private are writable trees that exist only in this sandbox. Rules do not
+	// apply in them, except below Shadowed, where the host's files show through.
+	Private  []string
+	Shadowed []string
+	// Trees are the writable trees with holes. Landlock lets the command write
+	// nothing there; the supervisor does it.
+	Trees []string
+	// Holes are the denied paths in Trees, present or absent. Linked are those
+	// that are files with further names.
+	Holes  []string
+	Linked []string
+	// Rewritable are holes whose replacement the parent may accept.
+	Rewritable []string
+	// Unlisted are readable directories that Landlock cannot let the command
+	// list without also opening a hidden one below.
+	Unlisted []string
+
+	Enclosed bool
+	// Explain asks for denials that the supervisor sees but does not cause.
+	Explain bool
+	// GuardReads: Landlock lets the command read a hole, so no open for reading may continue.
+	GuardReads bool
+	// GuardTruncate: nothing else stops truncation.
+	GuardTruncate bool
+	// GuardMetadata: some file outside is on a writable mount.
+	GuardMetadata bool
+	// GuardUnix: nothing else keeps the host's Unix sockets out of reach.
+	GuardUnix bool
+	// GuardIP: the command shares the host's network but may not use it.
+	GuardIP bool
+	// OpenNetwork: every IP address is allowed.
+	OpenNetwork bool
+	// KeepSockets: the supervisor cannot take a caller's socket, so it makes
+	// each one and keeps a copy.
+	KeepSockets bool
+
+	AllowSockets []string
+	Routes       []Route
+	Publish      []uint16
+	// Hosts, if not empty, is what the command reads as the file HostsPath.
+	Hosts     string
+	HostsPath string
+}
+
+// Route is an address that the command may connect to.
+type Route struct {
+	Inside netip.AddrPort
+	// Relay, if valid, is a listener of the parent's that gets the connection
+	// instead. The parent must be told where each connection comes from.
+	Relay netip.AddrPort
+}
+
+// Command is the program to start, and what it inherits.
+type Command struct {
+	Args       []string
+	Env        []string
+	Dir        string
+	Foreground bool
+	Rlimits    []Rlimit
+	// IgnoredSignals is the set that sbx inherited as ignored.
+	IgnoredSignals uint64
+	// KeepFDs are the numbers of the descriptors it inherits beyond 0, 1 and 2.
+	KeepFDs   []int
+	HasCgroup bool
+}
+
+// Rlimit sets a resource's soft and hard limits.
+type Rlimit struct {
+	Resource   int
+	Soft, Hard uint64
+}
