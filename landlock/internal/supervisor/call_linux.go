@@ -1,0 +1,260 @@
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+)
+
+// call is one receiver's state: the call in hand, and buffers that it reuses.
+type call struct {
+	*Supervisor
+	notification
+
+	// opened are closed once the call has been answered.
+	opened []int
+	buffer [unix.PathMax]byte
+
+	// ownContext: this thread has its own working directory and umask.
+	ownContext  bool
+	threadUmask int
+	last        caller
+}
+
+// outcome is the answer to a call.
+type outcome struct {
+	errno  unix.Errno
+	passed bool
+	sent   bool // already answered
+}
+
+// pass lets the kernel run the call itself. See the package comment for when that is safe.
+var pass = outcome{passed: true}
+
+func fail(errno unix.Errno) outcome { return outcome{errno: errno} }
+
+// result is the outcome of a call that was performed, or failed on the way.
+func result(err error) outcome { return outcome{errno: sys.Errno(err)} }
+
+func (c *call) arg(i int) uint64 { return c.rawArgs[i] }
+
+// intArg reads an argument as the kernel reads an int.
+func (c *call) intArg(i int) int { return int(int32(c.rawArgs[i])) }
+
+func (c *call) reply(o outcome) {
+	if o.sent {
+		return
+	}
+	response := struct {
+		id    uint64
+		value int64
+		error int32
+		flags uint32
+	}{id: c.id, error: -int32(o.errno)}
+	if o.passed {
+		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	}
+	_ = c.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)) // fails only if the caller was killed
+}
+
+// install gives the caller a copy of fd and returns the caller's number for it.
+func (c *call) install(fd int, closeOnExec bool, flags uint32) (int, error) {
+	request := struct {
+		id                              uint64
+		flags, source, target, newFlags uint32
+	}{id: c.id, flags: flags, source: uint32(fd)}
+	if closeOnExec {
+		request.newFlags = unix.O_CLOEXEC
+	}
+	// An interrupted ADDFD with SEND leaves the call answered with no descriptor,
+	// so this thread takes no signal meanwhile.
+	all, previous := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous)
+	number, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(c.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&request)))
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil)
+	return int(number), sys.Check(0, 0, errno)
+}
+
+// returnFD answers the call with a copy of fd.
+func (c *call) returnFD(fd int, closeOnExec bool) outcome {
+	if _, err := c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND); err != nil {
+		return result(err)
+	}
+	return outcome{sent: true}
+}
+
+// waiting reports whether the caller still waits for this call.
+func (c *call) waiting() bool {
+	return c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.id)) == nil
+}
+
+// hold keeps a descriptor that was just opened until the call is answered.
+func (c *call) hold(fd int, err error) (int, error) {
+	if err == nil {
+		c.opened = append(c.opened, fd)
+	}
+	return fd, err
+}
+
+func (c *call) release() {
+	sys.Close(c.opened...)
+	c.opened = c.opened[:0]
+}
+
+// transfer copies between buf and the caller's memory.
+func (c *call) transfer(address uint64, buf []byte, write bool) error {
+	if len(buf) == 0 {
+		return nil
+	}
+	local := []unix.Iovec{{Base: &buf[0], Len: uint64(len(buf))}}
+	remote := []unix.RemoteIovec{{Base: uintptr(address), Len: len(buf)}}
+	direct, viaProc, mode := unix.ProcessVMReadv, unix.Pread, unix.O_RDONLY
+	if write {
+		direct, viaProc, mode = unix.ProcessVMWritev, unix.Pwrite, unix.O_WRONLY
+	}
+	n, err := direct(int(c.tid), local, remote, 0)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) { // refused by some container filters
+		memory, openErr := c.hold(unix.Open(c.proc("mem"), mode|unix.O_CLOEXEC, 0))
+		if openErr != nil {
+			return unix.EPERM
+		}
+		n, err = viaProc(memory, buf, int64(address))
+	}
+	if err != nil || n < len(buf) {
+		return unix.EFAULT
+	}
+	return nil
+}
+
+func (c *call) read(address uint64, buf []byte) error { return c.transfer(address, buf, false) }
+
+func (c *call) write(address uint64, buf []byte) error {
+	if !c.waiting() { // else the number may be another process's by now
+		return unix.ESRCH
+	}
+	return c.transfer(address, buf, true)
+}
+
+// bytesOf returns the memory of a value without pointers, to read a C struct into.
+func bytesOf[T any](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}
+
+// readString copies a path from the caller. It reads in pieces that cross no
+// page, since the next page may not be mapped.
+func (c *call) readString(address uint64) (string, error) {
+	const page = 4096
+	for have, size := 0, 256; have < len(c.buffer); size = page {
+		size = min(size, page-int((address+uint64(have))%page), len(c.buffer)-have)
+		piece := c.buffer[have : have+size]
+		if err := c.read(address+uint64(have), piece); err != nil {
+			return "", err
+		}
+		if end := bytes.IndexByte(piece, 0); end >= 0 {
+			return string(c.buffer[:have+end]), nil
+		}
+		have += size
+	}
+	return "", unix.ENAMETOOLONG
+}
+
+// readExtensible reads a struct that newer kernels may lengthen, as the kernel does.
+func (c *call) readExtensible(address, size uint64, into []byte) error {
+	if size < uint64(len(into)) {
+		return unix.EINVAL
+	}
+	if size > uint64(len(c.buffer)) {
+		return unix.E2BIG
+	}
+	whole := c.buffer[:size]
+	if err := c.read(address, whole); err != nil {
+		return err
+	}
+	if len(bytes.Trim(whole[copy(into, whole):], "\x00")) > 0 {
+		return unix.E2BIG
+	}
+	return nil
+}
+
+func (c *call) proc(entry string) string { return sys.ProcPath(int(c.tid), entry) }
+
+// caller keeps the status file of the thread that a receiver served last,
+// which is usually the next one too. The file goes stale when the thread ends,
+// so it never speaks for a later thread of the same number.
+type caller struct {
+	tid    uint32
+	status int
+}
+
+// status returns the start of the caller's /proc status.
+func (c *call) status() (string, error) {
+	for fresh := false; ; fresh = true {
+		if c.last.tid != c.tid || fresh {
+			fd, err := unix.Open(c.proc("status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+			if err != nil {
+				return "", err
+			}
+			if c.last.tid != 0 {
+				sys.Close(c.last.status)
+			}
+			c.last = caller{c.tid, fd}
+		}
+		n, err := unix.Pread(c.last.status, c.buffer[:256], 0)
+		if err == nil || fresh {
+			return string(c.buffer[:max(n, 0)]), err
+		}
+	}
+}
+
+func (c *call) statusField(name string, base int) (int, error) {
+	status, err := c.status()
+	value, ok := sys.Field(status, name, base)
+	if err != nil || !ok {
+		return 0, unix.ESRCH
+	}
+	return int(value), nil
+}
+
+// pid is the caller's process, as opposed to its thread.
+func (c *call) pid() (int, error) { return c.statusField("Tgid", 10) }
+
+// sharedContext serialises receivers that could not get a umask of their own.
+var sharedContext sync.Mutex
+
+// withUmask runs create under the caller's umask. Masking the mode by hand
+// would be wrong in a directory with a default ACL.
+func (c *call) withUmask(create func() error) error {
+	mask, err := c.statusField("Umask", 8)
+	if err != nil {
+		return err
+	}
+	if !c.ownContext {
+		sharedContext.Lock()
+		defer sharedContext.Unlock()
+	}
+	if !c.ownContext || c.threadUmask != mask {
+		unix.Umask(mask)
+		c.threadUmask = mask
+	}
+	return create()
+}
+
+// callerFD opens, as an O_PATH descriptor, what one of the caller's descriptors
+// or AT_FDCWD refers to.
+func (c *call) callerFD(fd int) (int, error) {
+	entry := "cwd"
+	if fd != unix.AT_FDCWD {
+		entry = "fd/" + strconv.Itoa(fd)
+	}
+	handle, err := c.hold(unix.Open(c.proc(entry), unix.O_PATH|unix.O_CLOEXEC, 0))
+	if errors.Is(err, unix.ENOENT) {
+		err = unix.EBADF
+	}
+	return handle, err
+}
