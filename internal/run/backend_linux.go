@@ -1,20 +1,17 @@
 package run
 
 import (
-	"errors"
-
 	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/landlock"
 	"github.com/sbx-run/sbx/profile"
 )
 
-var errNoBackend = errors.New("this build has no sandbox for this system")
-
-func openSandbox(*profile.Profile, sandbox.Options) (sandbox.Sandbox, error) {
-	return nil, errNoBackend
+func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	return landlock.Open(p, options)
 }
 
 // Describe says what this host guarantees. With an error, it says as much as is known.
-func Describe() (sandbox.Description, error) { return sandbox.Description{}, errNoBackend }
+func Describe() (sandbox.Description, error) { return landlock.Describe() }
 
 // Inside reports whether this process runs in an sbx sandbox.
-func Inside() bool { return false }
+func Inside() bool { return landlock.Inside() }

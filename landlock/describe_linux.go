@@ -1,0 +1,118 @@
+package landlock
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/landlock/internal/host"
+	"github.com/sbx-run/sbx/landlock/internal/plan"
+)
+
+func describe(f host.Features) sandbox.Description {
+	d := sandbox.Description{
+		Backend: "landlock", Kernel: f.Kernel, LandlockABI: f.LandlockABI, ObservesFiles: f.Listener(),
+		Mechanisms: []string{}, Missing: []sandbox.Missing{}, Guarantees: []sandbox.Guarantee{}, Gaps: []sandbox.Gap{},
+	}
+	for _, m := range []struct {
+		present bool
+		names   []string
+		missing func(host.Features) sandbox.Missing
+	}{
+		{f.LandlockABI >= plan.ABIRefer, []string{"landlock", "seccomp"}, missingLandlock},
+		{f.Enclosure(), []string{"enclosure"}, missingEnclosure},
+		{f.Listener(), []string{"supervisor"}, missingListener},
+	} {
+		if m.present {
+			d.Mechanisms = append(d.Mechanisms, m.names...)
+		} else {
+			d.Missing = append(d.Missing, m.missing(f))
+		}
+	}
+	if checkHost(f) == nil {
+		d.Guarantees, d.Gaps = guarantees(f), gaps(f)
+	}
+	return d
+}
+
+func missingLandlock(f host.Features) sandbox.Missing {
+	m := sandbox.Missing{Mechanism: "landlock", Remedy: "use Linux 5.19 or later with Landlock enabled; gVisor has none, and Docker allows it from version 23"}
+	switch {
+	case f.LandlockABI > 0:
+		m.Cause = fmt.Sprintf("Landlock ABI %d cannot allow renames between directories", f.LandlockABI)
+	case errors.Is(f.NoLandlock, unix.EOPNOTSUPP):
+		m.Cause, m.Remedy = "Landlock is turned off", "add landlock to the lsm= parameter of the kernel's command line"
+	default:
+		m.Cause = fmt.Sprintf("Landlock is not available: %v", f.NoLandlock)
+	}
+	return m
+}
+
+func missingEnclosure(f host.Features) sandbox.Missing {
+	return sandbox.Missing{
+		Mechanism: "enclosure", Cause: f.NoEnclosure.Error(),
+		Remedy: "allow unprivileged user namespaces: on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0, " +
+			"elsewhere user.max_user_namespaces above 0, and in a container use a profile that permits them",
+	}
+}
+
+func missingListener(f host.Features) sandbox.Missing {
+	m := sandbox.Missing{Mechanism: "supervisor", Cause: f.NoListener.Error(), Remedy: "use Linux 5.19 or later, and a container profile that permits seccomp"}
+	switch {
+	case errors.Is(f.NoListener, host.ErrYama):
+		m.Remedy = "set kernel.yama.ptrace_scope to 1"
+	case errors.Is(f.NoListener, unix.EBUSY):
+		m.Remedy = "start sbx outside that process; on WSL2 set networkingMode=nat in .wslconfig"
+	}
+	return m
+}
+
+func guarantees(f host.Features) []sandbox.Guarantee {
+	when := func(condition bool, then, otherwise string) string {
+		if condition {
+			return then
+		}
+		return otherwise
+	}
+	enclosed := func(then, otherwise string) string { return when(f.Enclosure(), then, otherwise) }
+	const supervisor = "supervisor"
+	return []sandbox.Guarantee{
+		{Name: "reads and writes stay within the policy", Mechanism: enclosed("landlock, mounts", "landlock")},
+		{Name: "denied files look denied to access()", Mechanism: enclosed("mounts", supervisor)},
+		{Name: "metadata outside cannot change", Mechanism: enclosed("read-only mounts", supervisor)},
+		{Name: "files outside cannot be truncated", Mechanism: when(f.LandlockABI >= plan.ABITruncate, "landlock", enclosed("read-only mounts", supervisor))},
+		{Name: "denyRead holds inside the workspace", Mechanism: enclosed("mounts", supervisor)},
+		{Name: "denyWrite and auto-run files hold inside the workspace", Mechanism: when(f.Listener(), supervisor, "read-only mounts, existing paths only")},
+		{Name: "all egress goes through the proxy", Mechanism: enclosed("network namespace", "supervisor, seccomp")},
+		{Name: "the host's Unix sockets are closed", Mechanism: when(f.LandlockABI >= plan.ABIUnix && f.Enclosure(), "landlock", when(f.Listener(), supervisor, "mounts, hidden directories only"))},
+		{Name: "temp directory, ptys and IPC are private", Mechanism: enclosed("namespaces", "supervisor, seccomp")},
+		{Name: "outside processes are out of reach", Mechanism: enclosed("PID namespace, landlock", "landlock, supervisor")},
+		{Name: "no process survives", Mechanism: enclosed("PID namespace", "subreaper")},
+		{Name: "no new privileges, namespaces or terminal injection", Mechanism: "no_new_privs, seccomp"},
+	}
+}
+
+func gaps(f host.Features) []sandbox.Gap {
+	found := []sandbox.Gap{}
+	oldUnix := f.LandlockABI < plan.ABIUnix
+	for _, gap := range []struct {
+		applies  bool
+		id, text string
+	}{
+		{!f.Listener(), sandbox.GapAbsentAutoRun, "protect: all acts as existing: an absent auto-run file can be created, and sbx warns if one is"},
+		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
+		{!f.Enclosure(), "shared-memory", "/dev/shm is shared with the host"},
+		{!f.Enclosure(), "visible-metadata", "stat works on hidden files, and outside command lines are visible"},
+		{!f.Enclosure(), "reachable-listeners", "the host can reach the command's listeners"},
+		{!f.Enclosure(), "no-datagrams", "loopback UDP and Unix datagram sockets fail"},
+		{!f.Enclosure(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
+		{f.Enclosure() && f.Listener() && oldUnix, "no-unix-datagrams", "Unix datagram sockets fail"},
+	} {
+		if gap.applies {
+			found = append(found, sandbox.Gap{ID: gap.id, Text: gap.text})
+		}
+	}
+	return found
+}

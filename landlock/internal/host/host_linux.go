@@ -1,0 +1,119 @@
+// Package host finds out what this kernel offers to this process, by trying it.
+// Whether there can be an enclosure shows only when the second stage sets it up.
+package host
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"unsafe"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/landlock/internal/stage"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+)
+
+// Features describes a host.
+type Features struct {
+	Kernel string
+	UID    int
+	// LandlockABI is 0 without Landlock, and NoLandlock then says why.
+	LandlockABI int
+	NoLandlock  error
+	// NoEnclosure and NoListener say why a mechanism is missing, or are nil.
+	NoEnclosure error
+	NoListener  error
+	// TakesSockets: pidfd_getfd works.
+	TakesSockets bool
+}
+
+// Enclosure reports whether namespaces can be set up.
+func (f Features) Enclosure() bool { return f.NoEnclosure == nil }
+
+// Listener reports whether a supervisor can run.
+func (f Features) Listener() bool { return f.NoListener == nil }
+
+// WSL1 reports whether this is Windows' emulation of Linux rather than a kernel.
+func (f Features) WSL1() bool { return strings.HasSuffix(f.Kernel, "-Microsoft") }
+
+// WSL2 reports whether this is Windows' build of Linux.
+func (f Features) WSL2() bool { return strings.Contains(f.Kernel, "microsoft") }
+
+// Probe finds every feature but the enclosure.
+func Probe() Features {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // cannot fail
+	f := Features{Kernel: unix.ByteSliceToString(name.Release[:]), UID: unix.Geteuid(), TakesSockets: true}
+	f.LandlockABI, f.NoLandlock = landlockABI()
+	// Only a filter can hold the listener or refuse pidfd_getfd.
+	mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	if filtered := err != nil || mode != 0; filtered {
+		f.NoListener, f.TakesSockets = tryListener(), tryTakingDescriptor()
+	} else if err := installListener(nil); !errors.Is(err, unix.EFAULT) { // the flags are checked first
+		f.NoListener = fmt.Errorf("the kernel has no seccomp listener with killable waits: %w", err)
+	}
+	if scope, _ := sys.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); scope >= "2" && f.NoListener == nil {
+		f.NoListener = ErrYama
+	}
+	return f
+}
+
+// ErrYama means that a supervisor could not read the arguments of calls.
+var ErrYama = errors.New("kernel.yama.ptrace_scope is above 1, so a supervisor could not read a call's arguments")
+
+func landlockABI() (int, error) {
+	abi, err := ll.LandlockGetABIVersion()
+	if err != nil {
+		return 0, err
+	}
+	// Before this fix, scoping refused signals between threads of one process.
+	const signalScopeFix = 1 << 1
+	if errata, err := ll.LandlockGetErrata(); abi >= plan.ABIScopes && (err != nil || errata&signalScopeFix == 0) {
+		abi = plan.ABIScopes - 1
+	}
+	return abi, nil
+}
+
+func installListener(program *unix.SockFprog) error {
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, stage.ListenerFlags, uintptr(unsafe.Pointer(program)))
+	if errno != 0 {
+		return errno
+	}
+	return unix.Close(int(fd))
+}
+
+func tryListener() error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // never unlocked: the thread and its filter end with this goroutine
+		err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+		if err == nil {
+			err = installListener(&unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}})
+		}
+		result <- err
+	}()
+	switch err := <-result; {
+	case errors.Is(err, unix.EBUSY):
+		return fmt.Errorf("a parent process holds the one seccomp listener: %w", err)
+	case err != nil:
+		return fmt.Errorf("creating a seccomp listener: %w", err)
+	}
+	return nil
+}
+
+func tryTakingDescriptor() bool {
+	pidfd, err := unix.PidfdOpen(unix.Getpid(), 0)
+	if err != nil {
+		return false
+	}
+	taken, err := unix.PidfdGetfd(pidfd, pidfd, 0)
+	sys.Close(pidfd)
+	if err == nil {
+		sys.Close(taken)
+	}
+	return err == nil
+}

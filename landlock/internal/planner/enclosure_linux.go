@@ -1,0 +1,191 @@
+package planner
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// view builds the mounts that make the host look as the regions say.
+type view struct {
+	*planner
+	mounts   []plan.Mount
+	mounted  map[string]bool
+	skeleton map[string]plan.Node
+	pins     map[string]bool
+}
+
+func (p *planner) planEnclosure() {
+	v := &view{planner: p, mounted: map[string]bool{}, skeleton: map[string]plan.Node{}, pins: map[string]bool{}}
+	v.addOwnFileSystems()
+	for _, r := range p.layout.regions[1:] {
+		v.addRegion(r)
+	}
+	for _, link := range p.Profile.Links {
+		v.reveal(plan.Node{Path: link.Path, Target: link.Target})
+	}
+	// These look empty rather than absent: programs start in one and expect the other.
+	for _, dir := range []string{p.Profile.Dirs.Home, p.Profile.Dir} {
+		if dir != "" && p.survey.isDir(dir) {
+			v.reveal(plan.Node{Path: dir, Dir: true})
+		}
+	}
+	if p.Hosts != "" {
+		v.add(plan.Mount{Kind: plan.HostsFile, Path: p.HostsPath})
+	}
+	v.finish(&p.Plan.Enclosure)
+}
+
+func (v *view) add(mount plan.Mount) {
+	v.mounts, v.mounted[mount.Path] = append(v.mounts, mount), true
+}
+
+func (v *view) addOwnFileSystems() {
+	proc := plan.Proc
+	if v.Host.UID == 0 {
+		proc = plan.ReadOnlyProc
+	}
+	v.add(plan.Mount{Kind: proc, Path: "/proc"})
+	if v.survey.isDir(ptys) {
+		v.add(plan.Mount{Kind: plan.Ptys, Path: ptys})
+	}
+	for _, dir := range v.private {
+		if dir == v.TempDir && v.SharedTemp != "" {
+			v.add(plan.Mount{Kind: plan.Writable, Path: dir, Source: v.SharedTemp})
+		} else {
+			v.add(plan.Mount{Kind: plan.Scratch, Path: dir})
+		}
+	}
+	// The user's terminal is not in the new /dev/pts. ttyname finds it here.
+	const console = "/dev/console"
+	for _, inherited := range v.Inherited {
+		if access.Within(inherited.Path, ptys) && !v.mounted[console] && v.survey.look(console).presence == present {
+			v.add(plan.Mount{Kind: plan.ReadOnly, Path: console, Source: inherited.Path})
+		}
+	}
+}
+
+func (v *view) addRegion(r *region) {
+	// Landlock grants devices by name, and a read-only mount does not stop their use.
+	if slices.Contains(v.private, r.path) || r.path == "/dev" && r.rule.Class == access.Baseline || r.level > hidden && v.isDevices(r.path) && access.Within(r.path, "/dev") {
+		return
+	}
+	denies := r.level < r.outer.level && r.rule.Class != access.Baseline
+	if denies && (r.exists() || r.found.presence == absent && (v.byName || r.tree == nil)) {
+		v.Watched = append(v.Watched, Watch{Path: r.path, Hide: r.level == hidden})
+	}
+	switch at := r.found.path; r.found.presence {
+	case present:
+		v.mountRegion(r, at)
+	case linked:
+		v.pin(r, at)
+	case sealed:
+		if r.isHole() && !v.mounted[at] {
+			v.mountRegion(r, at)
+		}
+	case absent:
+	}
+}
+
+func (v *view) mountRegion(r *region, at string) {
+	mount, isDir := plan.Mount{Path: at}, r.found.file.is(unix.S_IFDIR)
+	switch {
+	case r.level == writable && !v.isDevices(at):
+		mount.Kind, mount.Source = plan.Writable, at
+	case r.level > hidden:
+		mount.Kind, mount.Source = plan.ReadOnly, at
+	case !isDir:
+		mount.Kind = plan.MaskFile
+	case r.rule.Class == access.Baseline:
+		mount.Kind = plan.Cover
+		v.addNode(plan.Node{Path: at, Dir: true})
+	default:
+		mount.Kind = plan.MaskDir // finish makes it a cover if anything shows through
+	}
+	if mount.Create = slices.Contains(v.private, access.Parent(at)); mount.Create {
+		v.Plan.Supervision.Shadowed = append(v.Plan.Supervision.Shadowed, at)
+	}
+	v.add(mount)
+	if !mount.Create {
+		v.reveal(plan.Node{Path: at, Dir: isDir})
+	}
+	v.pin(r, at)
+}
+
+// reveal makes a node exist where the host's directory is hidden.
+func (v *view) reveal(node plan.Node) {
+	parent := access.Parent(node.Path)
+	if parent == "" || v.mounted[node.Path] && slices.Contains(v.private, parent) {
+		return
+	}
+	outer := v.layout.around(parent)
+	for _, dir := range v.private {
+		if !access.Within(parent, dir) || outer.path != dir && access.Within(outer.path, dir) {
+			continue
+		}
+		// Below a private directory a write would appear to succeed, so the way
+		// to the node leads through a read-only cover.
+		name, _, _ := strings.Cut(node.Path[len(dir)+1:], "/")
+		if first := dir + "/" + name; !v.mounted[first] {
+			mount := plan.Mount{Kind: plan.Cover, Path: first, Create: true}
+			if first == node.Path && !node.Dir {
+				mount.Kind, mount.Source = plan.ReadOnly, first
+			}
+			v.add(mount)
+			v.Plan.Supervision.Shadowed = append(v.Plan.Supervision.Shadowed, first)
+		}
+		v.addNode(node)
+		return
+	}
+	if outer.level == hidden && outer.path != "/dev" {
+		v.addNode(node)
+	}
+}
+
+func (v *view) addNode(node plan.Node) {
+	for node.Path != "/" {
+		if _, known := v.skeleton[node.Path]; known {
+			return
+		}
+		v.skeleton[node.Path] = node
+		node = plan.Node{Path: access.Parent(node.Path), Dir: true}
+	}
+}
+
+// pin keeps a hole at its name where only mounts guard it: a mount moves with
+// the directory above it, and a link to it can be replaced.
+func (v *view) pin(r *region, from string) {
+	if v.byName || !r.isHole() {
+		return
+	}
+	for at := from; at != "" && at != r.tree.path && access.Within(at, r.tree.path); at = access.Parent(at) {
+		v.pins[at] = true
+	}
+}
+
+func (v *view) finish(e *plan.Enclosure) {
+	e.WritableRoot, e.Hosts = v.layout.regions[0].level == writable, v.Hosts
+	showsThrough := map[string]bool{}
+	for _, path := range slices.Sorted(maps.Keys(v.skeleton)) {
+		e.Skeleton, showsThrough[access.Parent(path)] = append(e.Skeleton, v.skeleton[path]), true
+	}
+	for i, mount := range v.mounts {
+		if mount.Kind == plan.MaskDir && showsThrough[mount.Path] {
+			v.mounts[i].Kind = plan.Cover
+		}
+	}
+	// Parents first. The sort is stable, so a rule on /proc covers the new one.
+	slices.SortStableFunc(v.mounts, func(a, b plan.Mount) int { return cmp.Compare(a.Path, b.Path) })
+	e.Mounts = v.mounts
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(v.pins))) {
+		if !v.mounted[path] { // a mount point is pinned already
+			e.Pins = append(e.Pins, path)
+		}
+	}
+}

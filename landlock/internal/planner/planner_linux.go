@@ -1,0 +1,270 @@
+// Package planner turns a profile and a host's features into a plan. It changes
+// nothing and reads the host only through a Disk.
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/filter"
+	"github.com/sbx-run/sbx/landlock/internal/host"
+	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// Request is all that a plan depends on.
+type Request struct {
+	Profile *profile.Profile
+	Host    host.Features
+	Disk    Disk
+
+	Explain    bool
+	Rewritable []string
+	// SharedTemp is a host directory to use as the temp directory. Without one,
+	// and without an enclosure, OwnTemp is the path of one to create.
+	SharedTemp, OwnTemp string
+	Inherited           []Descriptor
+	// Routes are the proxy and the allowed services. Hosts, if not empty,
+	// replaces the file HostsPath so that the services' names resolve.
+	Routes           []plan.Route
+	Hosts, HostsPath string
+}
+
+// Descriptor is an inherited descriptor through which the metadata of a file
+// outside could be changed.
+type Descriptor struct {
+	FD int
+	// Path is where the file can be opened again, or "" if it cannot.
+	Path string
+}
+
+// Result is the stage's plan, and the parts that sbx carries out itself.
+type Result struct {
+	Plan plan.Plan
+	// Grants, GuardTCP and the scopes make up the Landlock rulesets.
+	Grants                      []plan.Grant
+	GuardTCP                    bool
+	ScopeSignals, ScopeAbstract bool
+	// TempDir is the temp directory as the command sees it.
+	TempDir string
+	// Watched are paths whose mounts must be renewed if they are replaced from outside.
+	Watched []Watch
+	// Unguarded are absent auto-run files that the command could create.
+	Unguarded []string
+	Notices   []string
+}
+
+// Watch is a path that a mount hides or keeps read-only.
+type Watch struct {
+	Path string
+	Hide bool
+}
+
+type planner struct {
+	Request
+	Result
+	survey *survey
+	layout *layout
+	// private are the temp and shared-memory directories that only this sandbox has.
+	private []string
+	// byName: the supervisor, rather than mounts, guards the holes against writes.
+	byName bool
+}
+
+// Make plans a run, or says which rule this host cannot enforce.
+func Make(request Request) (*Result, error) {
+	p := &planner{Request: request, survey: &survey{disk: request.Disk, seen: map[string]sighting{}}}
+	p.layout = newLayout(p.Profile.Files, p.survey)
+	if root := p.layout.byPath["/"]; root.level == hidden {
+		return nil, fmt.Errorf("%s leaves no program to run; deny something narrower", root.rule)
+	}
+	p.Plan = plan.Plan{
+		LandlockABI: p.Host.LandlockABI, Capabilities: p.capabilities(),
+		Enclosed: p.Host.Enclosure(), Supervised: p.Host.Listener(),
+	}
+	if err := errors.Join(p.checkEnforceable(), p.planTemp()); err != nil {
+		return nil, err
+	}
+	p.planHoles()
+	p.planDescriptors()
+	if p.Plan.Enclosed {
+		p.planEnclosure()
+	}
+	p.planLandlock()
+	if p.Plan.Supervised {
+		p.planSupervision()
+	} else {
+		p.Plan.Supervision = plan.Supervision{}
+	}
+	p.planFilter()
+	return &p.Result, nil
+}
+
+// capabilities lets root work in a workspace that belongs to somebody else.
+func (p *planner) capabilities() uint32 {
+	const forOthers = 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
+	for at := p.Profile.Workspace; p.Host.UID == 0 && at != ""; at = access.Parent(at) {
+		if dir := p.survey.look(at).file; dir.Owner != 0 && (at == p.Profile.Workspace || dir.Mode&unix.S_IXOTH == 0) {
+			return forOthers
+		}
+	}
+	return 0
+}
+
+func (p *planner) checkEnforceable() error {
+	if p.Host.Listener() {
+		return nil
+	}
+	if p.Profile.Network.Unrestricted && p.Host.LandlockABI < plan.ABIScopes {
+		return fmt.Errorf("network.unrestricted would expose the host's abstract Unix sockets: Landlock ABI %d cannot close them, and %w\n"+
+			"allow the domains and ports that the command needs instead, or use Linux 6.12 or later", p.Host.LandlockABI, p.Host.NoListener)
+	}
+	for _, r := range p.layout.regions {
+		if r.isHole() && r.found.presence == absent && r.rule.Class == access.Named {
+			return fmt.Errorf("cannot enforce %s: the path does not exist, and without a seccomp listener only existing paths can be protected (%w)\n"+
+				"create the path, deny a directory above it that exists, or remove the rule", r.rule, p.Host.NoListener)
+		}
+	}
+	return nil
+}
+
+const (
+	hostTemp     = "/tmp"
+	sharedMemory = "/dev/shm"
+	ptys         = "/dev/pts"
+)
+
+// planTemp chooses the temp directory. The enclosure has its own /tmp and
+// /dev/shm, unless the policy says something about the host's.
+func (p *planner) planTemp() error {
+	if !p.Plan.Enclosed {
+		if p.TempDir = p.SharedTemp; p.TempDir == "" {
+			p.TempDir, p.Plan.OwnTemp = p.OwnTemp, p.OwnTemp
+		}
+		p.private = []string{p.TempDir}
+		return nil
+	}
+	for _, dir := range []string{hostTemp, sharedMemory} {
+		if _, rule := levelOf(p.Profile.Files, dir); rule.Class != access.Named && p.survey.isDir(dir) {
+			p.private = append(p.private, dir)
+		}
+	}
+	switch {
+	case slices.Contains(p.private, hostTemp):
+		p.TempDir = hostTemp
+	case len(p.private) > 0:
+		p.TempDir = sharedMemory
+	case p.layout.around(hostTemp).level == writable:
+		p.TempDir = hostTemp
+	default:
+		return errors.New("the policy leaves no temp directory: it has rules for both /tmp and /dev/shm; remove one, or allow writing to /tmp")
+	}
+	return nil
+}
+
+// planHoles decides who guards the holes, and lists them for the supervisor.
+func (p *planner) planHoles() {
+	var holes []*region
+	for _, r := range p.layout.regions {
+		if r.isHole() {
+			holes = append(holes, r)
+		}
+	}
+	isAbsent := func(r *region) bool { return r.found.presence == absent }
+	p.byName = p.Host.Listener() && (p.Profile.ProtectAbsent || !p.Plan.Enclosed ||
+		slices.ContainsFunc(holes, func(r *region) bool { return isAbsent(r) && r.rule.Class == access.Named }))
+	s, trees := &p.Plan.Supervision, map[string]bool{}
+	for _, r := range holes {
+		if isAbsent(r) && !p.byName {
+			p.Unguarded = append(p.Unguarded, r.path)
+		}
+		if r.exists() && r.found.file.is(unix.S_IFREG) && r.found.file.Links > 1 {
+			s.Linked = append(s.Linked, r.path)
+			if r.rule.Class == access.Named && (!p.byName || r.level == hidden && p.Plan.Enclosed) {
+				p.Notices = append(p.Notices, fmt.Sprintf("%s has other hard links, which %s does not cover", r.path, r.rule.Effect))
+			}
+		}
+		if p.byName {
+			s.Holes, trees[r.tree.path] = append(s.Holes, r.path), true
+			s.GuardReads = s.GuardReads || r.level == hidden && !p.Plan.Enclosed
+		}
+	}
+	for _, r := range p.layout.regions {
+		if trees[r.path] {
+			s.Trees = append(s.Trees, r.path)
+		}
+	}
+	// A Landlock rule reaches across mounts, so one on a private directory would
+	// open the holes of a tree that is mounted below it.
+	for _, dir := range p.private {
+		if slices.ContainsFunc(s.Trees, func(tree string) bool { return access.Within(tree, dir) }) {
+			s.Trees = append(s.Trees, dir)
+		}
+	}
+}
+
+// planDescriptors protects the metadata of inherited files, which are on the
+// host's writable mounts.
+func (p *planner) planDescriptors() {
+	guard := !p.Plan.Enclosed
+	for _, inherited := range p.Inherited {
+		switch {
+		case !p.Plan.Enclosed:
+		case inherited.Path != "":
+			p.Plan.Enclosure.Reopen = append(p.Plan.Enclosure.Reopen, plan.Reopen(inherited))
+		case p.Plan.Supervised:
+			guard = true
+		default:
+			p.Notices = append(p.Notices, fmt.Sprintf("the command can change the mode and times of the file behind descriptor %d", inherited.FD))
+		}
+	}
+	p.Plan.Supervision.GuardMetadata = guard
+}
+
+func (p *planner) planSupervision() {
+	s, network := &p.Plan.Supervision, p.Profile.Network
+	s.Rules, s.FoldCase = p.Profile.Files.All(), p.Profile.Files.FoldsCase()
+	s.Private, s.Rewritable, s.Explain, s.Enclosed = p.private, p.Rewritable, p.Explain, p.Plan.Enclosed
+	if s.Enclosed {
+		s.Private = append(slices.Clone(p.private), ptys)
+	} else {
+		s.Hosts, s.HostsPath = p.Hosts, p.HostsPath
+	}
+	s.GuardTruncate = !s.Enclosed && p.Host.LandlockABI < plan.ABITruncate
+	s.GuardUnix = !s.Enclosed || p.Host.LandlockABI < plan.ABIUnix
+	s.GuardIP, s.OpenNetwork = !s.Enclosed && !network.Unrestricted, network.Unrestricted
+	s.KeepSockets = !p.Host.TakesSockets
+	s.AllowSockets, s.Routes, s.Publish = network.AllowSockets, p.Routes, network.Publish
+}
+
+// planFilter traps only what the plan needs: each trapped call costs microseconds.
+func (p *planner) planFilter() {
+	s, abi, bare := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Enclosed
+	masksHoles := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isHole() && r.level == hidden && r.exists() })
+	for parts, wanted := range map[filter.Part]bool{
+		filter.Base | filter.KnownSockets | filter.KnownSocketPairs: true,
+
+		filter.NoOpenat2:                     abi < plan.ABIIoctl,
+		filter.NoHostIPC | filter.Scheduling: bare,
+		filter.Signals:                       bare && abi < plan.ABIScopes,
+		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
+		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.GuardUnix || s.KeepSockets,
+		filter.NoFastOpen | filter.UDP:       s.GuardIP,
+		filter.NoUnixDatagrams:               s.GuardUnix,
+		filter.NewSockets:                    s.KeepSockets,
+		filter.Writes:                        len(s.Trees) > 0 || bare || s.Explain,
+		filter.Reads:                         s.GuardReads || s.Hosts != "" || s.Explain,
+		filter.Listings:                      len(s.Unlisted) > 0,
+		filter.Execs:                         s.Explain,
+		filter.Access:                        bare || s.Explain || p.byName && masksHoles,
+		filter.Metadata:                      s.GuardMetadata || s.Explain,
+	} {
+		if wanted {
+			p.Plan.Filter |= parts
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package stage
+
+import (
+	"errors"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/spawn"
+	"github.com/sbx-run/sbx/landlock/internal/supervisor"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/landlock/internal/wire"
+)
+
+// running is a command between fork and its end.
+type running struct {
+	conn     *wire.Conn
+	pid      int
+	terminal int
+	answers  chan bool
+	asking   sync.Mutex
+
+	// mu is held while signalling, so that pid is never used once it is free.
+	mu    sync.Mutex
+	ended bool
+}
+
+// run starts the command and returns how it ended, once nothing of it is left.
+func (s *stage) run() (*wire.Status, error) {
+	err := errors.Join(
+		closeOnExec(),
+		sys.Wrap("protecting the stage's memory", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)),
+		sys.Wrap("becoming a subreaper", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
+	if err != nil {
+		return nil, err
+	}
+	terminal, _ := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0) // -1 without one
+	child, err := s.launch(terminal)
+	if err != nil {
+		return nil, err
+	}
+	r := &running{conn: s.conn, pid: child.PID, terminal: terminal, answers: make(chan bool, 1)}
+	go r.obey()
+
+	var overseer *supervisor.Supervisor
+	listener, err := child.Receive()
+	if listener >= 0 {
+		if overseer, err = supervisor.Start(listener, &s.Plan.Supervision, s.inherited(), r); err == nil {
+			_, err = child.Receive()
+		}
+	}
+	status := &wire.Status{}
+	failure, notExecuted := errors.AsType[spawn.ExecError](err)
+	if err == nil || notExecuted {
+		if err = s.conn.Send(&wire.Started{Errno: failure.Errno}, s.Masks...); err == nil {
+			status.Wait, err = r.wait()
+		}
+	}
+	status.Leftovers = sys.EndDescendants(func(sys.Process) bool { return false })
+	if overseer != nil {
+		overseer.Flush()
+	}
+	return status, err
+}
+
+func (s *stage) inherited() []int {
+	var fds []int
+	for _, file := range s.Files {
+		fds = append(fds, file.Source)
+	}
+	return fds
+}
+
+// wait reaps orphans and reports the command's stops until it ends.
+func (r *running) wait() (unix.WaitStatus, error) {
+	for {
+		// Look first and reap under the lock: see running.mu.
+		var info unix.Siginfo
+		err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT|unix.WALL, nil)
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return 0, sys.Wrap("waiting for the command", err)
+		}
+		var status unix.WaitStatus
+		r.mu.Lock()
+		pid, _ := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WNOHANG|unix.WALL, nil)
+		ended := pid == r.pid && !status.Stopped()
+		r.ended = ended
+		r.mu.Unlock()
+		if ended {
+			return status, nil
+		}
+		if pid == r.pid {
+			_ = r.conn.Send(&wire.Status{Wait: status}) // obey sees a dead sbx
+		}
+	}
+}
+
+// obey serves sbx's requests on a goroutine of its own. When sbx is gone it
+// kills the command, which makes run end the rest.
+func (r *running) obey() {
+	for {
+		message, _, err := r.conn.Receive()
+		if err != nil {
+			close(r.answers)
+			r.signal(&wire.Signal{Number: unix.SIGKILL})
+			return
+		}
+		switch request := message.(type) {
+		case *wire.Signal:
+			r.signal(request)
+		case *wire.Foreground:
+			_ = unix.IoctlSetPointerInt(r.terminal, unix.TIOCSPGRP, r.group()) // it may have just ended
+		case *wire.OpenSocket:
+			openSocket(r.conn, request.Family)
+		case *wire.Answer:
+			r.answers <- request.Yes
+		}
+	}
+}
+
+// group is the command's process group, which it may have changed, provided
+// that a process of the sandbox leads it.
+func (r *running) group() int {
+	if group, err := unix.Getpgid(r.pid); err == nil && group != r.pid && sys.IsDescendant(group) {
+		return group
+	}
+	return r.pid
+}
+
+func (r *running) signal(request *wire.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// Errors mean that the target has just ended, which wait will report.
+	switch {
+	case r.ended:
+	case request.Everyone:
+		for _, process := range sys.Descendants(unix.Getpid()) {
+			_ = sys.Signal(process, request.Number)
+		}
+	case request.Group && unix.Kill(-r.group(), request.Number) == nil:
+	default:
+		_ = unix.Kill(r.pid, request.Number)
+	}
+}
+
+// Ask implements supervisor.Parent.
+func (r *running) Ask(question *wire.Question) bool {
+	r.asking.Lock()
+	defer r.asking.Unlock()
+	return r.conn.Send(question) == nil && <-r.answers
+}
+
+// Report implements supervisor.Parent.
+func (r *running) Report(denied *wire.Denied) { _ = r.conn.Send(denied) }

@@ -1,0 +1,216 @@
+// Package stage is the second process of a run. It is PID 1 of the enclosure
+// or, without one, a subreaper. It applies the plan, starts the command,
+// supervises it, and ends everything when the command or sbx does.
+//
+// It runs from this package's init, before the rest of the program is
+// initialised. Packages are initialised as soon as their imports are, so
+// everything that this one imports must stay light: no os, no fmt, no net.
+package stage
+
+import (
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/enclosure"
+	"github.com/sbx-run/sbx/landlock/internal/filter"
+	"github.com/sbx-run/sbx/landlock/internal/ruleset"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/landlock/internal/wire"
+)
+
+const (
+	selfPath = "/proc/self/exe"
+	// stageName is argv[0] of a second stage.
+	stageName = "sbx-stage"
+)
+
+func arguments(mode Mode, fds ...int) []string {
+	args := []string{stageName, string(mode)}
+	for _, fd := range fds {
+		args = append(args, strconv.Itoa(fd))
+	}
+	return args
+}
+
+// environment holds nothing of the user's, so the stage has no secret to lose.
+func environment() []string { return []string{"GOMAXPROCS=4"} }
+
+func init() {
+	// os.Args is not ready yet.
+	commandLine, _ := sys.ReadFile("/proc/self/cmdline")
+	args := strings.SplitN(commandLine, "\x00", 5)
+	if len(args) > 3 && args[0] == stageName {
+		syscall.Exit(serve(Mode(args[1]), args[2], args[3]))
+	}
+	inheritedIgnored, inheritedFileLimit = readIgnoredSignals(), readFileLimit()
+	if len(args) > 2 && (args[1] == "exec" || args[1] == "step" || args[1] == "-c") && !filter.Installed() {
+		spawnEarly()
+	}
+}
+
+// stage is the state of the second process. Its methods run on the main
+// thread, which init has locked, unless they say otherwise.
+type stage struct {
+	conn *wire.Conn
+	wire.Resume
+}
+
+func serve(mode Mode, channel, state string) (status int) {
+	fd, err := strconv.Atoi(channel)
+	if err != nil {
+		return 125
+	}
+	s := &stage{conn: &wire.Conn{FD: fd}}
+	ignoreSignals()
+	if mode == resumed {
+		err = s.resume(state)
+	} else {
+		err = s.setUp(mode)
+	}
+	var end *wire.Status
+	if err == nil {
+		end, err = s.run()
+	}
+	s.cleanUp()
+	// With sbx gone there is nobody to tell.
+	switch {
+	case err == nil:
+		_ = s.conn.Send(end)
+	case !errors.Is(err, io.EOF):
+		_ = s.conn.Send(&wire.Failed{Reason: err.Error()})
+	}
+	return 0
+}
+
+// ignoreSignals keeps the stage alive through anything but SIGKILL. Left to the
+// Go runtime, these would end it, even as PID 1.
+func ignoreSignals() {
+	for _, sig := range []unix.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT, unix.SIGPIPE,
+		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
+	} {
+		sys.SignalAction(sig, &sys.Sigaction{Handler: sys.HandlerIgnore})
+	}
+}
+
+// setUp takes the stage from its start to the point where the command can be forked.
+func (s *stage) setUp(mode Mode) error {
+	var enclosed *enclosure.Enclosure
+	if mode != Bare {
+		var err error
+		if enclosed, err = s.prepare(mode); err != nil {
+			return err
+		}
+	}
+	setup, _, err := receive[*wire.Setup](s.conn)
+	if err != nil {
+		return err
+	}
+	s.Plan = setup.Plan
+	built := &enclosure.Built{}
+	if s.Plan.Enclosed {
+		if built, err = enclosed.Build(&s.Plan.Enclosure, s.Plan.Capabilities != 0); err != nil {
+			return err
+		}
+		s.Masks = built.Masks
+	}
+	if s.Plan.OwnTemp != "" {
+		if err := unix.Mkdir(s.Plan.OwnTemp, 0o700); err != nil {
+			s.Plan.OwnTemp = "" // not ours to remove
+			return sys.Wrap("creating the temp directory "+setup.Plan.OwnTemp, err)
+		}
+	}
+	rulesets, err := s.awaitStart(built.Reopened)
+	if err != nil {
+		return err
+	}
+	return s.confineSelf(rulesets.Supervisor)
+}
+
+func (s *stage) prepare(mode Mode) (*enclosure.Enclosure, error) {
+	enclosed, err := enclosure.Prepare()
+	if err != nil {
+		return nil, err
+	}
+	var fds []int
+	if mode == Enclosed {
+		listener, err := enclosure.OpenNetwork()
+		if err != nil {
+			return nil, err
+		}
+		defer sys.Close(listener)
+		fds = append(fds, listener)
+	}
+	return enclosed, s.conn.Send(&wire.Prepared{}, fds...)
+}
+
+// awaitStart receives the command and completes its rulesets.
+func (s *stage) awaitStart(reopened map[int]enclosure.Reopened) (ruleset.Pair, error) {
+	rulesets := ruleset.Pair{Supervisor: -1, ABI: s.Plan.LandlockABI}
+	start, fds, err := receive[*wire.Start](s.conn)
+	if err != nil {
+		return rulesets, err
+	}
+	s.Command, s.Cgroup = start.Command, -1
+	slots := []*int{&rulesets.Command}
+	if s.Plan.Supervised {
+		slots = append(slots, &rulesets.Supervisor)
+	}
+	if s.Command.HasCgroup {
+		slots = append(slots, &s.Cgroup)
+	}
+	if len(fds) != len(slots)+len(s.Command.KeepFDs) {
+		return rulesets, sys.Wrap("receiving descriptors", unix.EMFILE)
+	}
+	for i, slot := range slots {
+		*slot = fds[i]
+	}
+	s.Ruleset = rulesets.Command
+	if err := s.adoptFiles(fds[len(slots):], reopened, rulesets); err != nil {
+		return rulesets, err
+	}
+	return rulesets, rulesets.Grant(s.Plan.LateGrants)
+}
+
+// receive waits for a message of one type, and serves requests for sockets meanwhile.
+func receive[M wire.Message](conn *wire.Conn) (wanted M, fds []int, err error) {
+	for {
+		message, fds, err := conn.Receive()
+		if err != nil {
+			return wanted, nil, err
+		}
+		if request, ok := message.(*wire.OpenSocket); ok {
+			openSocket(conn, request.Family)
+			continue
+		}
+		wanted, ok := message.(M)
+		if !ok {
+			err = errors.New("unexpected message from sbx")
+		}
+		return wanted, fds, err
+	}
+}
+
+func openSocket(conn *wire.Conn, family int) {
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		_ = conn.Send(&wire.Socket{Errno: sys.Errno(err)})
+		return
+	}
+	_ = conn.Send(&wire.Socket{}, fd) // a dead sbx shows at the next receive
+	sys.Close(fd)
+}
+
+// cleanUp runs before the last message, since sbx exits on that and whoever
+// waits for sbx expects its temp directory gone and its pipes closed.
+func (s *stage) cleanUp() {
+	if s.Plan.OwnTemp != "" {
+		_ = sys.RemoveAll(unix.AT_FDCWD, s.Plan.OwnTemp) // sbx tries again, and can say why it fails
+	}
+	s.releaseFiles()
+}

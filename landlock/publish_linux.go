@@ -1,0 +1,284 @@
+package landlock
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+)
+
+// A published port is open on the host's loopback while the command listens on
+// it. Other runs in the same workspace may then reach it too; they learn of it
+// from a lock that the publishing run holds, and that goes when the run does.
+//
+// Without a network namespace the command listens on the host's loopback
+// itself, and only the lock is needed.
+
+type publishing struct {
+	bridges []*bridge
+
+	locking sync.Mutex
+	locks   map[uint16]*os.File
+}
+
+// lockPath names the file whose byte number N stands for port N.
+func (s *session) lockPath() string {
+	workspace := sha256.Sum256([]byte(s.profile.Workspace))
+	return filepath.Join(s.profile.Dirs.State, "published", hex.EncodeToString(workspace[:16]))
+}
+
+func portLock(kind int16, port uint16) *unix.Flock_t {
+	return &unix.Flock_t{Type: kind, Start: int64(port), Len: 1}
+}
+
+func (s *session) advertise(port uint16) {
+	s.locking.Lock()
+	defer s.locking.Unlock()
+	if s.locks[port] != nil {
+		return
+	}
+	var file *os.File
+	err := os.MkdirAll(filepath.Dir(s.lockPath()), 0o700)
+	if err == nil {
+		file, err = os.OpenFile(s.lockPath(), os.O_RDONLY|os.O_CREATE, 0o600)
+	}
+	if err == nil {
+		if s.locks == nil {
+			s.locks = map[uint16]*os.File{}
+		}
+		s.locks[port] = file
+		err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, portLock(unix.F_RDLCK, port))
+	}
+	if err != nil {
+		s.notify("other sbx commands cannot reach the published port %s: %v", strconv.Itoa(int(port)), err)
+	}
+}
+
+func (s *session) withdraw(port uint16) {
+	s.locking.Lock()
+	defer s.locking.Unlock()
+	if file := s.locks[port]; file != nil {
+		_ = file.Close() // it was only read
+		delete(s.locks, port)
+	}
+}
+
+func (s *session) withdrawAll() {
+	for _, b := range s.bridges {
+		b.close()
+	}
+	for _, port := range s.profile.Network.Publish {
+		s.withdraw(port)
+	}
+}
+
+// isPublished reports whether another run in this workspace publishes a port.
+func (s *session) isPublished(port uint16) bool {
+	s.locking.Lock()
+	defer s.locking.Unlock()
+	fd, err := unix.Open(s.lockPath(), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer sys.Close(fd)
+	lock := portLock(unix.F_WRLCK, port)
+	return s.locks[port] == nil && unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, lock) == nil && lock.Type != unix.F_UNLCK
+}
+
+// bridge carries one published port between the two networks, one way at a time.
+type bridge struct {
+	*session
+	port      uint16
+	listeners []net.Listener
+	inward    bool // the listeners are inside, and lead to another run's server
+}
+
+// openBridges lets the command reach, from its first instruction, the servers
+// that other runs publish already.
+func (s *session) openBridges() {
+	for _, port := range s.profile.Network.Publish {
+		// A port that is also allowed has sbx's own listener on it inside.
+		if s.ownNetwork && !slices.ContainsFunc(s.services, func(l sandbox.ServiceListener) bool {
+			return addressOf(l.Listener) == netip.AddrPortFrom(loopback4, port)
+		}) {
+			b := &bridge{session: s, port: port}
+			b.update(nil)
+			s.bridges = append(s.bridges, b)
+		}
+	}
+}
+
+// startPublishing follows the command's listeners. Nothing announces them in a
+// network namespace, so it looks: often at first, when servers start, then less.
+func (s *session) startPublishing() {
+	if len(s.bridges) == 0 {
+		return
+	}
+	s.chores.Go(func() {
+		for wait := 5 * time.Millisecond; ; wait = min(wait+time.Millisecond, 100*time.Millisecond) {
+			select {
+			case <-s.over:
+				return
+			case <-time.After(wait):
+			}
+			inside := listenersOf(s.stage.PID)
+			for _, b := range s.bridges {
+				b.update(inside)
+			}
+		}
+	})
+}
+
+func (b *bridge) update(inside map[uint16]netip.Addr) {
+	server, listening := inside[b.port]
+	switch {
+	case b.inward && !b.isPublished(b.port), !b.inward && !listening && b.listeners != nil:
+		b.close()
+	case b.listeners != nil:
+	case listening:
+		b.open(false, func(at netip.AddrPort) (net.Listener, error) { return net.Listen("tcp", at.String()) },
+			func() (net.Conn, error) { return b.dialInside(netip.AddrPortFrom(server, b.port)) })
+	case b.isPublished(b.port):
+		b.open(true, b.listenInside, b.dialHost)
+	}
+}
+
+func (b *bridge) open(inward bool, listen func(netip.AddrPort) (net.Listener, error), dial func() (net.Conn, error)) {
+	listener, err := listen(netip.AddrPortFrom(loopback4, b.port))
+	if err != nil {
+		if !inward {
+			b.notify("could not publish port %s: %v", strconv.Itoa(int(b.port)), err)
+		}
+		return
+	}
+	b.inward, b.listeners = inward, []net.Listener{listener}
+	if listener, err := listen(netip.AddrPortFrom(loopback6, b.port)); err == nil { // a host may lack IPv6
+		b.listeners = append(b.listeners, listener)
+	}
+	if !inward {
+		b.advertise(b.port)
+	}
+	for _, listener := range b.listeners {
+		go relay(listener, dial)
+	}
+}
+
+func (b *bridge) close() {
+	b.withdraw(b.port)
+	for _, listener := range b.listeners {
+		_ = listener.Close() // nothing to lose
+	}
+	b.inward, b.listeners = false, nil
+}
+
+func (b *bridge) dialHost() (net.Conn, error) {
+	if !b.isPublished(b.port) {
+		return nil, unix.ECONNREFUSED
+	}
+	conn, err := net.Dial("tcp", netip.AddrPortFrom(loopback4, b.port).String())
+	if err != nil {
+		return net.Dial("tcp", netip.AddrPortFrom(loopback6, b.port).String())
+	}
+	return conn, nil
+}
+
+func (s *session) dialInside(to netip.AddrPort) (net.Conn, error) {
+	fd, address, err := s.socketInside(to)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "connection")
+	defer func() { _ = file.Close() }() // the connection has its own copy
+	if err := unix.Connect(fd, address); err != nil {
+		return nil, err
+	}
+	return net.FileConn(file)
+}
+
+// relay joins each connection to a new one from dial, until the listener is closed.
+func relay(listener net.Listener, dial func() (net.Conn, error)) {
+	for {
+		client, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // out of descriptors
+			continue
+		}
+		go func() {
+			defer func() { _ = client.Close() }()
+			server, err := dial()
+			if err != nil {
+				return
+			}
+			defer func() { _ = server.Close() }()
+			var directions sync.WaitGroup
+			directions.Go(func() { forward(server, client) })
+			forward(client, server)
+			directions.Wait()
+		}()
+	}
+}
+
+// forward copies one direction and passes its end on as a half-close.
+func forward(to, from net.Conn) {
+	_, _ = io.Copy(to, from) // a failure ends the direction just as the end does
+	if tcp, ok := to.(*net.TCPConn); ok {
+		_ = tcp.CloseWrite()
+	}
+}
+
+// listenersOf returns, by port, a loopback address that reaches each TCP
+// listener in a process's network.
+func listenersOf(pid int) map[uint16]netip.Addr {
+	found := map[uint16]netip.Addr{}
+	for _, table := range []string{"net/tcp6", "net/tcp"} {
+		content, _ := sys.ReadFile(sys.ProcPath(pid, table)) // a host may lack IPv6
+		for line := range strings.Lines(content) {
+			if at, ok := parseListener(line); ok {
+				found[at.Port()] = at.Addr()
+			}
+		}
+	}
+	return found
+}
+
+func parseListener(line string) (netip.AddrPort, bool) {
+	const listening = "0A"
+	var words []byte
+	var port uint16
+	fields := strings.Fields(line)
+	if len(fields) < 4 || fields[3] != listening {
+		return netip.AddrPort{}, false
+	}
+	if _, err := fmt.Sscanf(fields[1], "%X:%X", &words, &port); err != nil {
+		return netip.AddrPort{}, false
+	}
+	for word := range slices.Chunk(words, 4) {
+		slices.Reverse(word) // printed as little-endian numbers
+	}
+	address, ok := netip.AddrFromSlice(words)
+	switch address = address.Unmap(); {
+	case address.IsUnspecified() && address.Is4():
+		address = loopback4
+	case address.IsUnspecified():
+		address = loopback6
+	}
+	return netip.AddrPortFrom(address, port), ok && address.IsLoopback()
+}

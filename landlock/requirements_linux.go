@@ -1,0 +1,57 @@
+package landlock
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/host"
+	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// checkHost says why no command can be confined on a host, if that is so.
+func checkHost(f host.Features) error {
+	switch {
+	case f.WSL1():
+		return errors.New("WSL1 is not supported: it has no Linux kernel, and so no Landlock\n" +
+			"convert the distribution with \"wsl --set-version NAME 2\"")
+	case f.LandlockABI < plan.ABIRefer:
+		missing := missingLandlock(f)
+		return fmt.Errorf("cannot confine anything on this host: %s\n%s", missing.Cause, missing.Remedy)
+	case !f.Enclosure() && !f.Listener():
+		return fmt.Errorf("this host offers neither namespaces nor a seccomp listener, and sbx needs one of them\n"+
+			"namespaces: %w; %s\nlistener: %w; %s",
+			f.NoEnclosure, missingEnclosure(f).Remedy, f.NoListener, missingListener(f).Remedy)
+	}
+	return nil
+}
+
+func fileSystemType(path string) int64 {
+	var fs unix.Statfs_t
+	if unix.Statfs(path, &fs) != nil {
+		return 0
+	}
+	return fs.Type
+}
+
+// checkVolumes refuses to write to a Windows drive. Landlock's rules do not
+// hold reliably there, and Windows knows a file under other spellings, such as
+// short names, that no rule lists.
+func checkVolumes(f host.Features, p *profile.Profile, typeOf func(string) int64) error {
+	if !f.WSL2() {
+		return nil
+	}
+	for _, rule := range p.Files.All() {
+		if rule.Class != access.Named || rule.Effect != access.AllowWrite && rule.Path != p.Workspace {
+			continue
+		}
+		if kind := typeOf(rule.Path); kind == unix.V9FS_MAGIC || kind == unix.FUSE_SUPER_MAGIC {
+			return fmt.Errorf("%s is on a Windows drive, where Landlock's rules do not hold reliably\n"+
+				"move it to the Linux file system, for example under ~", rule.Path)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package landlock
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/landlock/internal/planner"
+	"github.com/sbx-run/sbx/landlock/internal/spawn"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+const (
+	// watchDelay spares the shortest commands the cost of watching.
+	watchDelay = 3 * time.Millisecond
+	// watchInterval is for changes that no notification reports.
+	watchInterval = 250 * time.Millisecond
+	// maxNotifying bounds the descriptors that notifications take.
+	maxNotifying = 256
+)
+
+// watch renews mounts until the run is over. When a file is replaced from
+// outside, as editors and git do on saving, the kernel detaches the mount on it;
+// and a denied path that appears during the run never had one.
+func (s *session) watch(masks []int) {
+	watched := s.planned.Watched
+	if len(watched) == 0 {
+		return
+	}
+	select {
+	case <-s.over:
+		return
+	case <-time.After(watchDelay):
+	}
+	changed := make(chan os.Signal, 1)
+	signal.Notify(changed, unix.SIGIO)
+	notifying := map[string]int{}
+	defer func() {
+		for _, fd := range notifying {
+			sys.Close(fd)
+		}
+		go signal.Stop(changed) // slow, and nobody need wait for it
+	}()
+	for {
+		began := time.Now()
+		for _, w := range watched {
+			notifyOnChange(notifying, w.Path)
+			s.renew(w, masks)
+		}
+		// A command that keeps changing a watched directory gets a small share of the CPU spent on it.
+		select {
+		case <-s.over:
+			return
+		case <-time.After(20 * time.Since(began)):
+		}
+		select {
+		case <-s.over:
+			return
+		case <-changed:
+		case <-time.After(watchInterval):
+		}
+	}
+}
+
+// notifyOnChange asks for SIGIO when a name appears in a path's directory. Unlike
+// inotify this has no limit per user, and closing it does not stall the exit.
+func notifyOnChange(notifying map[string]int, path string) {
+	const created, renamed, repeatedly = 0x4, 0x10, 0x80000000
+	dir := access.Parent(path)
+	if _, done := notifying[dir]; done || len(notifying) >= maxNotifying {
+		return
+	}
+	if fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+		notifying[dir] = fd
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_NOTIFY, created|renamed|repeatedly) // the interval still applies
+	}
+}
+
+func (s *session) renew(w planner.Watch, masks []int) {
+	var stat unix.Statx_t
+	inside := sys.ProcPath(s.stage.PID, "root") + w.Path
+	if unix.Statx(unix.AT_FDCWD, inside, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &stat) != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return
+	}
+	mask := -1
+	if w.Hide && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		mask = masks[0]
+	} else if w.Hide {
+		mask = masks[1]
+	}
+	err := mountInside(s.stage.PID, mask, w.Path)
+	// The path may be gone again, or now lead through a link to something that has no rule.
+	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) && !s.isOver() {
+		s.notify("ended the command: %s changed outside the sandbox and could not be protected again: %v", w.Path, err)
+		_ = s.Signal(unix.SIGKILL, sandbox.Everyone) // fails only if the stage is gone, and the command with it
+	}
+}
+
+func (s *session) isOver() bool {
+	select {
+	case <-s.over:
+		return true
+	case <-time.After(watchInterval): // the stage may be on its way out
+		return false
+	}
+}
+
+// mountInside mounts mask, or with -1 a read-only copy of the path, on a path in
+// a stage's namespace. Only a process with one thread can enter that.
+func mountInside(stagePID, mask int, path string) error {
+	var namespaces []int
+	defer func() { sys.Close(namespaces...) }()
+	for _, kind := range []string{"ns/user", "ns/mnt"} {
+		fd, err := unix.Open(sys.ProcPath(stagePID, kind), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		namespaces = append(namespaces, fd)
+	}
+	program, err := spawn.New(0)
+	if err != nil {
+		return err
+	}
+	for _, fd := range namespaces {
+		program.Add("entering the sandbox", unix.SYS_SETNS, uintptr(fd))
+	}
+	// Each step's descriptor is fed to the later steps that have a 0 for it.
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	open := func() *spawn.Step {
+		return program.Add("opening the path", unix.SYS_OPENAT2, 0, program.String(path), spawn.Address(program, how), unix.SizeofOpenHow)
+	}
+	empty, target, self := program.String(""), open(), open()
+	clone := program.Add("cloning a mount", unix.SYS_OPEN_TREE, uintptr(max(mask, 0)), empty, unix.OPEN_TREE_CLONE|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
+	if mask < 0 {
+		self.Feed(clone, 0)
+	}
+	readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	protect := program.Add("making it read-only", unix.SYS_MOUNT_SETATTR, 0, empty, unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, spawn.Address(program, readOnly), unix.MOUNT_ATTR_SIZE_VER0)
+	attach := program.Add("attaching it", unix.SYS_MOVE_MOUNT, 0, empty, 0, empty, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	clone.Feed(protect, 0)
+	clone.Feed(attach, 0)
+	target.Feed(attach, 2)
+	child, err := program.Fork(0)
+	if err != nil {
+		return err
+	}
+	_, err = child.Receive()
+	_, _ = unix.Wait4(child.PID, nil, 0, nil) // it has reported
+	return err
+}
