@@ -108,8 +108,9 @@ func (w *Workspace) writeStore(write func() error) error {
 	release, err := w.store.use()
 	if err == nil {
 		err = write()
+		wrote := w.store.added.Load() > 0
 		release()
-		if err != nil {
+		if err != nil && wrote {
 			_ = w.store.prune()
 		}
 	}

@@ -1,8 +1,10 @@
 package checkpoint
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 
@@ -44,6 +46,9 @@ func (r *restorer) change(parent dirFD, name, path string, from, to node) error 
 
 // replace puts to in the place of from. Directories come and go empty.
 func (r *restorer) replace(parent dirFD, name string, from, to node) error {
+	if !stillHolds(parent, name, from) {
+		return errors.New("changed while the undo was at work")
+	}
 	if from.kind != absent && (from.isDir() || to.isDir() || to.kind == absent) {
 		if err := r.remove(parent, name, from.isDir()); err != nil {
 			return err
@@ -68,6 +73,28 @@ func (r *restorer) replace(parent dirFD, name string, from, to node) error {
 		_ = unix.Unlinkat(int(parent), r.temp, 0)
 	}
 	return err
+}
+
+// stillHolds reports whether replacing name would destroy only what the store has
+// a copy of. A long undo reaches a file well after the snapshot did.
+func stillHolds(parent dirFD, name string, n node) bool {
+	var st unix.Stat_t
+	if parent.lstat(name, &st) != nil || !isType(&st, unix.S_IFREG) || n.kind == unsaved {
+		return true
+	}
+	if n.kind != file || st.Size != n.size {
+		return false
+	}
+	giveBack := parent.borrow(name, &st, 0o400)
+	f, err := parent.openFile(name, &st)
+	giveBack()
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	digest := sha256.New()
+	_, err = io.Copy(digest, io.LimitReader(f, n.size+1))
+	return err == nil && hash(digest.Sum(nil)) == n.hash
 }
 
 func (r *restorer) remove(parent dirFD, name string, isDir bool) error {

@@ -69,6 +69,18 @@ func TestUndoStopsIfAFileChangesWhileItAsks(t *testing.T) {
 	f.wantFile("a", "mine\n")
 }
 
+func TestUndoStopsAtAFileThatChangesWhileItWrites(t *testing.T) {
+	for _, damage := range []string{"echo new >z", "rm z"} {
+		f := newFixture(t)
+		f.sh("echo old | tee a z")
+		f.run("echo new >a; " + damage)
+		f.beforeWrite = func() { f.sh("echo own >z") }
+		_, err := f.tryUndo(Latest, false)
+		wantText(t, fmt.Sprint(err), "z: changed while the undo was at work")
+		f.wantFile("z", "own\n")
+	}
+}
+
 func TestUndoOfSomePaths(t *testing.T) {
 	f := newFixture(t)
 	f.sh("mkdir -p src/gone; echo old | tee src/a src/ab src/gone/x src/gone/y b")
