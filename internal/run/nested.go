@@ -44,7 +44,7 @@ func (r *run) checkAgainstOuter() error {
 	wanted := restrictionsOf(r.profile, r.ChosenWorkspace)
 	reply, err := askOuter(wanted)
 	if err != nil {
-		reply = answerFromFingerprints(wanted, os.Getenv(outerVariable))
+		reply = answerFromVariable(wanted, os.Getenv(outerVariable))
 	}
 	if i := slices.Index(reply.Enforced, false); i >= 0 {
 		cause := "the outer policy does not have this restriction"
@@ -65,8 +65,11 @@ func (r *run) checkAgainstOuter() error {
 }
 
 func askOuter(restrictions []restriction) (reply answer, err error) {
+	if os.Getenv(outerVariable) != "" {
+		return reply, errors.New("with an unrestricted network, only an identical rule counts")
+	}
 	proxy, err := url.Parse(os.Getenv("HTTP_PROXY"))
-	if err != nil || os.Getenv(outerVariable) != "" || !isLoopback(proxy.Hostname()) {
+	if err != nil || !isLoopback(proxy.Hostname()) {
 		return reply, errors.New("HTTP_PROXY does not name its proxy")
 	}
 	body, err := json.Marshal(question{Version: outerVersion, Restrictions: restrictions})
@@ -91,11 +94,15 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
-func answerFromFingerprints(restrictions []restriction, fingerprints string) (reply answer) {
+// answerFromVariable confirms nothing if the variable is absent or damaged.
+func answerFromVariable(restrictions []restriction, value string) answer {
+	var standing standingAnswer
+	_ = json.Unmarshal([]byte(value), &standing)
+	standing.Enforced = nil
 	for _, r := range restrictions {
-		reply.Enforced = append(reply.Enforced, strings.Contains(fingerprints, r.fingerprint()))
+		standing.Enforced = append(standing.Enforced, slices.Contains(standing.Fingerprints, r.fingerprint()))
 	}
-	return reply
+	return standing.answer
 }
 
 // underOuter runs the command with no sandbox of its own.

@@ -26,8 +26,8 @@ const (
 	outerVariable = "SBX_OUTER"
 	outerVersion  = 1
 
-	maxMessageBytes = 4 << 20
-	maxFingerprints = 6000 // a variable holds at most 128 KiB
+	maxMessageBytes  = 4 << 20
+	maxVariableBytes = 120 << 10 // Linux takes at most 128 KiB
 )
 
 // keyWorkspace stands for --workspace, which has no key in a policy.
@@ -47,9 +47,9 @@ type question struct {
 
 type answer struct {
 	// Enforced has an element for each restriction in the question.
-	Enforced []bool `json:"enforced"`
+	Enforced []bool `json:"enforced,omitempty"`
 	// Blocked are the outer policy's patterns for blocked commands.
-	Blocked []string `json:"blocked"`
+	Blocked []string `json:"blocked,omitempty"`
 	// Provided names the variables that the sandbox needs in order to work.
 	Provided []string `json:"provided"`
 }
@@ -91,23 +91,34 @@ func (r restriction) fingerprint() string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// outerFingerprints is the entry for outerVariable.
-func outerFingerprints(p *profile.Profile) string {
-	list := restrictionsOf(p, true)
-	prints := make([]string, min(len(list), maxFingerprints))
-	for i := range prints {
-		prints[i] = list[i].fingerprint()
-	}
-	return outerVariable + "=" + strings.Join(prints, ",")
-}
-
 // outer answers the questions of the sbx processes in one sandbox.
 type outer struct {
 	profile *profile.Profile
 	tempDir string
 	gaps    []sandbox.Gap
-	// env is the command's environment.
-	env []string
+	// provided names the variables that sbx set for the command.
+	provided []string
+}
+
+// standingAnswer is the content of outerVariable.
+type standingAnswer struct {
+	answer
+	Fingerprints []string `json:"fingerprints"`
+}
+
+// variable returns the entry for outerVariable. What does not fit is left out,
+// which makes an inner run refuse more.
+func (o *outer) variable() string {
+	standing := standingAnswer{answer: o.answer(nil)}
+	for _, r := range restrictionsOf(o.profile, true) {
+		standing.Fingerprints = append(standing.Fingerprints, r.fingerprint())
+	}
+	content, _ := json.Marshal(standing)
+	for len(content) > maxVariableBytes && len(standing.Fingerprints) > 0 {
+		standing.Fingerprints = standing.Fingerprints[:len(standing.Fingerprints)/2]
+		content, _ = json.Marshal(standing)
+	}
+	return outerVariable + "=" + string(content[:min(len(content), maxVariableBytes)])
 }
 
 func (o *outer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -133,11 +144,7 @@ func (o *outer) answer(restrictions []restriction) (reply answer) {
 			reply.Blocked = append(reply.Blocked, rule.Pattern)
 		}
 	}
-	for _, entry := range o.env {
-		if name, value, _ := strings.Cut(entry, "="); os.Getenv(name) != value && !o.profile.Env.Sets(name) {
-			reply.Provided = append(reply.Provided, name)
-		}
-	}
+	reply.Provided = o.provided
 	return reply
 }
 

@@ -58,7 +58,8 @@ func TestWhichRestrictionsTheOuterRunEnforces(t *testing.T) {
 			t.Errorf("%q inside %q: %v gave %v", test.inner, test.outer, wanted, reply.Enforced)
 		}
 		// Fingerprints know only equal rules, and must never claim more.
-		byPrints := !slices.Contains(answerFromFingerprints(wanted, outerFingerprints(load(test.outer))).Enforced, false)
+		_, value, _ := strings.Cut((&outer{profile: load(test.outer)}).variable(), "=")
+		byPrints := !slices.Contains(answerFromVariable(wanted, value).Enforced, false)
 		if byPrints != (test.outer == test.inner) {
 			t.Errorf("%q inside %q: fingerprints gave %v", test.inner, test.outer, byPrints)
 		}

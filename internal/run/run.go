@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -196,8 +197,8 @@ func (r *run) confined() error {
 		return err
 	}
 	r.result.Limits = bounds.Limits
-	env := r.environment(box)
-	proxy := r.startProxy(box, env)
+	env, asOuter := r.environment(box)
+	proxy := r.startProxy(box, asOuter)
 
 	err = r.supervise(box, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs()})
 
@@ -208,22 +209,38 @@ func (r *run) confined() error {
 	return err
 }
 
-func (r *run) environment(box sandbox.Sandbox) (env []string) {
+// environment returns the command's, and what answers an sbx that it starts.
+func (r *run) environment(box sandbox.Sandbox) ([]string, *outer) {
+	var proxyAddress string
 	if proxy := box.Proxy(); proxy != nil {
-		env, r.withheld = r.Policy.Environment(proxy.Addr().String(), box.TempDir())
-	} else {
-		env, r.withheld = r.Policy.Environment("", box.TempDir())
-		env = override(env, []string{outerFingerprints(r.profile)})
+		proxyAddress = proxy.Addr().String()
 	}
-	return override(env, r.Env)
+	env, withheld := r.Policy.Environment(proxyAddress, box.TempDir())
+	env = override(env, r.Env)
+	asOuter := &outer{profile: r.profile, tempDir: box.TempDir(), gaps: r.result.Sandbox.Gaps}
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		replaced := slices.Index(withheld, name)
+		if replaced >= 0 {
+			withheld = slices.Delete(withheld, replaced, replaced+1)
+		}
+		if (replaced >= 0 || os.Getenv(name) != value) && !r.profile.Env.Sets(name) {
+			asOuter.provided = append(asOuter.provided, name)
+		}
+	}
+	r.withheld = withheld
+	if proxyAddress == "" {
+		env = override(env, []string{asOuter.variable()})
+	}
+	return env, asOuter
 }
 
-func (r *run) startProxy(box sandbox.Sandbox, env []string) *netproxy.Proxy {
+func (r *run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
 	config := netproxy.Config{
 		Profile: r.profile, Environ: os.Environ(),
 		OnDenial:  func(d netproxy.Denial) { r.denials.AddRefusal(d.Target, d.Rule, d.Fix) },
 		OnFailure: func(err error) { r.say(err.Error()) },
-		LocalHost: outerHost, LocalHandler: &outer{profile: r.profile, tempDir: box.TempDir(), gaps: r.result.Sandbox.Gaps, env: env},
+		LocalHost: outerHost, LocalHandler: asOuter,
 	}
 	if r.AdjustProxy != nil {
 		r.AdjustProxy(&config)
