@@ -152,11 +152,12 @@ func TestLocksLetLaterLayersTighten(t *testing.T) {
 
 func TestPolicyFilesThatCannotBeUsed(t *testing.T) {
 	for want, prepare := range map[string]func(*fixture){
-		"no such file":        func(f *fixture) { f.Flags.Policies = []string{"gone.yaml"} },
-		"is empty":            func(f *fixture) { f.touch("p.yaml"); f.Flags.Policies = []string{"p.yaml"} },
-		"not a regular file":  func(f *fixture) { f.must(syscall.Mkfifo(f.path(FileName), 0o600)) },
-		"which does not exis": func(f *fixture) { f.link(userPolicy, "gone.yaml") },
-		"not a policy file":   func(f *fixture) { f.write("~/hosts.yml", "token: x"); f.link(FileName, "../hosts.yml") },
+		"no such file":          func(f *fixture) { f.Flags.Policies = []string{"gone.yaml"} },
+		"is empty":              func(f *fixture) { f.touch("p.yaml"); f.Flags.Policies = []string{"p.yaml"} },
+		"not a regular file":    func(f *fixture) { f.must(syscall.Mkfifo(f.path(FileName), 0o600)) },
+		"which does not exist":  func(f *fixture) { f.link(userPolicy, "gone.yaml") },
+		"is not a regular file": func(f *fixture) { f.mkdir(userPolicy) },
+		"not a policy file":     func(f *fixture) { f.write("~/hosts.yml", "token: x"); f.link(FileName, "../hosts.yml") },
 	} {
 		f := newFixture(t)
 		prepare(f)

@@ -111,9 +111,14 @@ func (s *site) dropIns() []Source {
 	if found, err := s.resolve(dir); err == nil && !found.exists {
 		return nil
 	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		// Reading it as a file fails too, with the same handling as any other layer.
+		return []Source{{LayerUser, dir, true}}
+	}
 	var sources []Source
-	for _, name := range slices.Sorted(slices.Values(names(dir))) {
-		if strings.HasSuffix(name, ".yaml") && name[0] != '.' {
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasSuffix(name, ".yaml") && name[0] != '.' {
 			sources = append(sources, Source{LayerUser, dir + "/" + name, true})
 		}
 	}
@@ -150,6 +155,9 @@ func (s *site) readIfPresent(path string) ([]byte, error) {
 		}
 	}
 	content, err := readRegular(found.path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot read the policy: %w; make it readable, and check that HOME is your own", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the policy: %w", err)
 	}
