@@ -214,6 +214,7 @@ func TestGitOverSSH(t *testing.T) {
 
 		w.With("--allow-socket", socket).Exec("git", "ls-remote", url).Fails().StderrHas("--allow-domain " + registryHost + ":22")
 		w.With("--allow-domain", registryHost+":22").Sh(`echo "$SSH_AUTH_SOCK"; cat ~/.ssh/known_hosts`).Fails().StdoutIs("\n")
+		w.With("--allow-domain", registryHost+":22").Exec("git", "clone", url).Fails().StderrHas("--allow-socket")
 		granted.Exec("git", "clone", "-q", url, "copy").OK().Quiet()
 		w.WantFile("copy/README", w.Read("README"))
 		granted.Sh("cat ~/.ssh/throwaway").Fails()

@@ -47,6 +47,8 @@ type Policy struct {
 	rewriter *gitrepo.Rewriter
 	tools    *toolchain.Tools
 	cache    toolchain.Cache // empty if there is none
+	// agentWithheld is true if the user has an SSH agent and the command has not.
+	agentWithheld bool
 }
 
 // Load reads every layer of the policy and adds the built-in rules for git and
@@ -115,13 +117,14 @@ func (p *Policy) chooseCache(partial *profile.Profile, outer string) toolchain.C
 // agentRules open the public files that go with a granted SSH agent, so that ssh
 // can check a server and git can sign. Only a Named grant reaches into ~/.ssh.
 func (p *Policy) agentRules(partial *profile.Profile, agent string) []access.Rule {
-	if agent == "" || len(partial.Network.AllowSockets) == 0 {
+	if p.agentWithheld = agent != ""; agent == "" || len(partial.Network.AllowSockets) == 0 {
 		return nil
 	}
 	socket, err := filepath.EvalSymlinks(agent)
 	if err != nil || !slices.Contains(partial.Network.AllowSockets, socket) {
 		return nil
 	}
+	p.agentWithheld = false
 	var rules []access.Rule
 	for _, path := range append(p.repo.PublicKeys, knownHosts(partial)) {
 		rules = append(rules, access.Rule{Path: path, Effect: access.AllowRead, Class: access.Named, Origin: "built-in: comes with the SSH agent"})
@@ -142,10 +145,14 @@ func (p *Policy) Rewrite(path string, content []byte) error { return p.rewriter.
 // yet escaped. failed says whether it ended badly.
 func (p *Policy) AfterRun(args []string, failed bool) []string {
 	notices := p.repo.AfterRun()
-	if failed && !p.options.Nested {
-		notices = append(notices, p.tools.Hints(p.Profile.Files, args)...)
+	if !failed || p.options.Nested {
+		return notices
 	}
-	return notices
+	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
+	if p.agentWithheld && p.repo.WantsAgent(words) {
+		notices = append(notices, `git ran without your SSH agent; --allow-socket "$SSH_AUTH_SOCK" lets the command use its keys`)
+	}
+	return append(notices, p.tools.Hints(p.Profile.Files, words)...)
 }
 
 // GitExcludesFile is the path of git's global ignore file, which may be absent.

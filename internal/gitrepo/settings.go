@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,6 +18,27 @@ func (r *Repo) ExcludesFile() string {
 		return r.expand(named[len(named)-1], r.options.Workspace)
 	}
 	return r.userDir() + "/ignore"
+}
+
+// WantsAgent reports whether a command line, split into words, has git sign or
+// connect through SSH.
+func (r *Repo) WantsAgent(words []string) bool {
+	says := func(options ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(options, word) })
+	}
+	if !slices.ContainsFunc(words, func(word string) bool { return filepath.Base(word) == "git" }) {
+		return false
+	}
+	settings := r.settings()
+	return says("commit", "tag", "merge", "rebase") && slices.Contains(values(settings, "gpg.format"), "ssh") ||
+		says("clone", "fetch", "pull", "push", "ls-remote", "submodule") &&
+			slices.ContainsFunc(slices.Concat(words, values(settings, "remote.url"), values(settings, "remote.pushurl")), isSSHURL)
+}
+
+// isSSHURL also knows the form user@host:path.
+func isSSHURL(url string) bool {
+	host, path, ok := strings.Cut(url, ":")
+	return host == "ssh" || ok && strings.Contains(host, "@") && !strings.HasPrefix(path, "//")
 }
 
 // HooksGuarded reports whether the rules keep a tool from setting up hooks.

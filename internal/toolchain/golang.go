@@ -58,6 +58,11 @@ func (s *setup) offerGoReleases() {
 
 func configureGo(s *setup) {
 	s.offerGoReleases()
+	// Every go command would be denied its counters in home. This variable is the
+	// only one that moves them, and with them the file that turns them off.
+	if mode := s.supportFile("mode", "off", 0o400); mode != "" {
+		s.env["TEST_TELEMETRY_DIR"] = filepath.Dir(mode)
+	}
 	if s.moved("GOPATH") {
 		s.mirrorOnPath("$GOPATH/bin", s.cacheDir("go/bin"))
 	}

@@ -76,10 +76,9 @@ func settingValue(content, key string) (value string) {
 	return value
 }
 
-// Hints explains, after the command line failed, which credentials its programs
+// Hints explains, after a command line of these words failed, which credentials its programs
 // had to do without. It names no flag: sbx never suggests opening a credential.
-func (t *Tools) Hints(files *access.Rules, args []string) []string {
-	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
+func (t *Tools) Hints(files *access.Rules, words []string) []string {
 	var hints []string
 	for i := range t.catalog {
 		for _, s := range t.catalog[i].settings {

@@ -170,7 +170,7 @@ func TestSettingsAreCopiedWithoutCredentials(t *testing.T) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}
 	}
-	if hints := s.tools().Hints(s.files(), []string{"sh", "-c", "cd x&&/usr/bin/npm ci"}); len(hints) != 1 || !strings.Contains(hints[0], "~/.npmrc") {
+	if hints := s.tools().Hints(s.files(), []string{"cd", "x", "/usr/bin/npm", "ci"}); len(hints) != 1 || !strings.Contains(hints[0], "~/.npmrc") {
 		t.Errorf("hints = %q", hints)
 	}
 	for _, effect := range []access.Effect{access.DenyRead, access.AllowRead} {
