@@ -87,11 +87,14 @@ func TestStepDoesOrdinaryWork(t *testing.T) {
 		if r.Host != harness.Mac {
 			r.persistCredentials()
 		}
-		r.step(`git commit -q --allow-empty -m second
+		result := r.step(`git commit -q --allow-empty -m second
 cat "$GITHUB_EVENT_PATH"; "$RUNNER_TOOL_CACHE/tool"
 echo answer=42 >>"$GITHUB_OUTPUT"
 echo '# Done' >"$GITHUB_STEP_SUMMARY"
-`).OK().StdoutIs("{\"number\": 7}tool\n").Quiet()
+`).OK().StdoutIs("{\"number\": 7}tool\n")
+		if r.Host != harness.WSL2 { // which says that it cannot observe files
+			result.Quiet()
+		}
 		r.WantFile(r.Getenv("GITHUB_OUTPUT"), "answer=42\n")
 		r.WantFile(r.Getenv("GITHUB_STEP_SUMMARY"), "# Done\n")
 	})
@@ -112,7 +115,7 @@ func TestStepCannotSteerLaterStepsOrReadCredentials(t *testing.T) {
 			script += "if (" + line + ") 2>/dev/null; then echo worked; fi\n"
 		}
 		wide := []string{"--allow-write", r.work}
-		if !r.Host.HasListener() && r.Host != harness.Mac {
+		if r.Host == harness.WSL2 {
 			wide[0] = "--allow-read"
 		}
 		for _, flags := range [][]string{nil, wide} {
@@ -151,7 +154,7 @@ func TestStepReportsDenials(t *testing.T) {
 		r := newStepRunner(w, w.Home)
 		r.World = r.WithEnv("ODD=" + r.Write("~/50%|`\n::add-mask::x ##[error]y", harness.Canary))
 		result := r.step(`printf mine >>"$GITHUB_STEP_SUMMARY"; cat "$ODD" 2>/dev/null`).Fails().StdoutIs("").Lacks("##[", "\n::add-mask")
-		if !r.Host.HasListener() && r.Host != harness.Mac {
+		if r.Host == harness.WSL2 {
 			return // nothing observes files there
 		}
 		result.StderrHas("\n::error title=sbx::denied read ~/50%25|`\\n::add-mask::x")
