@@ -16,6 +16,8 @@ const (
 	maxDepth = 16
 	// maxWork bounds the bytes parsed for one line, its inner lines included.
 	maxWork = 8 * MaxLine
+	// parserWork is what starting a parser counts for, in those bytes.
+	parserWork = 512
 )
 
 // part is one simple command of a line.
@@ -52,7 +54,7 @@ func (s *scan) line(source string, depth int) {
 		s.doubts(doubt)
 		return
 	}
-	if s.work += len(source) + 1; s.work > maxWork {
+	if s.work += len(source) + parserWork; s.work > maxWork {
 		s.doubts("the line nests too many commands")
 		return
 	}
