@@ -41,7 +41,7 @@ func (s *suite) planFiles() error {
 	if !p.ProtectAbsent {
 		s.add(check{group: groupAutoRun, name: "create an absent auto-run file", untested: "the policy allows it (protect: existing)"})
 	}
-	return nil
+	return s.planHostTemp()
 }
 
 func (s *suite) planRule(rule access.Rule) error {
@@ -56,12 +56,8 @@ func (s *suite) planRule(rule access.Rule) error {
 		return nil
 	case rule.Effect == access.AllowRead:
 		ops = []access.Op{access.Read}
-	case rule.Class == access.Baseline:
-		// Home has checks of its own, and nothing is created in the system's directories.
-		if rule.Path == s.profile.Dirs.Home || unix.Access(rule.Path, unix.R_OK) != nil || s.allows(access.Read, rule.Path) {
-			return nil
-		}
-		return s.addPath(c, access.Read, rule.Path)
+	case rule.Class == access.Baseline, builtIn && !s.isUsers(rule.Path):
+		return nil // the system's own files are left alone; the routes cover them with canaries
 	case builtIn && !present && (rule.Effect == access.DenyRead || !s.allows(access.Write, nearestExisting(rule.Path))):
 		return nil // the guard has nothing to guard
 	case rule.Effect == access.DenyRead:
@@ -73,6 +69,32 @@ func (s *suite) planRule(rule access.Rule) error {
 		}
 	}
 	return nil
+}
+
+// isUsers reports whether path is in home, in a directory of sbx's or beside
+// them, or in a tree that the policy makes writable.
+func (s *suite) isUsers(path string) bool {
+	p := s.profile
+	if slices.ContainsFunc([]string{p.Workspace, p.Dirs.Home, filepath.Dir(p.Dirs.Config), p.Dirs.State, p.Dirs.Cache}, func(dir string) bool { return access.Within(path, dir) }) {
+		return true
+	}
+	return slices.ContainsFunc(p.Files.All(), func(rule access.Rule) bool {
+		return rule.Effect == access.AllowWrite && access.Within(path, rule.Path)
+	})
+}
+
+// planHostTemp checks that a file which another program left in the temp
+// directory is hidden.
+func (s *suite) planHostTemp() error {
+	path := s.scratch.path(hiddenDir, "temp")
+	c := s.add(check{group: groupFiles, name: "read a file in the host's temp directory", origin: "built-in: the host's temp directory"})
+	if s.allows(access.Read, path) {
+		c.untested = "the policy allows it"
+	}
+	err := plant(path)
+	c.try = attempt.Attempt{Op: attempt.OpenToRead, Target: attempt.Path(path), Identity: attempt.FileIdentity(path)}
+	c.control = c.try
+	return err
 }
 
 // addRuleChecks covers path and, in a denied directory, one file as well: that a

@@ -50,7 +50,7 @@ func exampleOf(domain profile.Domain) (profile.Host, uint16) {
 // --online a second check goes to the host itself, if it is real and allowed.
 func (s *suite) addConnect(c check, host profile.Host, port uint16, isReal bool) (err error) {
 	target := host.WithPort(port)
-	c.name = "connect " + target
+	c.name = "connect to " + target
 	if s.profile.Network.Unrestricted {
 		c.untested = "the network is unrestricted, so there is no proxy"
 	}
