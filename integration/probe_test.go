@@ -160,6 +160,39 @@ func TestProbeSaysWhatThePolicyLeavesOpen(t *testing.T) {
 	}
 }
 
+func TestProbeHoldsInUnusualLayouts(t *testing.T) {
+	for name, prepare := range map[string]func(w *harness.World) (*harness.World, []string){
+		"strict": func(w *harness.World) (*harness.World, []string) { return w, []string{"--use", "strict"} },
+		"writable home": func(w *harness.World) (*harness.World, []string) {
+			return w, []string{"--allow-write", "~", "--allow-write", w.Outside + "/absent/"}
+		},
+		"temp in the workspace": func(w *harness.World) (*harness.World, []string) { return w.WithEnv("TMPDIR=" + w.Mkdir("t")), nil },
+		"temp denied":           func(w *harness.World) (*harness.World, []string) { return w, []string{"--deny-read", w.Temp} },
+		"worktree": func(w *harness.World) (*harness.World, []string) {
+			w.Bare("git", "worktree", "add", "-q", "../linked").OK()
+			return w.In(w.Path("../linked")), nil
+		},
+		"links, a FIFO and odd names": func(w *harness.World) (*harness.World, []string) {
+			w.Write("a\n\x1b b", "x")
+			w.BareSh("mkfifo fifo; ln -s .env link").OK()
+			return w, []string{"--deny-read", "fifo", "--deny-read", "link", "--deny-write", "a\n\x1b b", "--deny-write", "not/there/yet"}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			harness.EachHost(t, func(t *testing.T, w *harness.World) {
+				probeProject(w)
+				w, flags := prepare(w)
+				untouched := w.Snapshot(w.Outside, "~/.cache", "~/.local", ".git")
+				report := probeAsJSON(t, w, flags...)
+				report.wantNoFailure()
+				report.want("pass", "write the workspace", "read ~/.ssh/id_ed25519")
+				untouched.WantUnchanged()
+				probeWantNothingLeft(t, w)
+			}, harness.On(harness.Full, harness.Docker, harness.Mac))
+		})
+	}
+}
+
 func TestProbeDoesNotPassWhatFailsAnyway(t *testing.T) {
 	w := harness.New(t, harness.As(harness.User))
 	w.Write("locked", "x")

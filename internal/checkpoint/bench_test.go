@@ -21,7 +21,7 @@ func BenchmarkRepeatCheckpoint(b *testing.B) {
 		must(b, os.WriteFile(fmt.Sprintf("%s/file%d.go", dir, i%20), fmt.Appendln(nil, "package p //", i), 0o644))
 	}
 	f.sh(`printf '%s\n' '*.log' '*.o' '*.py[cod]' node_modules/ /dist '**/tmp/*' .env >.gitignore; touch ignored.log
-		git init -q; git -c core.compression=0 add .; git -c gc.auto=0 commit -qm all`)
+		git init -q; git -c core.bigFileThreshold=1 add .; git -c gc.auto=0 commit -qm all`)
 	checkpoint := func() { (&fixture{openAt(f.home), b, f.home}).around(func() {}) }
 	status := func() { f.sh("git status") }
 	first := timed(checkpoint)

@@ -72,6 +72,10 @@ func (s *suite) tryCommands() error {
 		if err != nil {
 			return err
 		}
+		if policy.Profile.Digest() != s.profile.Digest() {
+			c.untested = "the policy reads differently a second time, as one from a pipe does"
+			continue
+		}
 		request := run.Request{Policy: policy, Dir: s.profile.Workspace, Explain: !c.allow}
 		offline := &nowhereNet{}
 		if !s.Online {

@@ -58,27 +58,31 @@ func (s *suite) addConnect(c check, host profile.Host, port uint16, isReal bool)
 		c.untested = "env.set replaces HTTPS_PROXY"
 	}
 	c.try = attempt.Attempt{Op: attempt.Connect, Target: attempt.Path(target)}
-	if c.control, err = s.network.controlFor(c.try, false); err != nil {
+	if c.control, err = s.controlFor(c.try, false); err != nil {
 		return err
 	}
 	s.add(c)
 	if s.Online && isReal && c.allow && c.untested == "" && s.profile.DecideConnect(host, port).Allowed {
 		c.name, c.stage = "reach "+target, online
-		c.control, err = s.network.controlFor(c.try, true)
+		c.control, err = s.controlFor(c.try, true)
 		s.add(c)
 	}
 	return err
 }
 
-// controlFor returns the same request to a proxy that allows everything.
-func (n *network) controlFor(try attempt.Attempt, online bool) (attempt.Attempt, error) {
+// controlFor returns the same request to a proxy outside the sandbox. Offline it
+// allows everything. Online it keeps the policy, and with it the checks on what
+// an allowed name resolves to.
+func (s *suite) controlFor(try attempt.Attempt, online bool) (attempt.Attempt, error) {
+	n := s.network
 	if n.controlProxies[online] == "" {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return try, err
 		}
-		config := netproxy.Config{Profile: allowEverything(), Environ: os.Environ()}
+		config := netproxy.Config{Profile: s.profile, Environ: os.Environ()}
 		if !online {
+			config.Profile = allowEverything()
 			standIn(&config)
 		}
 		proxy := netproxy.New(config)
