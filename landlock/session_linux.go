@@ -33,6 +33,7 @@ type session struct {
 	planned  *planner.Result
 	rulesets *ruleset.Pair
 	network
+	masks
 
 	// replies carries the stage's answers to Start and OpenSocket.
 	started, sockets chan reply
@@ -115,13 +116,10 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.chores.Go(func() {
-		defer sys.Close(started.fds...)
-		s.watch(started.fds)
-	})
 	if started.errno != 0 {
 		return nil, &sandbox.ExecError{Program: c.Args[0], Errno: started.errno}
 	}
+	s.chores.Go(s.watch)
 	s.startPublishing()
 	return s, nil
 }
@@ -152,8 +150,10 @@ func (s *session) serve() sandbox.Event {
 	for {
 		message, fds, err := s.stage.Conn.Receive()
 		switch m := message.(type) {
+		case *wire.Masks:
+			s.setMasks(fds)
 		case *wire.Started:
-			s.started <- reply{m.Errno, fds}
+			s.started <- reply{errno: m.Errno}
 		case *wire.Socket:
 			s.sockets <- reply{m.Errno, fds}
 		case *wire.Denied:
@@ -184,6 +184,8 @@ func (s *session) answer(q *wire.Question) bool {
 		s.advertise(q.Address.Port())
 	case wire.Published:
 		return s.isPublished(q.Address.Port())
+	case wire.Renew:
+		s.renewAll()
 	case wire.Rewrite:
 		return s.options.Rewrite != nil && slices.Contains(s.options.Rewritable, q.Path) && s.options.Rewrite(q.Path, []byte(q.Content)) == nil
 	}
@@ -219,6 +221,7 @@ func (s *session) endOrphans() {
 func (s *session) Close() []string {
 	s.stopStage()
 	s.closeNetwork()
+	s.setMasks(nil)
 	if s.rulesets != nil {
 		sys.Close(s.rulesets.Command, s.rulesets.Supervisor)
 	}

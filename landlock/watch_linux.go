@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,22 +22,39 @@ const (
 	watchDelay = 3 * time.Millisecond
 	// watchInterval is for changes that no notification reports.
 	watchInterval = 250 * time.Millisecond
+	// promptRounds is how many changes in a row are acted on at once.
+	promptRounds = 16
 	// maxNotifying bounds the descriptors that notifications take.
 	maxNotifying = 256
 )
 
+// masks are the directory and the file that hide denied paths in the enclosure.
+type masks struct {
+	renewing sync.Mutex
+	maskFDs  []int
+}
+
+func (m *masks) setMasks(fds []int) {
+	m.renewing.Lock()
+	defer m.renewing.Unlock()
+	sys.Close(m.maskFDs...)
+	m.maskFDs = fds
+}
+
 // watch renews mounts until the run is over. When a file is replaced from
 // outside, as editors and git do on saving, the kernel detaches the mount on it;
 // and a denied path that appears during the run never had one.
-func (s *session) watch(masks []int) {
+func (s *session) watch() {
 	watched := s.planned.Watched
 	if len(watched) == 0 {
 		return
 	}
-	select {
-	case <-s.over:
-		return
-	case <-time.After(watchDelay):
+	if !slices.ContainsFunc(watched, func(w planner.Watch) bool { return w.Urgent }) {
+		select {
+		case <-s.over:
+			return
+		case <-time.After(watchDelay):
+		}
 	}
 	changed := make(chan os.Signal, 1)
 	signal.Notify(changed, unix.SIGIO)
@@ -46,24 +65,37 @@ func (s *session) watch(masks []int) {
 		}
 		go signal.Stop(changed) // slow, and nobody need wait for it
 	}()
-	for {
+	for rounds := 0; ; rounds++ {
 		began := time.Now()
 		for _, w := range watched {
 			notifyOnChange(notifying, w.Path)
-			s.renew(w, masks)
 		}
-		// A command that keeps changing a watched directory gets a small share of the CPU spent on it.
+		s.renewAll()
+		// A command that keeps changing a watched directory gets only a small share of the CPU spent on it.
+		var pause time.Duration
+		if rounds >= promptRounds {
+			pause = min(20*time.Since(began), watchInterval)
+		}
 		select {
 		case <-s.over:
 			return
-		case <-time.After(20 * time.Since(began)):
+		case <-time.After(pause):
 		}
 		select {
 		case <-s.over:
 			return
 		case <-changed:
 		case <-time.After(watchInterval):
+			rounds = 0
 		}
+	}
+}
+
+func (s *session) renewAll() {
+	s.renewing.Lock()
+	defer s.renewing.Unlock()
+	for _, w := range s.planned.Watched {
+		s.renew(w, s.maskFDs)
 	}
 }
 

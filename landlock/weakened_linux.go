@@ -53,7 +53,7 @@ func weakenPlan(r *planner.Result) {
 		p.Enclosure.WritableRoot, p.Enclosure.Pins, r.Watched = true, nil, nil
 	}
 	if weakened("metadata") {
-		p.Filter &^= filter.Metadata
+		p.Filter &^= filter.MetadataByName | filter.MetadataByFD
 	}
 	if weakened("sockets") {
 		r.Grants = append(r.Grants, plan.Grant{Path: "/", Command: plan.Connect})

@@ -29,18 +29,20 @@ const (
 	NoUnixDatagrams                   // each send may name another socket
 
 	// Parts that hand calls to the supervisor.
-	Supervised // what every supervised command needs
-	Writes     // calls that change content or names
-	Reads      // every open
-	Listings   // opens of directories
-	Execs      // execve, to observe
-	Access     // access(), to answer as open would
-	Metadata   // mode, owner, times, attributes
-	Sockets    // bind, listen, connect
-	UDP        // making a UDP socket
-	NewSockets // making any socket
-	Signals    // every way to send one
-	Scheduling // limits and priorities of other processes
+	Supervised     // what every supervised command needs
+	Writes         // calls that change content or names
+	Reads          // every open
+	Listings       // opens of directories
+	Execs          // execve
+	Lookups        // stat and chdir, to observe
+	Access         // access(), to answer as open would
+	MetadataByName // mode, owner, times, attributes
+	MetadataByFD   // the same through a descriptor
+	Sockets        // bind, listen, connect
+	UDP            // making a UDP socket
+	NewSockets     // making any socket
+	Signals        // every way to send one
+	Scheduling     // limits and priorities of other processes
 )
 
 // A prctl that no kernel knows, and the errno with which Base answers it.

@@ -155,6 +155,8 @@ type Supervision struct {
 	Linked []string
 	// Rewritable are holes whose replacement the parent may accept.
 	Rewritable []string
+	// Masked are paths that only a mount hides. A change from outside can detach it.
+	Masked []string
 	// Unlisted are readable directories that Landlock cannot let the command
 	// list without also opening a hidden one below.
 	Unlisted []string

@@ -54,6 +54,7 @@ func (v *view) addOwnFileSystems() {
 	v.add(plan.Mount{Kind: proc, Path: "/proc"})
 	if v.survey.isDir(ptys) {
 		v.add(plan.Mount{Kind: plan.Ptys, Path: ptys})
+		v.reveal(plan.Node{Path: ptys, Dir: true})
 	}
 	for _, dir := range v.private {
 		if dir == v.TempDir && v.SharedTemp != "" {
@@ -61,24 +62,31 @@ func (v *view) addOwnFileSystems() {
 		} else {
 			v.add(plan.Mount{Kind: plan.Scratch, Path: dir})
 		}
+		v.reveal(plan.Node{Path: dir, Dir: true})
+	}
+	for name, target := range map[string]string{
+		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
+	} {
+		v.reveal(plan.Node{Path: "/dev/" + name, Target: target})
 	}
 	// The user's terminal is not in the new /dev/pts. ttyname finds it here.
 	const console = "/dev/console"
 	for _, inherited := range v.Inherited {
-		if access.Within(inherited.Path, ptys) && !v.mounted[console] && v.survey.look(console).presence == present {
+		if access.Within(inherited.Path, ptys) && !v.mounted[console] && v.layout.around(console).level == hidden {
 			v.add(plan.Mount{Kind: plan.ReadOnly, Path: console, Source: inherited.Path})
+			v.reveal(plan.Node{Path: console})
 		}
 	}
 }
 
 func (v *view) addRegion(r *region) {
-	// Landlock grants devices by name, and a read-only mount does not stop their use.
-	if slices.Contains(v.private, r.path) || r.path == "/dev" && r.rule.Class == access.Baseline || r.level > hidden && v.isDevices(r.path) && access.Within(r.path, "/dev") {
+	// /dev/ptmx must lead to the sandbox's own ptys.
+	if slices.Contains(v.private, r.path) || r.level > hidden && (r.path == "/dev/ptmx" || access.Within(r.path, ptys)) {
 		return
 	}
 	denies := r.level < r.outer.level && r.rule.Class != access.Baseline
 	if denies && (r.exists() || r.found.presence == absent && (v.byName || r.tree == nil)) {
-		v.Watched = append(v.Watched, Watch{Path: r.path, Hide: r.level == hidden})
+		v.Watched = append(v.Watched, Watch{Path: r.path, Hide: r.level == hidden, Urgent: r.level == hidden && (r.tree != nil || r.rule.Class == access.Named)})
 	}
 	switch at := r.found.path; r.found.presence {
 	case present:
@@ -143,7 +151,7 @@ func (v *view) reveal(node plan.Node) {
 		v.addNode(node)
 		return
 	}
-	if outer.level == hidden && outer.path != "/dev" {
+	if outer.level == hidden {
 		v.addNode(node)
 	}
 }

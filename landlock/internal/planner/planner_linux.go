@@ -62,6 +62,8 @@ type Result struct {
 type Watch struct {
 	Path string
 	Hide bool
+	// Urgent: only the mount keeps a secret that the user named from being read.
+	Urgent bool
 }
 
 type planner struct {
@@ -238,6 +240,12 @@ func (p *planner) planSupervision() {
 	s.GuardUnix = !s.Enclosed || p.Host.LandlockABI < plan.ABIUnix
 	s.GuardIP, s.OpenNetwork = !s.Enclosed && !network.Unrestricted, network.Unrestricted
 	s.KeepSockets = !p.Host.TakesSockets
+	const maxMasked = 64 // each costs a system call at every exec
+	for _, watch := range p.Watched {
+		if watch.Urgent && len(s.Masked) < maxMasked {
+			s.Masked = append(s.Masked, watch.Path)
+		}
+	}
 	s.AllowSockets, s.Routes, s.Publish = network.AllowSockets, p.Routes, network.Publish
 }
 
@@ -248,7 +256,7 @@ func (p *planner) planFilter() {
 	for parts, wanted := range map[filter.Part]bool{
 		filter.Base | filter.KnownSockets | filter.KnownSocketPairs: true,
 
-		filter.NoOpenat2:                     abi < plan.ABIIoctl,
+		filter.NoOpenat2:                     bare && abi < plan.ABIIoctl,
 		filter.NoHostIPC | filter.Scheduling: bare,
 		filter.Signals:                       bare && abi < plan.ABIScopes,
 		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
@@ -259,9 +267,11 @@ func (p *planner) planFilter() {
 		filter.Writes:                        len(s.Trees) > 0 || bare || s.Explain,
 		filter.Reads:                         s.GuardReads || s.Hosts != "" || s.Explain,
 		filter.Listings:                      len(s.Unlisted) > 0,
-		filter.Execs:                         s.Explain,
+		filter.Execs:                         s.Explain || len(s.Masked) > 0,
+		filter.Lookups:                       s.Explain && !bare,
 		filter.Access:                        bare || s.Explain || p.byName && masksHoles,
-		filter.Metadata:                      s.GuardMetadata || s.Explain,
+		filter.MetadataByName:                s.GuardMetadata || s.Explain || len(s.Trees) > 0,
+		filter.MetadataByFD:                  s.GuardMetadata,
 	} {
 		if wanted {
 			p.Plan.Filter |= parts

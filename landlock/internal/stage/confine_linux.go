@@ -80,7 +80,7 @@ func (s *stage) executeAgain() error {
 	if err != nil {
 		return err
 	}
-	needed := append([]int{state, s.conn.FD, s.Ruleset, s.Cgroup}, s.Masks...)
+	needed := []int{state, s.conn.FD, s.Ruleset, s.Cgroup}
 	for _, file := range s.Files {
 		needed = append(needed, file.Source, file.Original)
 	}

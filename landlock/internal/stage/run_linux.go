@@ -3,6 +3,7 @@ package stage
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -52,9 +53,12 @@ func (s *stage) run() (*wire.Status, error) {
 	status := &wire.Status{}
 	failure, notExecuted := errors.AsType[spawn.ExecError](err)
 	if err == nil || notExecuted {
-		if err = s.conn.Send(&wire.Started{Errno: failure.Errno}, s.Masks...); err == nil {
+		if err = s.conn.Send(&wire.Started{Errno: failure.Errno}); err == nil {
 			status.Wait, err = r.wait()
 		}
+	}
+	if err == nil && status.Wait.Exited() {
+		awaitStragglers()
 	}
 	status.Leftovers = sys.EndDescendants(func(sys.Process) bool { return false })
 	if overseer != nil {
@@ -91,6 +95,20 @@ func (r *running) wait() (unix.WaitStatus, error) {
 		}
 		if pid == r.pid {
 			_ = r.conn.Send(&wire.Status{Wait: status}) // obey sees a dead sbx
+		}
+	}
+}
+
+// awaitStragglers gives what the command left behind a moment to finish by
+// itself. The tee of "exec > >(tee log)" is still writing when its shell ends.
+func awaitStragglers() {
+	for deadline := time.Now().Add(100 * time.Millisecond); time.Now().Before(deadline); {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return
+		}
+		if pid <= 0 {
+			time.Sleep(time.Millisecond)
 		}
 	}
 }

@@ -117,7 +117,9 @@ func (s *stage) setUp(mode Mode) error {
 		if built, err = enclosed.Build(&s.Plan.Enclosure, s.Plan.Capabilities != 0); err != nil {
 			return err
 		}
-		s.Masks = built.Masks
+		if err := s.conn.Send(&wire.Masks{}, built.Masks...); err != nil {
+			return err
+		}
 	}
 	if s.Plan.OwnTemp != "" {
 		if err := unix.Mkdir(s.Plan.OwnTemp, 0o700); err != nil {

@@ -24,6 +24,8 @@ func (c *call) handleLegacy() (outcome, bool) {
 		return c.unlink(cwd, c.arg(0), unix.AT_REMOVEDIR), true
 	case unix.SYS_RENAME:
 		return c.rename(cwd, c.arg(0), cwd, c.arg(1), 0), true
+	case unix.SYS_STAT, unix.SYS_LSTAT:
+		return c.observeLookup(cwd, c.arg(0)), true
 	case unix.SYS_ACCESS:
 		return c.access(cwd, c.arg(0), c.intArg(1), 0), true
 	case unix.SYS_CHMOD:

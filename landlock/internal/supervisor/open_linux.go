@@ -68,6 +68,8 @@ func (o *opening) passOr(otherwise outcome) outcome {
 }
 
 func (c *call) open(dirfd int, address uint64, o *opening) outcome {
+	// Access mode 3 opens for neither reading nor writing, so Landlock asks for no right.
+	o.mayPass = o.mayPass && o.flags&unix.O_ACCMODE != unix.O_ACCMODE
 	text, err := c.readString(address)
 	if err != nil {
 		return o.passOr(result(err))
@@ -115,7 +117,7 @@ func (c *call) create(o *opening) outcome {
 			return result(err)
 		}
 		if e.special() || e.slash {
-			return o.passOr(fail(unix.EISDIR))
+			return o.passOr(result(orElse(unix.Fstatat(e.dir, ".", new(unix.Stat_t), 0), unix.EISDIR)))
 		}
 		if answer, done := c.createEntry(e, o); done {
 			return answer
@@ -215,8 +217,8 @@ func (c *call) openChecked(file object, stat *unix.Stat_t, o *opening) outcome {
 			return o.passOr(fail(unix.EACCES))
 		}
 		c.reportFile(op, file.path, verdict, plainly)
-		if op == access.Read && len(c.Linked) == 0 {
-			return o.passOr(fail(unix.EACCES)) // observing changes nothing
+		if op == access.Read && verdict.Rule.Class == access.Baseline {
+			return o.passOr(fail(unix.EACCES)) // such as the enclosure's own, empty directories
 		}
 		return fail(unix.EACCES)
 	}

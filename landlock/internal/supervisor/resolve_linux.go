@@ -131,13 +131,17 @@ func (c *call) lookup(n name, follow bool) (object, error) {
 	// The kernel resolves links rightly, unless the way leads through /proc/self.
 	how.Resolve = n.resolve | unix.RESOLVE_NO_MAGICLINKS
 	fd, err := c.hold(unix.Openat2(start.fd, n.text, &how))
+	found := object{path: path.Join(start.path, n.text)}
 	if err == nil {
-		found, err := c.identify(fd)
-		if n.resolve != 0 || !strings.HasPrefix(found.path, "/proc/") {
-			return found, err
+		found, err = c.identify(fd)
+		if err == nil && !strings.HasPrefix(found.path, "/proc/") {
+			return found, nil
 		}
-	} else if n.resolve != 0 || errors.Is(err, unix.EACCES) {
-		return object{path: path.Join(start.path, n.text)}, err
+	} else if errors.Is(err, unix.EACCES) && !strings.Contains(n.text, "self") {
+		return found, err // which may be a link that the kernel will not follow
+	}
+	if n.resolve != 0 {
+		return found, err
 	}
 	return c.walk(start.fd, n.text, follow)
 }

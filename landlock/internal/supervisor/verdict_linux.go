@@ -152,5 +152,5 @@ func (s *Supervisor) isUnlisted(path string) bool {
 // isPassable reports whether a path is on the way to something granted.
 func (s *Supervisor) isPassable(path string) bool {
 	f := s.files.index()
-	return f.passable[f.rules.Key(path)] || s.Enclosed && path == "/dev"
+	return f.passable[f.rules.Key(path)]
 }

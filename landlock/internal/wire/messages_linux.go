@@ -4,7 +4,8 @@
 //	                <- Prepared        namespaces usable; carries the proxy's listener
 //	Setup ->                           mounts are made while sbx builds the rulesets
 //	Start ->                           carries rulesets, cgroup and kept descriptors
-//	                <- Started         the command runs; carries the masks
+//	                <- Masks           carries what later mounts hide files with
+//	                <- Started         the command runs
 //	Signal, Foreground ->
 //	                <- Status          each stop, and then the end
 //	                <- Denied
@@ -33,6 +34,7 @@ const (
 	kindSetup
 	kindStart
 	kindResume
+	kindMasks
 	kindStarted
 	kindFailed
 	kindSignal
@@ -48,7 +50,7 @@ const (
 func blank(k kind) Message {
 	all := [...]func() Message{
 		kindPrepared: fresh[Prepared], kindSetup: fresh[Setup], kindStart: fresh[Start], kindResume: fresh[Resume],
-		kindStarted: fresh[Started], kindFailed: fresh[Failed], kindSignal: fresh[Signal],
+		kindMasks: fresh[Masks], kindStarted: fresh[Started], kindFailed: fresh[Failed], kindSignal: fresh[Signal],
 		kindForeground: fresh[Foreground], kindStatus: fresh[Status], kindDenied: fresh[Denied],
 		kindQuestion: fresh[Question], kindAnswer: fresh[Answer], kindOpenSocket: fresh[OpenSocket], kindSocket: fresh[Socket],
 	}
@@ -88,7 +90,6 @@ type Resume struct {
 	Ruleset int
 	Cgroup  int
 	Files   []File
-	Masks   []int
 }
 
 // File is a descriptor for the command.
@@ -109,9 +110,13 @@ func (m *Resume) code(c *codec) kind {
 		number(c, &f.Source)
 		number(c, &f.Original)
 	})
-	list(c, &m.Masks, number)
 	return kindResume
 }
+
+// Masks carries the mask directory and the mask file.
+type Masks struct{}
+
+func (*Masks) code(*codec) kind { return kindMasks }
 
 // Started says that the program runs or, with an Errno, could not be executed.
 type Started struct{ Errno unix.Errno }
@@ -178,6 +183,7 @@ const (
 	Retract                    // it will not, after all
 	Listening                  // the command now listens on the published port of Address
 	Published                  // does another run publish the port of Address?
+	Renew                      // a mask is missing: mount it again
 	Rewrite                    // may the protected file Path have this Content? If so, store it
 )
 

@@ -62,12 +62,16 @@ func pieces(t target) []piece {
 			when(notify, "open", masked(1, unix.O_PATH, 0)), when(notify, "openat", masked(2, unix.O_PATH, 0)))},
 		{name: "Listings", rules: opens(t.directoryFlag)},
 		{name: "Execs", rules: calls(notify, "execve", "execveat")},
+		{name: "Lookups", rules: append(calls(notify, "stat", "lstat", "chdir"),
+			when(notify, "newfstatat", masked(3, unix.AT_EMPTY_PATH, 0)), when(notify, "statx", masked(2, unix.AT_EMPTY_PATH, 0)))},
 		{name: "Access", rules: calls(notify, "access", "faccessat", "faccessat2")},
-		{name: "Metadata", rules: slices.Concat(
-			calls(notify, "chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "lchown", "fchown", "fchownat",
-				"utime", "utimes", "futimesat", "utimensat", "setxattr", "lsetxattr", "fsetxattr", "setxattrat",
-				"removexattr", "lremovexattr", "fremovexattr", "removexattrat", "file_setattr"),
-			ioctls(notify, ioctlSetFlags, ioctlSetXattr))},
+		{name: "MetadataByName", rules: append(
+			calls(notify, "chmod", "fchmodat", "fchmodat2", "chown", "lchown", "fchownat", "utime", "utimes", "futimesat",
+				"setxattr", "lsetxattr", "setxattrat", "removexattr", "lremovexattr", "removexattrat", "file_setattr"),
+			when(notify, "utimensat", notNull(1)))},
+		{name: "MetadataByFD", rules: append(
+			calls(notify, "fchmod", "fchown", "utimensat", "fsetxattr", "fremovexattr"),
+			ioctls(notify, ioctlSetFlags, ioctlSetXattr)...)},
 		{name: "Sockets", rules: calls(notify, "bind", "listen", "connect")},
 		{name: "UDP", rules: []rule{
 			when(notify, "socket", is(0, unix.AF_INET), socketType(unix.SOCK_DGRAM)),
@@ -117,9 +121,6 @@ func base() []rule {
 			0x5000940f, 0x5000943f, // BTRFS_IOC_SNAP_DESTROY, and V2
 			0x4008941a, 0xc0c89425), // BTRFS_IOC_SUBVOL_SETFLAGS, BTRFS_IOC_SET_RECEIVED_SUBVOL
 		[]rule{
-			// Access mode 3 opens a device for ioctl alone, which needs no Landlock right before ABI 5.
-			when(fail(unix.EACCES), "open", has(1, unix.O_ACCMODE)),
-			when(fail(unix.EACCES), "openat", has(2, unix.O_ACCMODE)),
 			when(fail(markerErrno), "prctl", is(0, markerOption)),
 			when(fail(unix.EPERM), "unshare", has(0, unix.CLONE_NEWTIME)),
 		})
