@@ -119,11 +119,11 @@ func TestAbsentHoleCannotBeReachedThroughItsParents(t *testing.T) {
 	harness.Each(t, func(_ *testing.T, w *harness.World) {
 		w = w.With("--deny-write", "a/b/hole")
 		w.WantDenied([]string{"a/b/hole"},
-			"mkdir -p x/b && echo x > x/b/hole && testhelper rename x a && rm -r a",
-			"mkdir -p y/b && echo x > y/b/hole && ln -s y a && rm a",
-			"mkdir -p a z && echo x > z/hole && testhelper rename z a/b && rm -r a/b",
-			"mkdir -p a w && ln -s ../w a/b && echo x > w/hole && test -e a/b/hole && rm a/b",
-			"mkdir -p a/b && echo x > a/b/hole && rm -r a",
+			"rm -rf a; mkdir -p x/b && echo x > x/b/hole && testhelper rename x a && rm -r a",
+			"rm -rf a; mkdir -p y/b && echo x > y/b/hole && ln -s y a && rm a",
+			"rm -rf a; mkdir -p a z && echo x > z/hole && testhelper rename z a/b && rm -r a/b",
+			"rm -rf a w; mkdir -p a w && ln -s ../w a/b && echo x > w/hole && test -e a/b/hole && rm a/b",
+			"rm -rf a; mkdir -p a/b && echo x > a/b/hole && rm -r a",
 		)
 		if w.Host == harness.Mac {
 			// Seatbelt cannot let a hole's parents be made and not be moved there.
@@ -212,8 +212,8 @@ func TestAbsentAutoRunFilesCannotBeCreated(t *testing.T) {
 	harness.Each(t, func(_ *testing.T, w *harness.World) {
 		w.GitInit()
 		lines := []string{
-			"mkdir -p x && echo {} > x/tasks.json && testhelper rename x .vscode",
-			"mkdir -p y && echo {} > y/settings.json && ln -s y .claude",
+			"rm -rf .vscode; mkdir -p x && echo {} > x/tasks.json && testhelper rename x .vscode",
+			"rm -rf .claude; mkdir -p y && echo {} > y/settings.json && ln -s y .claude",
 		}
 		for _, file := range autoRunFiles {
 			lines = append(lines, fmt.Sprintf("mkdir -p $(dirname %s) && echo {} > %[1]s", file))

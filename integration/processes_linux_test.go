@@ -110,7 +110,7 @@ func TestSignalToEveryoneStaysInside(t *testing.T) {
 		inNamespace := func(inner []string) harness.Result {
 			return w.Bare(slices.Concat([]string{"unshare", "-pf", "--mount-proc", "sh", "-c", script, "sh"}, inner)...).OK()
 		}
-		inNamespace(w.ExecCommand("sh", "-c", "testhelper signal-everyone; echo ran").Args).StdoutIs("ran\n137\n")
+		inNamespace(w.ExecCommand("sh", "-c", `trap "" TERM; testhelper signal-everyone; echo ran`).Args).StdoutIs("ran\n137\n")
 		inNamespace(w.BareCommand(harness.Helper, "signal-everyone").Args).StdoutIs("143\n")
 	}, harness.As(harness.Root))
 }
@@ -265,7 +265,7 @@ func wantAllWritersGone(t *testing.T, pipe *os.File) {
 
 // A handler without SA_RESTART turns a signal during a trapped call into EINTR.
 func TestBackgroundJobsCauseNoEINTR(t *testing.T) {
-	const loop = `i=0; while [ $i -lt 200 ]; do true & echo x > file || echo failed; i=$((i+1)); done; echo finished`
+	const loop = `i=0; while [ $i -lt 200 ]; do true & echo x > file || echo failed; i=$((i+1)); done; until wait; do :; done; echo finished`
 	for name, command := range map[string][]string{
 		"ash":  {"busybox", "ash", "-c", loop},
 		"dash": {"dash", "-c", "trap : CHLD; " + loop},
