@@ -38,6 +38,8 @@ archive() {
 
 # packages NAME
 packages() (
+	# nfpm keeps the times of a tree's files, and the archive's are already fixed.
+	"$GNU_TAR" -C "$stage" -xzf "dist/$1.tar.gz"
 	cd "$stage/$1"
 	gzip -n share/man/man1/sbx.1
 	for packager in deb rpm; do
