@@ -134,8 +134,8 @@ func TestDenialSummaryIsShortAndEscaped(t *testing.T) {
 func TestDenialOfAConnectionIsAlwaysReported(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		w.Need("curl")
-		const twice = `curl -s https://blocked.example.com https://blocked.example.com; true`
-		result := w.Sh(twice).OK().StderrHas("sbx: denied connect blocked.example.com:443 (2 times)", "--allow-domain blocked.example.com")
+		const twice = `curl -s https://blocked.invalid https://blocked.invalid; true`
+		result := w.Sh(twice).OK().StderrHas("sbx: denied connect blocked.invalid:443 (2 times)", "--allow-domain blocked.invalid")
 		if lines := strings.Count(result.Stderr, "\n"); lines != 1 {
 			t.Errorf("%d lines: %v", lines, result)
 		}

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
@@ -27,7 +27,11 @@ func init() {
 	harness.Register("start-sleepers", func(args []string) int {
 		wanted, _ := strconv.Atoi(args[0])
 		started := 0
-		for ; started < wanted && exec.Command("sleep", "600").Start() == nil; started++ {
+		sleep, _ := exec.LookPath("sleep")
+		for ; started < wanted; started++ {
+			if _, err := syscall.ForkExec(sleep, []string{"sleep", "600"}, nil); err != nil {
+				break
+			}
 		}
 		fmt.Print(started)
 		return 0
@@ -87,6 +91,7 @@ func TestLimitMemory(t *testing.T) {
 			t.Errorf("%v", got)
 		}
 		want := parseDoctor(t, w.Sbx("doctor", "--json")).limit("memory")
+		t.Log("the mechanism is", want.Mechanism)
 		if got := readRunReport(t, w).Limits; len(got) != 1 || got[0] != want || want.Bounds == "" {
 			t.Errorf("the report says %+v, and doctor %+v", got, want)
 		}
@@ -96,16 +101,17 @@ func TestLimitMemory(t *testing.T) {
 func TestLimitProcesses(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		limited := w.With("--policy", w.Write("limits.yaml", "limits: {processes: 150}\n"))
-		if parseDoctor(t, w.Sbx("doctor", "--json")).limit("processes").Mechanism == "none" {
+		mechanism := parseDoctor(t, w.Sbx("doctor", "--json")).limit("processes").Mechanism
+		if mechanism == "none" {
 			limited.Exec("touch", "ran").Refused("limits.processes", "another user")
 			w.WantAbsent("ran")
 			return
 		}
-		// Without namespaces the count is shared with every other test, so the
-		// number that can start says little there.
-		if !w.Host.HasNamespaces() {
-			bare, got := w.BareSh("grep processes /proc/self/limits").OK(), limited.Sh("grep processes /proc/self/limits; cat /proc/self/cgroup").OK()
-			if strings.HasPrefix(got.Stdout, bare.Stdout) && !strings.Contains(got.Stdout, "sbx-run-") {
+		// Without namespaces the rlimit's count is shared with every other test, so
+		// the number that can start says little.
+		if mechanism == "rlimit" && !w.Host.HasNamespaces() {
+			const show = "grep processes /proc/self/limits"
+			if got := limited.Sh(show).OK(); got.Stdout == w.BareSh(show).OK().Stdout {
 				t.Errorf("no limit was set: %v", got)
 			}
 			return
@@ -114,6 +120,9 @@ func TestLimitProcesses(t *testing.T) {
 		got := limited.Exec(harness.Helper, "start-sleepers", "180").OK()
 		if started, _ := strconv.Atoi(got.Stdout); started < 130 || started > 165 {
 			t.Errorf("%v", got)
+		}
+		if mechanism == "cgroup v2" {
+			got.StderrHas("reached limits.processes")
 		}
 	})
 }

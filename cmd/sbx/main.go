@@ -25,8 +25,13 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
+	args := asShell(agent.DecodeArgs(os.Args[1:]))
+	if len(args) > 0 && args[0] == "exec" {
+		// Defining every other command's flags would add to each run's start-up.
+		commands = []func() *cobra.Command{newExecCommand}
+	}
 	root := newRootCommand()
-	root.SetArgs(asShell(agent.DecodeArgs(os.Args[1:])))
+	root.SetArgs(args)
 	err := root.Execute()
 	if err == nil {
 		return
