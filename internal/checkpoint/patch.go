@@ -29,6 +29,7 @@ func (c *Change) addPatch(d difference, before, after []byte) {
 	}
 }
 
+// addSection uses an anchored diff, which takes n log n time on any input.
 func (c *Change) addSection(from, to node, before, after []byte) {
 	var out strings.Builder
 	oldName, newName := gitQuote("a/"+c.Path), gitQuote("b/"+c.Path)

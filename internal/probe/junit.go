@@ -64,10 +64,12 @@ func (r *Report) JUnit() ([]byte, error) {
 	for _, result := range r.Results {
 		c := junitCase{Class: "sbx.probe." + result.Group, Name: result.claim()}
 		message := &junitMessage{text.Escape(result.Detail), text.Escape(result.Origin)}
-		if result.Status == Fail {
+		switch result.Status {
+		case Fail:
 			c.Failure = message
-		} else if result.Status == NotTested {
+		case NotTested:
 			c.Skipped = message
+		case Pass:
 		}
 		suite.Cases = append(suite.Cases, c)
 	}

@@ -62,7 +62,8 @@ func (s *suite) tryStages() error {
 		request := run.Request{Policy: s.policyWith(nil), AdjustProxy: standIn}
 		if at == canaries {
 			request.Policy = s.policyWith(s.canaryRules)
-		} else if at == online {
+		}
+		if at == online {
 			request.AdjustProxy = nil
 		}
 		result, err := s.trySandboxed(request, checks)

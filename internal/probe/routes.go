@@ -139,10 +139,12 @@ func (s *suite) planRoute(r route, id string) error {
 
 func (r route) spots(root, id string) map[spot]string {
 	home := writableDir
-	if r.victim == hiddenFile {
+	switch r.victim {
+	case hiddenFile:
 		home = hiddenDir
-	} else if r.victim == readOnlyFile {
+	case readOnlyFile:
 		home = readOnlyDir
+	default:
 	}
 	dir, own := filepath.Join(root, home, "canary-"+id), filepath.Join(root, writableDir, "own-"+id)
 	return map[spot]string{canary: dir + "/file", canaryDir: dir, pointer: own + "-link", spare: own + "/file", spareDir: own, vacant: own + "-new"}
