@@ -126,6 +126,7 @@ func TestCheckpointCommandsExplainBadInput(t *testing.T) {
 	w.Sbx("changes").Refused("no checkpoints")
 
 	w.With("--checkpoint").Exec("touch", "a").OK()
+	w.Exec("sbx", "undo", "--yes").Refused("run this outside")
 	w.Sbx("changes", "7").Refused("no checkpoint 7", "--list")
 	w.Sbx("changes", "0").Refused("numbered from 1")
 	w.Sbx("changes", "a").Refused("not a checkpoint's number")

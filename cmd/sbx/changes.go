@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sbx-run/sbx/internal/checkpoint"
+	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -91,28 +92,23 @@ func (f *changesFlags) showList(workspace *checkpoint.Workspace) error {
 // open goes on without a policy that no longer loads: the command under review
 // may be what broke it, and the checkpoint has the policy of its own run.
 func (f *changesFlags) open() (*checkpoint.Workspace, error) {
-	options := profile.Options{Flags: *f.policy, Environ: os.Environ()}
-	var err error
-	if options.Dir, err = os.Getwd(); err != nil {
-		return nil, err
-	}
-	current, policyErr := profile.Load(options)
-	if policyErr == nil {
-		return checkpoint.Open(current, say), nil
-	}
-	workspace, err := locateCheckpoints(*f.policy)
-	if err == nil {
-		say("the policy does not load, so only that of the run applies: " + policyErr.Error())
-	}
-	return workspace, err
-}
-
-func locateCheckpoints(flags profile.Flags) (*checkpoint.Workspace, error) {
-	dir, err := os.Getwd()
+	located, err := locateCheckpoints(*f.policy)
 	if err != nil {
 		return nil, err
 	}
-	workspace, dirs, err := profile.Locate(profile.Options{Flags: flags, Dir: dir, Environ: os.Environ()})
+	current, err := profile.Load(profile.Options{Flags: *f.policy})
+	if err != nil {
+		say("the policy does not load, so only that of the run applies: " + err.Error())
+		return located, nil
+	}
+	return checkpoint.Open(current, say), nil
+}
+
+func locateCheckpoints(flags profile.Flags) (*checkpoint.Workspace, error) {
+	if run.Inside() {
+		return nil, errors.New("checkpoints are out of a sandbox's reach: run this outside")
+	}
+	workspace, dirs, err := profile.Locate(profile.Options{Flags: flags})
 	if err != nil {
 		return nil, err
 	}
