@@ -174,7 +174,7 @@ func dotnet() toolchain {
 		defaults:  map[string]string{"NUGET_PACKAGES": "~/.nuget/packages"},
 		installs:  []install{{root: "~/.dotnet", parts: []string{"dotnet", "host", "shared", "sdk", "sdk-manifests", "packs", "templates", "metadata", "tools"}}},
 		prefixes:  []string{"$DOTNET_ROOT"},
-		downloads: []string{"$NUGET_PACKAGES"},
+		downloads: []string{"$NUGET_PACKAGES", nugetMigrations},
 		settings:  []settings{{path: "~/.nuget/NuGet/NuGet.Config", commands: []string{"dotnet"}}},
 		caches: map[string]string{
 			"DOTNET_CLI_HOME": "dotnet", "NUGET_PACKAGES": "nuget/packages", "NUGET_HTTP_CACHE_PATH": "nuget/http",
@@ -183,6 +183,7 @@ func dotnet() toolchain {
 		// Build servers would only be ended with the run.
 		variables: map[string]string{
 			"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1", "DOTNET_GENERATE_ASPNET_CERTIFICATE": "false",
+			"DOTNET_SKIP_WORKLOAD_INTEGRITY_CHECK": "true", "DOTNET_ADD_GLOBAL_TOOLS_TO_PATH": "false",
 			"DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "true", "MSBUILDDISABLENODEREUSE": "1", "UseSharedCompilation": "false",
 		},
 		configure:  configureDotnet,

@@ -1,5 +1,17 @@
 package toolchain
 
+import (
+	"os"
+	"slices"
+
+	"github.com/sbx-run/sbx/internal/hostfs"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// nugetMigrations is where NuGet notes that it has upgraded its files. Without
+// that note it takes a lock under /tmp, whatever TMPDIR says.
+const nugetMigrations = "$XDG_DATA_HOME/NuGet/Migrations"
+
 func configureDotnet(s *setup) {
 	if packages := s.readable("$NUGET_PACKAGES"); packages != "" && packages != s.env["NUGET_PACKAGES"] {
 		s.extend("NUGET_FALLBACK_PACKAGES", ";", packages)
@@ -11,4 +23,23 @@ func configureDotnet(s *setup) {
 	} else {
 		s.unlink(name)
 	}
+	if s.Cache != "" && s.readable(nugetMigrations) == "" && s.lookPath("dotnet") != "" {
+		s.supplyNuGetMigrations()
+	}
+}
+
+// supplyNuGetMigrations serves a host on which NuGet has never run. It moves
+// XDG_DATA_HOME, and so holds back if the command can use anything there.
+func (s *setup) supplyNuGetMigrations() {
+	host := s.resolve(s.expand("$XDG_DATA_HOME"))
+	if host != "" && (s.readable(host) != "" || slices.ContainsFunc(s.Files.All(), func(rule access.Rule) bool {
+		return rule.Effect.Allows() && access.Within(rule.Path, host)
+	})) {
+		return
+	}
+	const note = "xdg-data/NuGet/Migrations/1"
+	if !hostfs.Exists(s.cacheDir(note)) {
+		s.inData(func(data *os.Root) error { return hostfs.Replace(data, note, nil, 0o600) })
+	}
+	s.env["XDG_DATA_HOME"] = s.cacheDir("xdg-data")
 }
