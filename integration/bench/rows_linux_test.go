@@ -137,11 +137,14 @@ func writeArchive(t *testing.T, w *harness.World, files int) {
 }
 
 // build compiles a program and some fifty packages of the standard library from
-// an empty cache. It does not scale.
+// an empty cache; below full scale, only the runtime.
 func build(_ *testing.T, w *harness.World) comparison {
 	w.Need("go")
 	w.Write("go.mod", "module example.com/app\n\ngo 1.21\n")
-	w.Write("main.go", "package main\n\nimport _ \"text/template\"\n\nfunc main() {}\n")
+	w.Write("main.go", "package main\n\nfunc main() {}\n")
+	if *scaleFlag >= 1 {
+		w.Write("imports.go", "package main\n\nimport _ \"text/template\"\n")
+	}
 	args := []string{"env", "CGO_ENABLED=0", "GOPROXY=off", "GOCACHE=" + w.Path("cache"), "go", "build", "-buildvcs=false", "-o", "app", "."}
 	return againstBare(job{args: args}, "rm -rf cache app")
 }
