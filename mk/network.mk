@@ -10,5 +10,5 @@ fuzz-proxy:
 	done
 
 bench-proxy:
-	$(GO) test -trimpath -run '^$$' -bench Tunnel -benchtime 5x ./netproxy
+	$(GO) test -trimpath -run '^$$' -bench '^Benchmark(Network)?Tunnel$$' -benchtime 10x -p 1 ./integration ./netproxy
 	$(GO) test -trimpath -v -run TwoThousandTunnels -bench Unused ./netproxy
