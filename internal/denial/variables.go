@@ -107,5 +107,9 @@ func VariableHint(names []string) string {
 		return ""
 	}
 	shown := names[:min(len(names), 5)]
-	return "withheld from the environment, and perhaps needed: " + strings.Join(shown, ", ") + "; --env NAME passes one in"
+	hint := "withheld from the environment, and perhaps needed: " + strings.Join(shown, ", ") + "; --env NAME passes one in, unless env.deny covers it"
+	if slices.Contains(shown, "SSH_AUTH_SOCK") {
+		hint += "; an agent's variable is of no use without a grant for its socket"
+	}
+	return hint
 }
