@@ -136,6 +136,7 @@ func TestNoise(t *testing.T) {
 		{sandbox.Denial{Kind: sandbox.KindSocket, Target: "/var/run/nscd/socket"}, 0, 0},
 		{reading("~/.bashrc"), 0, 1},
 		{writing("~/.bash_history"), 0, 1},
+		{writing("/usr/share/dotnet/metadata/probe.tmp"), 0, 1},
 		{reading("~"), 0, 1},
 		{probe, 0, 1},
 		{reading("~/notes.txt"), 1, 1},

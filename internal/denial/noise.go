@@ -41,7 +41,7 @@ func (x explainer) isRoutine(d sandbox.Denial) bool {
 		return d.Kind == sandbox.KindRead || d.Directory || name == "audit.jsonl"
 	}
 	if d.Kind != sandbox.KindRead {
-		return false
+		return strings.Contains(d.Target, "dotnet/metadata") // dotnet tests whether its install is writable
 	}
 	// Build tools search every directory above the project.
 	return access.Within(x.Workspace, d.Target) || x.isStartupFile(d.Target) ||
