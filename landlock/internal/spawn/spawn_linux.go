@@ -35,7 +35,7 @@ type Step struct {
 // Optional lets the step fail.
 func (s *Step) Optional() { s.optional = true }
 
-// Store has the step's result written to the child's copy of *result.
+// Store has the step's result written to *result, for later steps to read.
 func (s *Step) Store(result *int32) { s.results = append(s.results, result) }
 
 // Feed passes the step's result, a descriptor, as an argument of a later step.
@@ -52,6 +52,8 @@ type Program struct {
 	parentEnd, childEnd int
 	report              failure
 	mask                uint64
+	// stack is for a child that shares this memory; the linker holds nosplit code to less.
+	stack [2048]byte
 }
 
 // failure is the child's message: the step that failed, counted from 1. With
@@ -147,7 +149,8 @@ type ExecError struct{ Errno unix.Errno }
 
 func (e ExecError) Error() string { return "execve: " + e.Errno.Error() }
 
-// Child is a forked program. The caller reaps it.
+// Child is a forked program. It may share the caller's memory until it executes,
+// so the caller must Receive until that returns -1, and then reaps it.
 type Child struct {
 	PID     int
 	program *Program

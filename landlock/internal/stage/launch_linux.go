@@ -56,7 +56,6 @@ func (s *stage) addConfinementSteps(program *spawn.Program) {
 	program.Add("dropping capabilities", unix.SYS_CAPSET, spawn.Address(program, header), spawn.Address(program, data))
 	// The stage's own directory is still the host's, below the mounts.
 	program.Add("entering "+s.Command.Dir, unix.SYS_CHDIR, program.String(s.Command.Dir))
-	program.Add("becoming dumpable", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
 	program.Add("setting PDEATHSIG", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
 	program.Add("setting no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	program.Add("enforcing Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(s.Ruleset))

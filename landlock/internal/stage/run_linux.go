@@ -30,10 +30,13 @@ type running struct {
 func (s *stage) run() (*wire.Status, error) {
 	err := errors.Join(
 		closeOnExec(),
-		sys.Wrap("protecting the stage's memory", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)),
 		sys.Wrap("becoming a subreaper", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
 	if err != nil {
 		return nil, err
+	}
+	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil && s.Plan.Supervised {
+		return nil, sys.Wrap("opening /proc/self/fd", err)
 	}
 	terminal, _ := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0) // -1 without one
 	child, err := s.launch(terminal)
@@ -46,10 +49,12 @@ func (s *stage) run() (*wire.Status, error) {
 	var overseer *supervisor.Supervisor
 	listener, err := child.Receive()
 	if listener >= 0 {
-		if overseer, err = supervisor.Start(listener, &s.Plan.Supervision, s.inherited(), r); err == nil {
-			_, err = child.Receive()
-		}
+		overseer = supervisor.Start(listener, ownFDs, &s.Plan.Supervision, s.inherited(), r)
+		_, err = child.Receive()
 	}
+	// Landlock already keeps the command out of this process. This is a second
+	// barrier, which would have locked the supervisor out of the child before exec.
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	status := &wire.Status{}
 	failure, notExecuted := errors.AsType[spawn.ExecError](err)
 	if err == nil || notExecuted {

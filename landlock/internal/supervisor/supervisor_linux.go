@@ -54,19 +54,15 @@ const (
 	maxReceivers    = 2048
 )
 
-// Start serves the listener until the process exits. inherited are the files
-// that the command was given.
-func Start(listener int, supervision *plan.Supervision, inherited []int, parent Parent) (*Supervisor, error) {
-	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, sys.Wrap("opening /proc/self/fd", err)
-	}
+// Start serves the listener until the process exits. ownFDs is an open
+// /proc/self/fd, and inherited are the files that the command was given.
+func Start(listener, ownFDs int, supervision *plan.Supervision, inherited []int, parent Parent) *Supervisor {
 	s := &Supervisor{Supervision: supervision, listener: listener, parent: parent, ownFDs: ownFDs}
 	s.files.supervision, s.files.inheritedFDs = supervision, inherited
 	// Switch straight between caller and receiver. Kernels before 6.6 cannot.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s.addReceiver()
-	return s, nil
+	return s
 }
 
 func (s *Supervisor) addReceiver() {
