@@ -7,6 +7,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,7 +44,12 @@ type page struct {
 }
 
 func (p *page) commandsOf(parent *cobra.Command) {
-	for _, cmd := range parent.Commands() {
+	// exec leads, so that the flags which others share are described under it.
+	ordered := slices.Clone(parent.Commands())
+	if i := slices.IndexFunc(ordered, func(cmd *cobra.Command) bool { return cmd.Name() == "exec" }); i > 0 {
+		ordered = slices.Concat(ordered[i:i+1], ordered[:i], ordered[i+1:])
+	}
+	for _, cmd := range ordered {
 		if !cmd.IsAvailableCommand() || cmd.Name() == "completion" {
 			continue
 		}

@@ -12,7 +12,7 @@ func TestRender(t *testing.T) {
 	root := &cobra.Command{Use: "sbx", Short: "Run a command"}
 	for _, cmd := range []*cobra.Command{
 		{Use: "exec CMD", Long: "Reads\n.sbx.yaml and\n'~/a\\b'.\n\nModes:\n  one  first", Example: "  sbx exec -- true"},
-		{Use: "learn", Short: "Propose a policy"},
+		{Use: "approve", Short: "Propose a policy"},
 		{Use: "secret", Short: "Not for people", Hidden: true},
 	} {
 		cmd.Run = func(*cobra.Command, []string) {}
