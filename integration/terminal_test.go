@@ -170,14 +170,13 @@ var ttyScenarios = []struct {
 	}},
 	{"Ctrl-Z and fg", func(s *ttyShell) {
 		for _, line := range []string{`$RUN cat`, `$RUN cat | cat`, `bash -c '$RUN cat; exit $?'`} {
-			s.enter(line)
+			// A script can stop before its cat has, which would then read a typed fg.
+			s.enter(line + "; fg; fg")
 			for _, word := range []string{"one", "two"} {
 				s.enter(word)
 				s.expect(word)
 				s.press(ttyCtrlZ)
-				s.expect("Stopped", ttyPrompt)
-				s.enter("fg")
-				s.expect("cat")
+				s.expect("Stopped", "\n", "cat")
 			}
 			s.enter("three")
 			s.expect("three")
