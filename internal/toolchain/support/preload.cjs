@@ -14,6 +14,12 @@ if (env.pnpm_config_store_dir && !env.npm_config_store_dir && /\/pnp[mx](\.c?js)
   env.npm_config_store_dir = env.pnpm_config_store_dir;
 }
 
+// Yarn 1 tries to make a global bin directory whenever it runs a script.
+if (env.YARN_GLOBAL_FOLDER && !env.npm_config_prefix && !env.PREFIX && /\/yarn(pkg|\.js)?$/.test(process.argv[1] || '')) {
+  env.npm_config_prefix = env.YARN_GLOBAL_FOLDER;
+  require('fs').mkdirSync(`${env.YARN_GLOBAL_FOLDER}/bin`, { recursive: true });
+}
+
 // Before 22.21 and 24.0, fetch ignores the proxy variables. Nothing is loaded
 // until the first call. Then fetch's default agent gets a connector that
 // tunnels through the proxy; one that the program has set up is left alone.

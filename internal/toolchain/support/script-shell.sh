@@ -1,5 +1,5 @@
 #!/bin/sh
-# The shell in which npm, pnpm and yarn run a package's scripts under sbx.
+# The shell in which npm and pnpm run a package's scripts under sbx.
 # The repository's hooks cannot be changed here, and an install should not fail
 # for that reason. Every other script runs as it would have.
 case $npm_lifecycle_event in
