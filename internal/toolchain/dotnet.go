@@ -2,7 +2,9 @@ package toolchain
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/profile/access"
@@ -42,4 +44,16 @@ func (s *setup) supplyNuGetMigrations() {
 		s.inData(func(data *os.Root) error { return hostfs.Replace(data, note, nil, 0o600) })
 	}
 	s.env["XDG_DATA_HOME"] = s.cacheDir("xdg-data")
+}
+
+// msbuildHint explains a failure that MSBuild reports with "0 Error(s)".
+func (t *Tools) msbuildHint(words []string) []string {
+	isDotnet := func(word string) bool { return filepath.Base(word) == "dotnet" }
+	isSerial := func(word string) bool {
+		return strings.HasSuffix(word, "m:1") || strings.HasSuffix(word, "maxcpucount:1")
+	}
+	if !t.lacksTmp || !slices.ContainsFunc(words, isDotnet) || slices.ContainsFunc(words, isSerial) {
+		return nil
+	}
+	return []string{"MSBuild needs /tmp to build projects in parallel, and this host cannot give it a private one; if it failed with no error, pass -m:1"}
 }

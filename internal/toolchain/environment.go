@@ -42,6 +42,7 @@ type setup struct {
 // Configure adapts the command's environment, which is already filtered.
 func (t *Tools) Configure(env map[string]string, run Run) {
 	s := &setup{Tools: t, Run: run, env: env}
+	t.lacksTmp = run.TempDir != "/tmp" && !run.Files.Decide(access.Write, "/tmp").Allowed
 	SetTemp(env, run.TempDir)
 	s.setProxy()
 	for i := range t.catalog {

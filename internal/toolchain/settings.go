@@ -93,5 +93,5 @@ func (t *Tools) Hints(files *access.Rules, words []string) []string {
 			hints = append(hints, fmt.Sprintf("%s ran without the credentials in %s, which would explain a 401 or 403 from a registry", filepath.Base(words[used]), path))
 		}
 	}
-	return hints
+	return append(hints, t.msbuildHint(words)...)
 }

@@ -81,6 +81,8 @@ type Tools struct {
 	paths   *hostfs.Resolver
 	// files holds the settings files read so far; an absent one is empty.
 	files map[string]string
+	// lacksTmp is true once Configure has learnt that the command cannot use /tmp.
+	lacksTmp bool
 }
 
 // New looks at nothing yet.

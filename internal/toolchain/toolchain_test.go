@@ -180,6 +180,20 @@ func TestSettingsAreCopiedWithoutCredentials(t *testing.T) {
 	}
 }
 
+func TestMSBuildHintOnlyWithoutTmp(t *testing.T) {
+	s := newSite(t, "")
+	for _, c := range []struct {
+		temp, line string
+		want       int
+	}{{"/tmp/sbx-1", "dotnet build", 1}, {"/tmp/sbx-1", "dotnet build -m:1", 0}, {"/tmp/sbx-1", "make", 0}, {"/tmp", "dotnet build", 0}} {
+		tools := s.tools()
+		tools.Configure(map[string]string{}, Run{Files: s.files(), TempDir: c.temp})
+		if hints := tools.Hints(s.files(), strings.Fields(c.line)); len(hints) != c.want {
+			t.Errorf("%s in %s: %q", c.line, c.temp, hints)
+		}
+	}
+}
+
 func TestCopyingCratesFollowsNoPlantedLink(t *testing.T) {
 	s := newSite(t, `file .cargo/registry/cache/r/leaf-1.0.0.crate .cargo/registry/cache/r/other-1.0.0.crate .cargo/registry/x-1.crate; mkdir victim
 		printf '[[package]]\nname = "leaf"\nversion = "1.0.0"\n[[package]]\nname = "../../x"\nversion = "1"\n' >app/Cargo.lock`)
