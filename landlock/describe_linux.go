@@ -104,7 +104,7 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Listener(), sandbox.GapAbsentAutoRun, "protect: all acts as existing: an absent auto-run file can be created, and sbx warns if one is"},
 		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
 		{!f.Enclosure(), "shared-memory", "/dev/shm is shared with the host"},
-		{!f.Enclosure(), "visible-metadata", "stat works on hidden files, and outside command lines are visible"},
+		{!f.Enclosure(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},
 		{!f.Enclosure(), "reachable-listeners", "the host can reach the command's listeners"},
 		{!f.Enclosure(), "no-datagrams", "loopback UDP and Unix datagram sockets fail"},
 		{!f.Enclosure(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},

@@ -3,6 +3,7 @@ package landlock
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -61,4 +62,13 @@ func canReopen(path string, stat *unix.Stat_t) bool {
 	var there unix.Stat_t
 	return (plainDevice || stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&unix.S_IRUSR != 0 && !strings.HasPrefix(path, "/proc/")) &&
 		unix.Lstat(path, &there) == nil && there.Dev == stat.Dev && there.Ino == stat.Ino && unix.Access(path, unix.R_OK) == nil
+}
+
+// sharesTerminal reports whether the command gets a terminal of the caller's.
+func sharesTerminal(kept []int) bool {
+	self, _ := sys.ReadProcess(os.Getpid())
+	return self.Terminal != 0 || slices.ContainsFunc(append([]int{0, 1, 2}, kept...), func(fd int) bool {
+		_, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		return err == nil
+	})
 }

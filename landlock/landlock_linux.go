@@ -12,6 +12,7 @@ import (
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/host"
+	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
@@ -78,6 +79,7 @@ func (s *session) open() (err error) {
 	if request.Inherited, err = exposedDescriptors(s.options.KeepFDs); err != nil {
 		return err
 	}
+	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.options.KeepFDs)
 	if s.planned, err = planner.Make(request); err != nil {
 		return err
 	}

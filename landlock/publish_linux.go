@@ -33,24 +33,29 @@ type publishing struct {
 	bridges []*bridge
 
 	locking sync.Mutex
-	locks   map[uint16]*os.File
+	locks   map[netip.AddrPort]*os.File
 }
 
-// lockPath names the file whose byte number N stands for port N.
+// lockPath names the file in which each byte stands for a port on one of the two loopback addresses.
 func (s *session) lockPath() string {
 	workspace := sha256.Sum256([]byte(s.profile.Workspace))
 	return filepath.Join(s.profile.Dirs.State, "published", hex.EncodeToString(workspace[:16]))
 }
 
-func portLock(kind int16, port uint16) *unix.Flock_t {
-	return &unix.Flock_t{Type: kind, Start: int64(port), Len: 1}
+func addressLock(kind int16, at netip.AddrPort) *unix.Flock_t {
+	offset := int64(at.Port())
+	if at.Addr().Is6() {
+		offset += 1 << 16
+	}
+	return &unix.Flock_t{Type: kind, Start: offset, Len: 1}
 }
 
-func (s *session) advertise(port uint16) {
+// advertise reports false if the address was advertised already.
+func (s *session) advertise(at netip.AddrPort) bool {
 	s.locking.Lock()
 	defer s.locking.Unlock()
-	if s.locks[port] != nil {
-		return
+	if s.locks[at] != nil {
+		return false
 	}
 	var file *os.File
 	err := os.MkdirAll(filepath.Dir(s.lockPath()), 0o700)
@@ -59,22 +64,23 @@ func (s *session) advertise(port uint16) {
 	}
 	if err == nil {
 		if s.locks == nil {
-			s.locks = map[uint16]*os.File{}
+			s.locks = map[netip.AddrPort]*os.File{}
 		}
-		s.locks[port] = file
-		err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, portLock(unix.F_RDLCK, port))
+		s.locks[at] = file
+		err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, addressLock(unix.F_RDLCK, at))
 	}
 	if err != nil {
-		s.notify("other sbx commands cannot reach the published port %s: %v", strconv.Itoa(int(port)), err)
+		s.notify("other sbx commands cannot reach the published port %s: %v", strconv.Itoa(int(at.Port())), err)
 	}
+	return true
 }
 
-func (s *session) withdraw(port uint16) {
+func (s *session) withdraw(at netip.AddrPort) {
 	s.locking.Lock()
 	defer s.locking.Unlock()
-	if file := s.locks[port]; file != nil {
+	if file := s.locks[at]; file != nil {
 		_ = file.Close() // it was only read
-		delete(s.locks, port)
+		delete(s.locks, at)
 	}
 }
 
@@ -82,13 +88,13 @@ func (s *session) withdrawAll() {
 	for _, b := range s.bridges {
 		b.close()
 	}
-	for _, port := range s.profile.Network.Publish {
-		s.withdraw(port)
+	for at := range s.locks {
+		s.withdraw(at)
 	}
 }
 
-// isPublished reports whether another run in this workspace publishes a port.
-func (s *session) isPublished(port uint16) bool {
+// isPublished reports whether another run in this workspace publishes an address.
+func (s *session) isPublished(at netip.AddrPort) bool {
 	s.locking.Lock()
 	defer s.locking.Unlock()
 	fd, err := unix.Open(s.lockPath(), unix.O_RDONLY|unix.O_CLOEXEC, 0)
@@ -96,8 +102,8 @@ func (s *session) isPublished(port uint16) bool {
 		return false
 	}
 	defer sys.Close(fd)
-	lock := portLock(unix.F_WRLCK, port)
-	return s.locks[port] == nil && unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, lock) == nil && lock.Type != unix.F_UNLCK
+	lock := addressLock(unix.F_WRLCK, at)
+	return s.locks[at] == nil && unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, lock) == nil && lock.Type != unix.F_UNLCK
 }
 
 // bridge carries one published port between the two networks, one way at a time.
@@ -147,13 +153,13 @@ func (s *session) startPublishing() {
 func (b *bridge) update(inside map[uint16]netip.Addr) {
 	server, listening := inside[b.port]
 	switch {
-	case b.inward && !b.isPublished(b.port), !b.inward && !listening && b.listeners != nil:
+	case b.inward && !b.publishedAt().IsValid(), !b.inward && !listening && b.listeners != nil:
 		b.close()
 	case b.listeners != nil:
 	case listening:
 		b.open(false, func(at netip.AddrPort) (net.Listener, error) { return net.Listen("tcp", at.String()) },
 			func() (net.Conn, error) { return b.dialInside(netip.AddrPortFrom(server, b.port)) })
-	case b.isPublished(b.port):
+	case b.publishedAt().IsValid():
 		b.open(true, b.listenInside, b.dialHost)
 	}
 }
@@ -170,31 +176,38 @@ func (b *bridge) open(inward bool, listen func(netip.AddrPort) (net.Listener, er
 	if listener, err := listen(netip.AddrPortFrom(loopback6, b.port)); err == nil { // a host may lack IPv6
 		b.listeners = append(b.listeners, listener)
 	}
-	if !inward {
-		b.advertise(b.port)
-	}
 	for _, listener := range b.listeners {
+		if !inward {
+			b.advertise(addressOf(listener))
+		}
 		go relay(listener, dial)
 	}
 }
 
 func (b *bridge) close() {
-	b.withdraw(b.port)
 	for _, listener := range b.listeners {
+		b.withdraw(addressOf(listener))
 		_ = listener.Close() // nothing to lose
 	}
 	b.inward, b.listeners = false, nil
 }
 
+// publishedAt returns where another run serves the port, if one does.
+func (b *bridge) publishedAt() netip.AddrPort {
+	for _, address := range []netip.Addr{loopback4, loopback6} {
+		if at := netip.AddrPortFrom(address, b.port); b.isPublished(at) {
+			return at
+		}
+	}
+	return netip.AddrPort{}
+}
+
 func (b *bridge) dialHost() (net.Conn, error) {
-	if !b.isPublished(b.port) {
+	at := b.publishedAt()
+	if !at.IsValid() {
 		return nil, unix.ECONNREFUSED
 	}
-	conn, err := net.Dial("tcp", netip.AddrPortFrom(loopback4, b.port).String())
-	if err != nil {
-		return net.Dial("tcp", netip.AddrPortFrom(loopback6, b.port).String())
-	}
-	return conn, nil
+	return net.Dial("tcp", at.String())
 }
 
 func (s *session) dialInside(to netip.AddrPort) (net.Conn, error) {

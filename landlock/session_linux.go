@@ -125,6 +125,9 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 }
 
 func (s *session) Signal(sig syscall.Signal, scope sandbox.Scope) error {
+	if sig == unix.SIGCONT {
+		s.renewAll() // sbx may have been stopped too, and then renewed nothing
+	}
 	return s.send(&wire.Signal{Number: sig, Group: scope == sandbox.Group, Everyone: scope == sandbox.Everyone})
 }
 
@@ -181,9 +184,11 @@ func (s *session) answer(q *wire.Question) bool {
 	case wire.Expect, wire.Retract:
 		s.expected.set(q.Address, q.Topic == wire.Expect)
 	case wire.Listening:
-		s.advertise(q.Address.Port())
+		return s.advertise(q.Address)
+	case wire.NotListening:
+		s.withdraw(q.Address)
 	case wire.Published:
-		return s.isPublished(q.Address.Port())
+		return s.isPublished(q.Address)
 	case wire.Renew:
 		s.renewAll()
 	case wire.Rewrite:

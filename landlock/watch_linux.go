@@ -10,10 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
-	"github.com/sbx-run/sbx/landlock/internal/spawn"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/landlock/internal/wire"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -125,11 +124,11 @@ func (s *session) renew(w planner.Watch, masks []int) {
 	} else if w.Hide {
 		mask = masks[1]
 	}
-	err := mountInside(s.stage.PID, mask, w.Path)
+	err := mountInside(s.stage.PID, w, mask, masks[0])
 	// The path may be gone again, or now lead through a link to something that has no rule.
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) && !s.isOver() {
 		s.notify("ended the command: %s changed outside the sandbox and could not be protected again: %v", w.Path, err)
-		_ = s.Signal(unix.SIGKILL, sandbox.Everyone) // fails only if the stage is gone, and the command with it
+		_ = s.stage.Conn.Send(&wire.Signal{Number: unix.SIGKILL, Everyone: true}) // fails only if the stage is gone, and the command with it
 	}
 }
 
@@ -140,48 +139,4 @@ func (s *session) isOver() bool {
 	case <-time.After(watchInterval): // the stage may be on its way out
 		return false
 	}
-}
-
-// mountInside mounts mask, or with -1 a read-only copy of the path, on a path in
-// a stage's namespace. Only a process with one thread can enter that.
-func mountInside(stagePID, mask int, path string) error {
-	var namespaces []int
-	defer func() { sys.Close(namespaces...) }()
-	for _, kind := range []string{"ns/user", "ns/mnt"} {
-		fd, err := unix.Open(sys.ProcPath(stagePID, kind), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return err
-		}
-		namespaces = append(namespaces, fd)
-	}
-	program, err := spawn.New(0)
-	if err != nil {
-		return err
-	}
-	for _, fd := range namespaces {
-		program.Add("entering the sandbox", unix.SYS_SETNS, uintptr(fd))
-	}
-	// Each step's descriptor is fed to the later steps that have a 0 for it.
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	open := func() *spawn.Step {
-		return program.Add("opening the path", unix.SYS_OPENAT2, 0, program.String(path), spawn.Address(program, how), unix.SizeofOpenHow)
-	}
-	empty, target, self := program.String(""), open(), open()
-	clone := program.Add("cloning a mount", unix.SYS_OPEN_TREE, uintptr(max(mask, 0)), empty, unix.OPEN_TREE_CLONE|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-	if mask < 0 {
-		self.Feed(clone, 0)
-	}
-	readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
-	protect := program.Add("making it read-only", unix.SYS_MOUNT_SETATTR, 0, empty, unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, spawn.Address(program, readOnly), unix.MOUNT_ATTR_SIZE_VER0)
-	attach := program.Add("attaching it", unix.SYS_MOVE_MOUNT, 0, empty, 0, empty, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
-	clone.Feed(protect, 0)
-	clone.Feed(attach, 0)
-	target.Feed(attach, 2)
-	child, err := program.Fork(0)
-	if err != nil {
-		return err
-	}
-	_, err = child.Receive()
-	_, _ = unix.Wait4(child.PID, nil, 0, nil) // it has reported
-	return err
 }

@@ -25,6 +25,7 @@ const (
 	NoHostIPC                         // System V IPC and message queues, without an IPC namespace
 	NoOpenat2                         // its flags are out of the filter's sight
 	NoOwnLandlock                     // a performed call would bypass the command's own layer
+	NoAsyncIO                         // on a terminal it signals the foreground job, which may be outside
 	NoFastOpen                        // sends that connect
 	NoUnixDatagrams                   // each send may name another socket
 

@@ -86,7 +86,10 @@ func (v *view) addRegion(r *region) {
 	}
 	denies := r.level < r.outer.level && r.rule.Class != access.Baseline
 	if denies && (r.exists() || r.found.presence == absent && (v.byName || r.tree == nil)) {
-		v.Watched = append(v.Watched, Watch{Path: r.path, Hide: r.level == hidden, Urgent: r.level == hidden && (r.tree != nil || r.rule.Class == access.Named)})
+		v.Watched = append(v.Watched, Watch{
+			Path: r.path, Hide: r.level == hidden, Pins: v.pinsFor(r, access.Parent(r.path)),
+			Urgent: r.level == hidden && (r.tree != nil || r.rule.Class == access.Named),
+		})
 	}
 	switch at := r.found.path; r.found.presence {
 	case present:
@@ -166,15 +169,20 @@ func (v *view) addNode(node plan.Node) {
 	}
 }
 
-// pin keeps a hole at its name where only mounts guard it: a mount moves with
-// the directory above it, and a link to it can be replaced.
 func (v *view) pin(r *region, from string) {
-	if v.byName || !r.isHole() {
-		return
+	for _, path := range v.pinsFor(r, from) {
+		v.pins[path] = true
 	}
-	for at := from; at != "" && at != r.tree.path && access.Within(at, r.tree.path); at = access.Parent(at) {
-		v.pins[at] = true
+}
+
+// pinsFor lists what must stay in place, from a path upwards, where only mounts
+// guard a hole: a mount moves with the directory above it, and a link to the hole
+// can be replaced.
+func (v *view) pinsFor(r *region, from string) (pins []string) {
+	for at := from; !v.byName && r.isHole() && at != r.tree.path && access.Within(at, r.tree.path); at = access.Parent(at) {
+		pins = append(pins, at)
 	}
+	return pins
 }
 
 func (v *view) finish(e *plan.Enclosure) {

@@ -28,6 +28,8 @@ type Request struct {
 	// and without an enclosure, OwnTemp is the path of one to create.
 	SharedTemp, OwnTemp string
 	Inherited           []Descriptor
+	// Terminal: the command can reach a terminal that outside processes use.
+	Terminal bool
 	// Routes are the proxy and the allowed services. Hosts, if not empty,
 	// replaces the file HostsPath so that the services' names resolve.
 	Routes           []plan.Route
@@ -64,11 +66,15 @@ type Watch struct {
 	Hide bool
 	// Urgent: only the mount keeps a secret that the user named from being read.
 	Urgent bool
+	// Pins are the directories above it that must keep their names.
+	Pins []string
 }
 
 type planner struct {
 	Request
 	Result
+	// rules are the profile's, less any that a private directory stands in for.
+	rules  *access.Rules
 	survey *survey
 	layout *layout
 	// private are the temp and shared-memory directories that only this sandbox has.
@@ -80,7 +86,8 @@ type planner struct {
 // Make plans a run, or says which rule this host cannot enforce.
 func Make(request Request) (*Result, error) {
 	p := &planner{Request: request, survey: &survey{disk: request.Disk, seen: map[string]sighting{}}}
-	p.layout = newLayout(p.Profile.Files, p.survey)
+	p.choosePrivate()
+	p.layout = newLayout(p.rules, p.survey)
 	if root := p.layout.byPath["/"]; root.level == hidden {
 		return nil, fmt.Errorf("%s leaves no program to run; deny something narrower", root.rule)
 	}
@@ -140,8 +147,24 @@ const (
 	ptys         = "/dev/pts"
 )
 
-// planTemp chooses the temp directory. The enclosure has its own /tmp and
-// /dev/shm, unless the policy says something about the host's.
+// choosePrivate gives the enclosure its own /tmp and /dev/shm, unless the policy
+// says something about the host's.
+func (p *planner) choosePrivate() {
+	p.rules = p.Profile.Files
+	for _, dir := range []string{hostTemp, sharedMemory} {
+		written := p.rules.Decide(access.Read, dir).Rule.Class == access.Named || p.rules.Decide(access.Write, dir).Rule.Class == access.Named
+		if p.Host.Enclosure() && !written && p.survey.isDir(dir) {
+			p.private = append(p.private, dir)
+		}
+	}
+	if slices.Contains(p.private, sharedMemory) {
+		// The host's is then hidden like the rest of /dev, apart from what is granted in it.
+		others := slices.DeleteFunc(slices.Clone(p.rules.All()), func(rule access.Rule) bool { return rule.Path == sharedMemory })
+		p.rules = access.NewRules(others, p.rules.FoldsCase())
+	}
+}
+
+// planTemp chooses the temp directory.
 func (p *planner) planTemp() error {
 	if !p.Plan.Enclosed {
 		if p.TempDir = p.SharedTemp; p.TempDir == "" {
@@ -149,11 +172,6 @@ func (p *planner) planTemp() error {
 		}
 		p.private = []string{p.TempDir}
 		return nil
-	}
-	for _, dir := range []string{hostTemp, sharedMemory} {
-		if _, rule := levelOf(p.Profile.Files, dir); rule.Class != access.Named && p.survey.isDir(dir) {
-			p.private = append(p.private, dir)
-		}
 	}
 	switch {
 	case slices.Contains(p.private, hostTemp):
@@ -229,7 +247,7 @@ func (p *planner) planDescriptors() {
 
 func (p *planner) planSupervision() {
 	s, network := &p.Plan.Supervision, p.Profile.Network
-	s.Rules, s.FoldCase = p.Profile.Files.All(), p.Profile.Files.FoldsCase()
+	s.Rules, s.FoldCase = p.rules.All(), p.rules.FoldsCase()
 	s.Private, s.Rewritable, s.Explain, s.Enclosed = p.private, p.Rewritable, p.Explain, p.Plan.Enclosed
 	if s.Enclosed {
 		s.Private = append(slices.Clone(p.private), ptys)
@@ -267,7 +285,8 @@ func (p *planner) planFilter() {
 		filter.Writes:                        len(s.Trees) > 0 || bare || s.Explain,
 		filter.Reads:                         s.GuardReads || s.Hosts != "" || s.Explain,
 		filter.Listings:                      len(s.Unlisted) > 0,
-		filter.Execs:                         s.Explain || len(s.Masked) > 0,
+		filter.Execs:                         s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
+		filter.NoAsyncIO:                     p.Terminal && abi < plan.ABIScopes,
 		filter.Lookups:                       s.Explain && !bare,
 		filter.Access:                        bare || s.Explain || p.byName && masksHoles,
 		filter.MetadataByName:                s.GuardMetadata || s.Explain || len(s.Trees) > 0,

@@ -35,6 +35,9 @@ type Step struct {
 // Optional lets the step fail.
 func (s *Step) Optional() { s.optional = true }
 
+// Set replaces an argument.
+func (s *Step) Set(arg int, value uintptr) { s.args[arg] = value }
+
 // Store has the step's result written to *result, for later steps to read.
 func (s *Step) Store(result *int32) { s.results = append(s.results, result) }
 

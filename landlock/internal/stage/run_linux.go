@@ -156,6 +156,8 @@ func (r *running) signal(request *wire.Signal) {
 	// Errors mean that the target has just ended, which wait will report.
 	switch {
 	case r.ended:
+	case request.Everyone && unix.Getpid() == 1:
+		_ = unix.Kill(-1, request.Number) // the PID namespace, at one stroke
 	case request.Everyone:
 		for _, process := range sys.Descendants(unix.Getpid()) {
 			_ = sys.Signal(process, request.Number)

@@ -49,8 +49,11 @@ func (c *call) access(dirfd int, address uint64, mode, flags int) outcome {
 }
 
 // exec reports a program that cannot run because it is unreadable. It also
-// makes sure that no program starts while a mask is missing.
+// makes sure that no program starts while a mask is missing, or while the
+// supervisor may still have it open for writing.
 func (c *call) exec(dirfd int, address uint64, flags int) outcome {
+	c.handingOver.Lock()
+	c.handingOver.Unlock() //nolint:staticcheck // waiting is the point
 	if slices.ContainsFunc(c.Masked, lacksMount) {
 		c.parent.Ask(&wire.Question{Topic: wire.Renew})
 	}

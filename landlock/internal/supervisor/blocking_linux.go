@@ -61,32 +61,24 @@ func (c *call) blocking(attempt func() error) error {
 		if err := attempt(); !errors.Is(err, unix.EINTR) {
 			return err
 		}
-		if certain, likely := c.pendingSignal(); certain {
+		if c.interrupted() {
 			return errRestart
-		} else if likely || !c.waiting() {
-			return unix.EINTR
 		}
 	}
 }
 
+// interrupted reports whether the caller is gone or has a signal to handle. A
+// signal for the whole process counts for its main thread, which the kernel
+// picks whenever it can.
 func (c *call) interrupted() bool {
-	_, likely := c.pendingSignal()
-	return likely || !c.waiting()
-}
-
-// pendingSignal reports whether a signal waits for the calling thread. One sent
-// to a process with several threads is never taken for this thread's, unless it
-// is the main one, which the kernel prefers. Only a signal that is certain to be
-// delivered here may turn into a restart; without one the caller would see the
-// kernel's private errno.
-func (c *call) pendingSignal() (certain, likely bool) {
 	status, _ := sys.ReadFile(c.proc("status"))
 	field := func(name string, base int) uint64 {
 		value, _ := sys.Field(status, name, base)
 		return value
 	}
-	unblocked := ^field("SigBlk", 16)
-	shared := field("ShdPnd", 16)&unblocked != 0
-	certain = field("SigPnd", 16)&unblocked != 0 || shared && field("Threads", 10) == 1
-	return certain, certain || shared && field("Tgid", 10) == uint64(c.tid)
+	pending := field("SigPnd", 16)
+	if field("Tgid", 10) == uint64(c.tid) {
+		pending |= field("ShdPnd", 16)
+	}
+	return pending&^field("SigBlk", 16) != 0 || !c.waiting()
 }

@@ -29,6 +29,7 @@ type call struct {
 
 // outcome is the answer to a call.
 type outcome struct {
+	value  int
 	errno  unix.Errno
 	passed bool
 	sent   bool // already answered
@@ -56,7 +57,7 @@ func (c *call) reply(o outcome) {
 		value int64
 		error int32
 		flags uint32
-	}{id: c.id, error: -int32(o.errno)}
+	}{id: c.id, value: int64(o.value), error: -int32(o.errno)}
 	if o.passed {
 		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	}
@@ -72,21 +73,30 @@ func (c *call) install(fd int, closeOnExec bool, flags uint32) (int, error) {
 	if closeOnExec {
 		request.newFlags = unix.O_CLOEXEC
 	}
-	// An interrupted ADDFD with SEND leaves the call answered with no descriptor,
-	// so this thread takes no signal meanwhile.
-	all, previous := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous)
 	number, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(c.listener), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&request)))
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil)
 	return int(number), sys.Check(0, 0, errno)
 }
 
-// returnFD answers the call with a copy of fd.
+// returnFD answers the call with a copy of fd. The supervisor's own descriptors
+// are closed first, so that the caller's close is the last one.
 func (c *call) returnFD(fd int, closeOnExec bool) outcome {
-	if _, err := c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND); err != nil {
+	number, err := c.install(fd, closeOnExec, 0)
+	if err != nil {
 		return result(err)
 	}
-	return outcome{sent: true}
+	c.release()
+	return outcome{value: number}
+}
+
+// sendFD is returnFD in one step instead of two. The caller may have closed its
+// copy before the supervisor has closed fd.
+func (c *call) sendFD(fd int, closeOnExec bool) outcome {
+	// Interrupted, this would leave the call answered with no descriptor.
+	all, previous := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous)
+	_, err := c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil)
+	return outcome{errno: sys.Errno(err), sent: err == nil}
 }
 
 // waiting reports whether the caller still waits for this call.
@@ -192,6 +202,12 @@ type caller struct {
 	status int
 }
 
+func (last *caller) forget() {
+	if last.tid != 0 {
+		sys.Close(last.status)
+	}
+}
+
 // status returns the start of the caller's /proc status.
 func (c *call) status() (string, error) {
 	for fresh := false; ; fresh = true {
@@ -200,9 +216,7 @@ func (c *call) status() (string, error) {
 			if err != nil {
 				return "", err
 			}
-			if c.last.tid != 0 {
-				sys.Close(c.last.status)
-			}
+			c.last.forget()
 			c.last = caller{c.tid, fd}
 		}
 		n, err := unix.Pread(c.last.status, c.buffer[:256], 0)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -82,13 +83,14 @@ func (c *call) bindIP(s socket, a address) error {
 		return err
 	}
 	samePort := func(o *ownSocket) bool { return o.address.IsValid() && o.address.Port() == wanted.Port() }
+	sameAddress := func(o *ownSocket) bool { return o.address == wanted && o.v6only == (v6only(s) != 0) }
 	if c.KeepSockets {
 		c.sockets.releaseClosed(samePort)
 	}
 	if c.GuardIP && !wanted.Addr().IsLoopback() && !wanted.Addr().IsUnspecified() {
 		return unix.EADDRNOTAVAIL
 	}
-	if c.GuardIP && wanted.Port() != 0 && !c.sockets.own.some(samePort) && hasListener(s, a) {
+	if c.GuardIP && wanted.Port() != 0 && !c.sockets.own.some(sameAddress) && hasListener(s, a) {
 		return unix.EADDRINUSE
 	}
 	if err := c.tieToLoopback(s); err != nil {
@@ -132,10 +134,32 @@ func (c *call) listenIP(s socket) error {
 	if err := unix.Listen(s.fd, c.intArg(1)); err != nil {
 		return err
 	}
-	if at := localAddress(s.fd); c.GuardIP && slices.Contains(c.Publish, at.Port()) {
-		c.parent.Ask(&wire.Question{Topic: wire.Listening, Address: at})
+	err := c.rememberIP(s, true)
+	if port := localAddress(s.fd).Port(); c.GuardIP && slices.Contains(c.Publish, port) {
+		c.advertise(netip.AddrPortFrom(loopback(true), port))
+		c.advertise(netip.AddrPortFrom(loopback(false), port))
 	}
-	return c.rememberIP(s, true)
+	return err
+}
+
+// advertise lets other runs reach an address for as long as the command listens on it.
+func (s *Supervisor) advertise(at netip.AddrPort) {
+	served := func() bool { return s.sockets.own.some(func(o *ownSocket) bool { return o.accepts(at) }) }
+	if !served() || !s.parent.Ask(&wire.Question{Topic: wire.Listening, Address: at}) {
+		return
+	}
+	go func() {
+		for {
+			for served() {
+				time.Sleep(50 * time.Millisecond)
+			}
+			s.parent.Ask(&wire.Question{Topic: wire.NotListening, Address: at})
+			// A listener that came just before the withdrawal found the address advertised.
+			if !served() || !s.parent.Ask(&wire.Question{Topic: wire.Listening, Address: at}) {
+				return
+			}
+		}
+	}()
 }
 
 func (o *ownSocket) accepts(at netip.AddrPort) bool {

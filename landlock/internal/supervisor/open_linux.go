@@ -167,7 +167,13 @@ func (c *call) createEntry(e entry, o *opening) (answer outcome, done bool) {
 	if err != nil {
 		return result(err), !errors.Is(err, unix.EEXIST)
 	}
-	return c.returnFD(fd, o.flags&unix.O_CLOEXEC != 0), true
+	c.handingOver.RLock()
+	defer c.handingOver.RUnlock()
+	defer c.release()
+	if answer = c.sendFD(fd, o.flags&unix.O_CLOEXEC != 0); answer.errno == unix.EMFILE {
+		_ = unix.Unlinkat(e.dir, e.base, 0) // the kernel would not have created it
+	}
+	return answer, true
 }
 
 func (c *call) openExisting(file object, o *opening) outcome {
@@ -195,7 +201,9 @@ func (c *call) openExisting(file object, o *opening) outcome {
 		return c.returnFD(fd, o.flags&unix.O_CLOEXEC != 0)
 	}
 	if pid, ok := procOwner(file.path); ok && o.writes() && kind == unix.S_IFREG {
-		// Such as a debugger's access to its child's memory.
+		if !slices.Contains(ownProcFiles[:], path.Base(file.path)) {
+			return fail(unix.EACCES)
+		}
 		if c.Enclosed || !sys.IsDescendant(pid) {
 			return o.passOr(fail(unix.EACCES))
 		}
@@ -203,6 +211,10 @@ func (c *call) openExisting(file object, o *opening) outcome {
 	}
 	return c.openChecked(file, &stat, o)
 }
+
+// ownProcFiles are the writable files in /proc/PID that affect that process
+// alone. Debuggers need the first.
+var ownProcFiles = [...]string{"mem", "comm", "oom_score_adj", "oom_adj", "coredump_filter", "clear_refs", "timerslack_ns"}
 
 func (c *call) openChecked(file object, stat *unix.Stat_t, o *opening) outcome {
 	verdict, op := c.decideFile(o.op(), file.path, stat), o.op()
@@ -233,6 +245,9 @@ func (c *call) reopen(handle int, kind uint32, o *opening) outcome {
 	fd, err := c.openHandle(handle, kind, o)
 	if err != nil {
 		return result(err)
+	}
+	if kind != unix.S_IFIFO && !o.writes() {
+		return c.sendFD(fd, o.flags&unix.O_CLOEXEC != 0)
 	}
 	return c.returnFD(fd, o.flags&unix.O_CLOEXEC != 0)
 }

@@ -44,6 +44,10 @@ type Supervisor struct {
 	// for writing by the one call that cannot be made relative to a descriptor.
 	names sync.RWMutex
 
+	// handingOver is held for reading while the supervisor has a new file open
+	// for writing, during which the kernel would refuse to execute the file.
+	handingOver sync.RWMutex
+
 	receivers, unblocked atomic.Int32
 }
 
@@ -88,6 +92,7 @@ func (s *Supervisor) receive() {
 	// The thread gets a directory and a umask of its own, so it is never unlocked.
 	runtime.LockOSThread()
 	c := &call{Supervisor: s, ownContext: unix.Unshare(unix.CLONE_FS) == nil, threadUmask: -1}
+	defer c.last.forget()
 	for served := 0; ; served++ {
 		c.notification = notification{}
 		err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))

@@ -179,12 +179,13 @@ type Topic uint8
 
 // The topics.
 const (
-	Expect    Topic = iota + 1 // a connection to one of sbx's listeners will come from Address
-	Retract                    // it will not, after all
-	Listening                  // the command now listens on the published port of Address
-	Published                  // does another run publish the port of Address?
-	Renew                      // a mask is missing: mount it again
-	Rewrite                    // may the protected file Path have this Content? If so, store it
+	Expect       Topic = iota + 1 // a connection to one of sbx's listeners will come from Address
+	Retract                       // it will not, after all
+	Listening                     // the command now listens on the published Address; is that news?
+	NotListening                  // it no longer does
+	Published                     // does another run publish Address?
+	Renew                         // a mask is missing: mount it again
+	Rewrite                       // may the protected file Path have this Content? If so, store it
 )
 
 // Question is something that only sbx, outside the sandbox, can know or do.

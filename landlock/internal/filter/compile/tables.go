@@ -32,11 +32,17 @@ func pieces(t target) []piece {
 		{name: "Base", rules: base()},
 		{name: "KnownSockets", only: "socket", fallback: fail(unix.EPROTONOSUPPORT), rules: knownSockets()},
 		{name: "KnownSocketPairs", only: "socketpair", fallback: fail(unix.EOPNOTSUPP), rules: unixSockets("socketpair")},
-		{name: "NoHostIPC", rules: calls(fail(unix.EPERM),
+		// Landlock would refuse TIOCGPTPEER with an errno that programs do not fall back from.
+		{name: "NoHostIPC", rules: slices.Concat(ioctls(fail(unix.EPERM), unix.TIOCGPTPEER), calls(fail(unix.EPERM),
 			"shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
-			"msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink")},
+			"msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"))},
 		{name: "NoOpenat2", rules: calls(fail(unix.ENOSYS), "openat2")},
 		{name: "NoOwnLandlock", rules: calls(fail(unix.EOPNOTSUPP), "landlock_create_ruleset", "landlock_restrict_self")},
+		{name: "NoAsyncIO", rules: []rule{
+			when(fail(unix.EINVAL), "fcntl", is(1, unix.F_SETFL), has(2, unix.O_ASYNC)),
+			// nginx does not start if this fails, but works without the signals.
+			when(fail(0), "ioctl", is(1, 0x5452 /* FIOASYNC */)),
+		}},
 		{name: "NoFastOpen", rules: []rule{
 			when(fail(unix.EOPNOTSUPP), "sendto", has(3, unix.MSG_FASTOPEN)),
 			when(fail(unix.EOPNOTSUPP), "sendmsg", has(2, unix.MSG_FASTOPEN)),
