@@ -27,6 +27,7 @@ func TestRandomFileCallsMatchTheBareKernel(t *testing.T) {
 	for _, flag := range []string{"--deny-write", "--deny-read"} {
 		t.Run(flag[2:], func(t *testing.T) {
 			harness.Each(t, func(t *testing.T, w *harness.World) {
+				openat2 := supportedOpenat2(w, flag)
 				var bare, sandboxed []string
 				for seed := range seeds {
 					bare = append(bare, w.Path("~/control/"+strconv.Itoa(seed)))
@@ -34,8 +35,8 @@ func TestRandomFileCallsMatchTheBareKernel(t *testing.T) {
 					w.Write(bare[seed]+"/"+randomfs.Fixed+"/hole", "")
 					w = w.With(flag, w.Write(sandboxed[seed]+"/"+randomfs.Fixed+"/hole", ""))
 				}
-				want := strings.Split(w.Bare(randomfs.Args(steps, bare...)...).OK().Stdout, "\n\n")
-				got := strings.Split(w.Exec(randomfs.Args(steps, sandboxed...)...).OK().Stdout, "\n\n")
+				want := strings.Split(w.Bare(randomfs.Args(steps, openat2, bare...)...).OK().Stdout, "\n\n")
+				got := strings.Split(w.Exec(randomfs.Args(steps, openat2, sandboxed...)...).OK().Stdout, "\n\n")
 				if worked := strings.Count(strings.Join(want, "\n"), " = ok"); worked < seeds*steps/5 {
 					t.Errorf("only %d of %d calls work bare, which shows little", worked, seeds*steps)
 				}
@@ -46,6 +47,21 @@ func TestRandomFileCallsMatchTheBareKernel(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// supportedOpenat2 leaves out the cases in which, as docs/threat-model.md says,
+// sbx answers ENOSYS so that programs fall back to openat.
+func supportedOpenat2(w *harness.World, flag string) randomfs.Openat2 {
+	switch {
+	case w.Host.HasNamespaces():
+		return randomfs.AnyOpenat2
+	case harness.LandlockABI() < 5:
+		return randomfs.NoOpenat2
+	case flag == "--deny-read":
+		return randomfs.Openat2WithoutPath
+	default:
+		return randomfs.AnyOpenat2
 	}
 }
 

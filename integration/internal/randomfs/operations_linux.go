@@ -55,9 +55,16 @@ func open(s *sequence) error {
 }
 
 func openHow(s *sequence) error {
+	if s.openat2 == NoOpenat2 {
+		return open(s)
+	}
 	s.log("openat2")
 	dir, path := s.at()
 	how := unix.OpenHow{Flags: uint64(s.openFlags(dir, path))}
+	if how.Flags&unix.O_PATH != 0 && s.openat2 == Openat2WithoutPath {
+		s.log("(not made)")
+		return unix.ENOSYS
+	}
 	if how.Flags&unix.O_CREAT != 0 {
 		how.Mode = uint64(s.mode())
 	}

@@ -23,10 +23,20 @@ const helper = "randomfs"
 
 func init() { harness.Register(helper, run) }
 
+// Openat2 says how far a sequence uses that call.
+type Openat2 string
+
+// The extents.
+const (
+	AnyOpenat2         Openat2 = "any"
+	Openat2WithoutPath Openat2 = "no-O_PATH"
+	NoOpenat2          Openat2 = "none"
+)
+
 // Args is the command that runs a sequence in each base directory, whose name
 // is its seed. It prints each log, and an empty line after it.
-func Args(steps int, bases ...string) []string {
-	return append([]string{harness.Helper, helper, strconv.Itoa(steps)}, bases...)
+func Args(steps int, openat2 Openat2, bases ...string) []string {
+	return append([]string{harness.Helper, helper, strconv.Itoa(steps), string(openat2)}, bases...)
 }
 
 func run(args []string) int {
@@ -34,13 +44,13 @@ func run(args []string) int {
 	defer out.Flush()
 	steps, _ := strconv.Atoi(args[0])
 	threads := []thread{newThread(), newThread(), newThread()}
-	for _, base := range args[1:] {
+	for _, base := range args[2:] {
 		seed, err := strconv.ParseUint(filepath.Base(base), 10, 64)
 		if err = errors.Join(err, os.Chdir(base)); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			return 1
 		}
-		s := &sequence{random: rand.New(rand.NewPCG(seed, 0)), base: base, slots: [...]int{-1, -1, -1, -1, -1, -1}}
+		s := &sequence{random: rand.New(rand.NewPCG(seed, 0)), base: base, openat2: Openat2(args[1]), slots: [...]int{-1, -1, -1, -1, -1, -1}}
 		unix.Umask(0o022)
 		for range steps {
 			pick(s, threads...).do(func() { fmt.Fprintln(out, s.step()) })
@@ -82,8 +92,9 @@ func (t thread) do(work func()) {
 }
 
 type sequence struct {
-	random *rand.Rand
-	base   string
+	random  *rand.Rand
+	base    string
+	openat2 Openat2
 	// slots hold descriptors, or -1. Logs name slots, since the numbers depend
 	// on what the Go runtime could open.
 	slots [6]int
