@@ -126,12 +126,8 @@ func (j *job) commandStopped(sig syscall.Signal) {
 // mirrorStop stops sbx as the command stopped, and continues the command when
 // sbx is continued.
 func (j *job) mirrorStop(sig syscall.Signal, wantsTerminal bool) {
-	scope := sandbox.Group
-	if j.timeout > 0 {
-		// Nothing may run while sbx cannot watch the clock.
-		scope = sandbox.Everyone
-		j.send(unix.SIGSTOP, scope)
-	}
+	// Nothing may run while sbx can neither watch the clock nor renew a mount.
+	j.send(unix.SIGSTOP, sandbox.Everyone)
 	patience := 200 * time.Millisecond
 	if wantsTerminal {
 		patience = 2 * time.Second
@@ -143,7 +139,7 @@ func (j *job) mirrorStop(sig syscall.Signal, wantsTerminal bool) {
 		// The job is orphaned and can never get the terminal. The kernel hangs up on those too.
 		j.send(unix.SIGHUP, sandbox.Group)
 	}
-	j.resume(held || wantsTerminal || j.terminal.eager, scope)
+	j.resume(held || wantsTerminal || j.terminal.eager, sandbox.Everyone)
 }
 
 func (j *job) resume(withTerminal bool, scope sandbox.Scope) {
