@@ -4,14 +4,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/landlock/internal/enclosure"
 	"github.com/sbx-run/sbx/landlock/internal/filter"
-	"github.com/sbx-run/sbx/landlock/internal/host"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/landlock/internal/stage"
@@ -27,12 +28,11 @@ func Inside() bool { return filter.Installed() }
 // Describe says what this host guarantees. With an error, which is why no
 // command can run here, it says as much as is known.
 func Describe() (sandbox.Description, error) {
-	features := probeHost()
-	if second, listener := enclose(&features, stage.Enclosed); second != nil {
-		sys.Close(listener)
-		second.Abandon()
-	}
-	return describe(features), checkHost(features)
+	s := &session{features: probeHost()}
+	s.stage, s.features.NoEnclosure = stage.Spawn(stage.Enclosed)
+	sys.Close(s.awaitEnclosure())
+	s.stopStage()
+	return describe(s.features), checkHost(s.features)
 }
 
 // Open prepares a sandbox that enforces the profile, or says why this host cannot.
@@ -45,75 +45,96 @@ func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) 
 	return s, nil
 }
 
-func (s *session) open() (err error) {
+func (s *session) open() error {
 	mode := stage.Enclosed
 	if s.profile.Network.Unrestricted || weakened("netns") {
 		mode = stage.HostNetwork
 	}
-	var proxyListener int
-	s.stage, proxyListener = enclose(&s.features, mode)
+	s.stage, s.features.NoEnclosure = stage.Spawn(mode)
+	// While the stage is still starting, plan as if it will succeed. Services
+	// need sockets from it first. An error shows again below, if it still applies.
+	if s.stage != nil && mode == stage.Enclosed && len(s.profile.Network.AllowPorts) == 0 && checkHost(s.features) == nil {
+		proxy := netip.AddrPortFrom(loopback4, enclosure.ProxyPort)
+		_ = s.plan(planner.Request{Routes: []plan.Route{{Inside: proxy, Relay: proxy}}})
+	}
+	proxyListener := s.awaitEnclosure()
 	if err := errors.Join(checkHost(s.features), checkVolumes(s.features, s.profile, fileSystemType)); err != nil {
 		sys.Close(proxyListener)
 		return err
 	}
 	if s.stage == nil {
-		// If the stage is killed, what it kept comes here rather than to init.
-		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-			return fmt.Errorf("becoming a subreaper: %w", err)
-		}
-		if s.stage, err = stage.Spawn(stage.Bare); err != nil {
-			return fmt.Errorf("starting the second stage: %w", err)
+		if err := s.spawnBare(); err != nil {
+			return err
 		}
 	}
 	s.listen()
-	request := planner.Request{
-		Profile: s.profile, Host: s.features, Disk: planner.HostDisk{},
-		Explain: s.options.Explain, Rewritable: s.options.Rewritable,
-	}
-	if err := s.openNetwork(proxyListener, &request); err != nil {
+	var request planner.Request
+	if err := s.openNetwork(proxyListener, &request); err != nil || s.rulesets != nil {
 		return err
 	}
-	if err := s.chooseTemp(&request); err != nil {
-		return err
-	}
-	if request.Inherited, err = exposedDescriptors(s.options.KeepFDs); err != nil {
-		return err
-	}
-	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.options.KeepFDs)
-	if s.planned, err = planner.Make(request); err != nil {
-		return err
-	}
-	weakenPlan(s.planned)
-	if err := s.send(&wire.Setup{Plan: s.planned.Plan}); err != nil {
-		return err
-	}
-	// The stage makes its mounts meanwhile.
-	s.rulesets, err = buildRulesets(s.planned)
-	return err
+	return s.plan(request)
 }
 
-// enclose starts a stage in namespaces and returns it with the proxy's listener,
-// or -1. If any part of that fails, it records why and returns nil.
-func enclose(features *host.Features, mode stage.Mode) (*stage.Stage, int) {
-	second, err := stage.Spawn(mode)
-	if err != nil {
-		features.NoEnclosure = err
-		return nil, -1
+// awaitEnclosure returns the proxy's listener, or -1, once the stage has set its
+// namespaces up. If any part of that fails, it records why and gives the stage up.
+func (s *session) awaitEnclosure() (proxyListener int) {
+	if s.stage == nil {
+		return -1
 	}
-	message, fds, err := second.Conn.Receive()
+	message, fds, err := s.stage.Conn.Receive()
 	if failed, ok := message.(*wire.Failed); ok {
 		err = errors.New(failed.Reason)
 	}
 	if err == nil && weakened("pidns") {
 		err = errors.New("turned off for a test")
 	}
-	if err != nil {
-		sys.Close(fds...)
-		second.Abandon()
-		features.NoEnclosure = fmt.Errorf("setting up namespaces: %w", err)
-		return nil, -1
+	if err == nil {
+		return append(fds, -1)[0]
 	}
-	return second, append(fds, -1)[0]
+	sys.Close(fds...)
+	s.stage.Abandon()
+	s.dropPlan()
+	s.stage, s.features.NoEnclosure = nil, fmt.Errorf("setting up namespaces: %w", err)
+	return -1
+}
+
+func (s *session) spawnBare() (err error) {
+	// If the stage is killed, what it kept comes here rather than to init.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("becoming a subreaper: %w", err)
+	}
+	if s.stage, err = stage.Spawn(stage.Bare); err != nil {
+		return fmt.Errorf("starting the second stage: %w", err)
+	}
+	return nil
+}
+
+// plan completes the request, sends the stage its plan and builds the rulesets.
+func (s *session) plan(request planner.Request) (err error) {
+	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
+	request.Explain, request.Rewritable = s.options.Explain, s.options.Rewritable
+	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.options.KeepFDs)
+	if request.Inherited, err = exposedDescriptors(s.options.KeepFDs); err != nil {
+		return err
+	}
+	if err := s.chooseTemp(&request); err != nil {
+		return err
+	}
+	if s.planned, err = planner.Make(request); err != nil {
+		return err
+	}
+	weakenPlan(s.planned)
+	// A stage that has given up says why when it is next listened to.
+	_ = s.stage.Conn.Send(&wire.Setup{Plan: s.planned.Plan})
+	s.rulesets, err = buildRulesets(s.planned) // while the stage mounts
+	return err
+}
+
+func (s *session) dropPlan() {
+	if s.rulesets != nil {
+		sys.Close(s.rulesets.Command, s.rulesets.Supervisor)
+	}
+	s.planned, s.rulesets = nil, nil
 }
 
 func (s *session) chooseTemp(request *planner.Request) (err error) {

@@ -227,9 +227,7 @@ func (s *session) Close() []string {
 	s.stopStage()
 	s.closeNetwork()
 	s.setMasks(nil)
-	if s.rulesets != nil {
-		sys.Close(s.rulesets.Command, s.rulesets.Supervisor)
-	}
+	defer s.dropPlan()
 	if s.planned == nil {
 		return nil
 	}

@@ -3,7 +3,6 @@ package stage
 import (
 	"strconv"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -13,37 +12,21 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-// capabilities returns capset's arguments.
-func capabilities(held, inheritable uint32) (*unix.CapUserHeader, *[2]unix.CapUserData) {
-	return &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3},
-		&[2]unix.CapUserData{{Effective: held, Permitted: held, Inheritable: inheritable}}
-}
-
-// confineSelf leaves the stage no more privilege than the command will have,
-// and puts a supervisor in its own Landlock domain, so that what it performs
-// for the command is bounded by the kernel too.
+// confineSelf puts a supervisor in its own Landlock domain, so that what it
+// performs for the command is bounded by the kernel too.
 //
 // All threads must share that one domain: in sibling domains they could not
 // read a caller's memory. Where Landlock cannot do that, the stage confines
 // this thread and executes itself from it.
 func (s *stage) confineSelf(supervisorRuleset int) error {
-	kept, err := dropBoundingSet(s.Plan.Capabilities)
-	if err != nil {
-		return err
-	}
-	s.Plan.Capabilities &= kept
 	if !s.Plan.Supervised {
-		return nil // the stage acts for nobody, and the command drops its own
+		return nil // the stage acts for nobody
 	}
 	defer sys.Close(supervisorRuleset)
-	header, data := capabilities(s.Plan.Capabilities, 0)
 	if s.Plan.LandlockABI >= plan.ABIAllThreads {
-		// This is refused, with no effect, in a binary that was built with cgo.
-		if kept == 0 || sys.Check(syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(data)), 0)) == nil {
-			return ruleset.Enforce(supervisorRuleset, ruleset.AllThreads)
-		}
+		return ruleset.Enforce(supervisorRuleset, ruleset.AllThreads)
 	}
-	if err := unix.Capset(header, &data[0]); err != nil {
+	if err := sys.SetCapabilities(s.Plan.Capabilities); err != nil {
 		return sys.Wrap("dropping capabilities", err)
 	}
 	if err := ruleset.Enforce(supervisorRuleset, 0); err != nil {
@@ -52,27 +35,22 @@ func (s *stage) confineSelf(supervisorRuleset int) error {
 	return sys.Wrap("restarting the supervisor", s.executeAgain())
 }
 
-// dropBoundingSet empties this thread's bounding set but for keep, if it may,
-// and returns the capabilities that it holds, with bit 31 standing for all those
-// above. Where it may not, no_new_privs makes the set harmless.
-func dropBoundingSet(keep uint32) (held uint32, err error) {
-	header, data := capabilities(0, 0)
+// boundCapabilities empties this thread's bounding set but for the plan's
+// capabilities, and takes those that the stage lacks out of the plan. Where it may
+// not change the set, no_new_privs makes it harmless.
+func (s *stage) boundCapabilities() error {
+	header, data := sys.Capabilities(0, 0)
 	if err := unix.Capget(header, &data[0]); err != nil {
-		return 0, sys.Wrap("reading capabilities", err)
+		return sys.Wrap("reading capabilities", err)
 	}
-	if data[0].Effective&(1<<unix.CAP_SETPCAP) != 0 {
-		for capability := uintptr(0); ; capability++ {
-			// The kernel refuses the first number that it does not know.
-			if keep&(1<<capability) == 0 && unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) != nil {
-				break
-			}
+	s.Plan.Capabilities &= data[0].Permitted
+	for capability := uintptr(0); data[0].Effective&(1<<unix.CAP_SETPCAP) != 0; capability++ {
+		// The kernel refuses the first number that it does not know.
+		if s.Plan.Capabilities&(1<<capability) == 0 && unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) != nil {
+			break
 		}
 	}
-	held = data[0].Permitted
-	if data[1].Permitted != 0 {
-		held |= 1 << 31
-	}
-	return held, nil
+	return nil
 }
 
 func (s *stage) executeAgain() error {

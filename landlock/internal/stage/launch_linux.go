@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"errors"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -52,7 +53,7 @@ func (s *stage) addProcessSteps(program *spawn.Program, terminal int) {
 }
 
 func (s *stage) addConfinementSteps(program *spawn.Program) {
-	header, data := capabilities(s.Plan.Capabilities, 0)
+	header, data := sys.Capabilities(s.Plan.Capabilities, 0)
 	program.Add("dropping capabilities", unix.SYS_CAPSET, spawn.Address(program, header), spawn.Address(program, data))
 	// The stage's own directory is still the host's, below the mounts.
 	program.Add("entering "+s.Command.Dir, unix.SYS_CHDIR, program.String(s.Command.Dir))
@@ -114,7 +115,13 @@ func candidates(name string, env []string) []string {
 		if dir == "" {
 			dir = "."
 		}
-		paths = append(paths, dir+"/"+name)
+		// Each attempt may be a trapped call, so those that cannot work are left out.
+		if path := dir + "/" + name; dir[0] != '/' || !errors.Is(unix.Stat(path, new(unix.Stat_t)), unix.ENOENT) {
+			paths = append(paths, path)
+		}
+	}
+	if paths == nil {
+		return []string{""} // which fails with ENOENT
 	}
 	return paths
 }

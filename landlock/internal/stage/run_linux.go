@@ -34,22 +34,24 @@ func (s *stage) run() (*wire.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil && s.Plan.Supervised {
-		return nil, sys.Wrap("opening /proc/self/fd", err)
+	r := &running{conn: s.conn, answers: make(chan bool, 1)}
+	r.terminal, _ = unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0) // -1 without one
+	var overseer *supervisor.Supervisor
+	if s.Plan.Supervised {
+		if overseer, err = supervisor.New(&s.Plan.Supervision, s.Plan.Capabilities, s.inherited(), r); err != nil {
+			return nil, err
+		}
 	}
-	terminal, _ := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0) // -1 without one
-	child, err := s.launch(terminal)
+	child, err := s.launch(r.terminal)
 	if err != nil {
 		return nil, err
 	}
-	r := &running{conn: s.conn, pid: child.PID, terminal: terminal, answers: make(chan bool, 1)}
+	r.pid = child.PID
 	go r.obey()
 
-	var overseer *supervisor.Supervisor
 	listener, err := child.Receive()
 	if listener >= 0 {
-		overseer = supervisor.Start(listener, ownFDs, &s.Plan.Supervision, s.inherited(), r)
+		overseer.Serve(listener)
 		_, err = child.Receive()
 	}
 	// Landlock already keeps the command out of this process. This is a second

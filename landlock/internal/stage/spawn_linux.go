@@ -146,7 +146,7 @@ func keepCapabilities(program *spawn.Program) {
 	for _, capability := range needed {
 		set |= 1 << capability
 	}
-	header, data := capabilities(set, set)
+	header, data := sys.Capabilities(set, set)
 	program.Add("keeping capabilities", unix.SYS_CAPSET, spawn.Address(program, header), spawn.Address(program, data))
 	for _, capability := range needed {
 		program.Add("keeping capabilities", unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)

@@ -127,6 +127,9 @@ func (s *stage) setUp(mode Mode) error {
 			return sys.Wrap("creating the temp directory "+setup.Plan.OwnTemp, err)
 		}
 	}
+	if err := s.boundCapabilities(); err != nil {
+		return err
+	}
 	rulesets, err := s.awaitStart(built.Reopened)
 	if err != nil {
 		return err

@@ -30,7 +30,10 @@ type Parent interface {
 // Supervisor serves one listener.
 type Supervisor struct {
 	*plan.Supervision
+	capabilities uint32
+	// listener is set once serving is closed.
 	listener int
+	serving  chan struct{}
 	parent   Parent
 	// ownFDs is /proc/self/fd, through which descriptors are named and reopened.
 	ownFDs int
@@ -58,15 +61,36 @@ const (
 	maxReceivers    = 2048
 )
 
-// Start serves the listener until the process exits. ownFDs is an open
-// /proc/self/fd, and inherited are the files that the command was given.
-func Start(listener, ownFDs int, supervision *plan.Supervision, inherited []int, parent Parent) *Supervisor {
-	s := &Supervisor{Supervision: supervision, listener: listener, parent: parent, ownFDs: ownFDs}
+// New starts the first receiver, which waits for Serve. capabilities are the
+// command's, and inherited are the files that it was given.
+func New(supervision *plan.Supervision, capabilities uint32, inherited []int, parent Parent) (*Supervisor, error) {
+	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, sys.Wrap("opening /proc/self/fd", err)
+	}
+	s := &Supervisor{Supervision: supervision, capabilities: capabilities, parent: parent, ownFDs: ownFDs, serving: make(chan struct{})}
 	s.files.supervision, s.files.inheritedFDs = supervision, inherited
+	s.addReceiver()
+	return s, nil
+}
+
+// Serve answers the listener's calls until the process exits.
+func (s *Supervisor) Serve(listener int) {
 	// Switch straight between caller and receiver. Kernels before 6.6 cannot.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	s.addReceiver()
-	return s
+	s.listener = listener
+	close(s.serving)
+}
+
+// dedicateThread makes the calling goroutine's thread fit to act for the
+// command: it has no more privilege, and if it can, a directory and a umask of
+// its own. It is never unlocked, so it ends with the goroutine.
+func (s *Supervisor) dedicateThread() (ownContext bool) {
+	runtime.LockOSThread()
+	if err := sys.SetCapabilities(s.capabilities); err != nil {
+		panic("dropping capabilities: " + err.Error()) // ends the sandbox
+	}
+	return unix.Unshare(unix.CLONE_FS) == nil // Docker refuses every unshare
 }
 
 func (s *Supervisor) addReceiver() {
@@ -89,9 +113,8 @@ type notification struct {
 }
 
 func (s *Supervisor) receive() {
-	// The thread gets a directory and a umask of its own, so it is never unlocked.
-	runtime.LockOSThread()
-	c := &call{Supervisor: s, ownContext: unix.Unshare(unix.CLONE_FS) == nil, threadUmask: -1}
+	c := &call{Supervisor: s, ownContext: s.dedicateThread(), threadUmask: -1}
+	<-s.serving
 	defer c.last.forget()
 	for served := 0; ; served++ {
 		c.notification = notification{}

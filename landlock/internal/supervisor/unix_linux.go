@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -112,10 +111,7 @@ func (c *call) bindPath(s socket, text string, e entry) (fileID, error) {
 	var before unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &before) // cannot fail
 	bound := make(chan error)
-	go func() {
-		runtime.LockOSThread() // never unlocked: the thread ends with this goroutine
-		bound <- bindConfined(s.fd, text, from, e.dir, mask)
-	}()
+	go func() { bound <- c.bindConfined(s.fd, text, from, e.dir, mask) }()
 	if err := <-bound; err != nil {
 		return fileID{}, err
 	}
@@ -141,8 +137,8 @@ func (c *call) leadsPlainly(cwd object, text string, e entry) bool {
 		unix.Fstat(dir, &got) == nil && unix.Fstat(e.dir, &want) == nil && idOf(&got) == idOf(&want)
 }
 
-func bindConfined(socket int, text string, cwd, dir, umask int) error {
-	if unix.Unshare(unix.CLONE_FS) != nil { // Docker refuses every unshare
+func (s *Supervisor) bindConfined(socket int, text string, cwd, dir, umask int) error {
+	if !s.dedicateThread() {
 		sharedContext.Lock()
 		defer sharedContext.Unlock()
 	}
