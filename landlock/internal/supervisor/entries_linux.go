@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -204,7 +205,7 @@ func (c *call) rename(oldDirfd int, oldAddress uint64, newDirfd int, newAddress 
 	}
 	e, err := c.entryAt(newDirfd, newAddress, plainly)
 	if err != nil {
-		return result(err)
+		return result(cmp.Or(old.searchable(), err))
 	}
 	if old.special() || e.special() {
 		return pass

@@ -117,7 +117,11 @@ func (c *call) create(o *opening) outcome {
 			return result(err)
 		}
 		if e.special() || e.slash {
-			return o.passOr(result(orElse(unix.Fstatat(e.dir, ".", new(unix.Stat_t), 0), unix.EISDIR)))
+			errno := unix.EISDIR
+			if e.special() && o.flags&unix.O_EXCL != 0 {
+				errno = unix.EEXIST
+			}
+			return o.passOr(result(orElse(e.searchable(), errno)))
 		}
 		if answer, done := c.createEntry(e, o); done {
 			return answer

@@ -67,8 +67,13 @@ func (c *call) signalByDescriptor() outcome {
 	if c.arg(2) != 0 || c.intArg(3) != 0 {
 		return fail(unix.EINVAL)
 	}
-	pid, _ := sys.Field(info, "Pid", 10)
-	process, ok := sys.ReadProcess(int(pid))
+	number, isPidfd := sys.Field(info, "Pid", 10)
+	pid := int(number)
+	if !isPidfd { // a directory in /proc serves too
+		dir, _ := c.lookup(name{dirfd: c.intArg(0)}, true)
+		pid, _ = procOwner(dir.path)
+	}
+	process, ok := sys.ReadProcess(pid)
 	if !ok {
 		return fail(unix.ESRCH)
 	}

@@ -54,6 +54,9 @@ func (e entry) stat() (stat unix.Stat_t, err error) {
 	return stat, unix.Fstatat(e.dir, e.base, &stat, unix.AT_SYMLINK_NOFOLLOW)
 }
 
+// searchable fails as the kernel would if the entry's directory is none, or may not be searched.
+func (e entry) searchable() error { return unix.Fstatat(e.dir, ".", new(unix.Stat_t), 0) }
+
 const maxLinks = 40
 
 func (c *call) name(dirfd int, address uint64) (name, error) {

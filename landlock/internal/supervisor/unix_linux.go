@@ -126,15 +126,23 @@ func (c *call) bindPath(s socket, text string, e entry) (fileID, error) {
 	return fileID{unix.Mkdev(node.Dev_major, node.Dev_minor), node.Ino}, nil
 }
 
-// leadsPlainly reports whether text leads to the entry without links or "..".
-// No name on that way can change while the caller holds the names lock.
+// leadsPlainly reports whether text leads to the entry without links, and through
+// no name that could change while the caller holds the names lock.
 func (c *call) leadsPlainly(cwd object, text string, e entry) bool {
 	dirText, _ := path.Split(text)
+	at := cwd.path
+	if path.IsAbs(text) {
+		at = "/"
+	}
+	for component := range strings.SplitSeq(dirText, "/") {
+		if at = path.Join(at, component); !c.inTree(at) && c.decide(access.Write, at).Allowed {
+			return false
+		}
+	}
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	dir, err := c.hold(unix.Openat2(cwd.fd, dirText+".", &how))
 	var want, got unix.Stat_t
-	return err == nil && !strings.Contains(dirText, "..") &&
-		unix.Fstat(dir, &got) == nil && unix.Fstat(e.dir, &want) == nil && idOf(&got) == idOf(&want)
+	return err == nil && unix.Fstat(dir, &got) == nil && unix.Fstat(e.dir, &want) == nil && idOf(&got) == idOf(&want)
 }
 
 func (s *Supervisor) bindConfined(socket int, text string, cwd, dir, umask int) error {
@@ -178,6 +186,9 @@ func (c *call) checkUnix(s socket, a address) (address, error) {
 		if c.Enclosed && node.path != "" && !c.files.index().rules.Decide(access.Read, node.path).Allowed {
 			c.report(denied)
 		}
+		return nil, err
+	}
+	if err := unix.Faccessat2(node.fd, "", unix.W_OK, unix.AT_EMPTY_PATH|unix.AT_EACCESS); errors.Is(err, unix.EACCES) {
 		return nil, err
 	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
