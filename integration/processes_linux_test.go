@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -97,8 +98,15 @@ func TestOwnProcessesCanBeSignalledAndListed(t *testing.T) {
 func TestEverySignalCallReachesOwnProcesses(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		// The shell is the leader of the command's process group.
-		script := `trap "" USR1; "$@" $$`
-		calls.Parse(t, w.Sh(script+"; exit", calls.Signal.Args()...)).WantSuccess(t, "at the command's own shell, the call")
+		outcomes := calls.Parse(t, w.Sh(`trap "" USR1; "$@" $$; exit`, calls.Signal.Args()...))
+		if harness.LandlockABI() < 6 && !w.Host.HasNamespaces() {
+			// These name their target in memory, which could change after the
+			// supervisor's check, so the filter refuses them.
+			maps.DeleteFunc(outcomes, func(call string, errno unix.Errno) bool {
+				return errno == unix.EINVAL && slices.Contains([]string{"F_SETOWN_EX", "FIOSETOWN", "SIOCSPGRP"}, strings.Fields(call)[0])
+			})
+		}
+		outcomes.WantSuccess(t, "at the command's own shell, the call")
 	})
 }
 
