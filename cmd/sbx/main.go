@@ -69,5 +69,6 @@ directory, and reaches only the hosts that you allow.`,
 
 // say writes one line of sbx's own to standard error.
 func say(line string) {
-	fmt.Fprintln(os.Stderr, "sbx:", text.Escape(line))
+	// GitHub's runner takes ##[ anywhere in a line for the start of a command.
+	fmt.Fprintln(os.Stderr, "sbx:", strings.ReplaceAll(text.Escape(line), "##[", `##\x5b`))
 }
