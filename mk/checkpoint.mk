@@ -1,6 +1,6 @@
 .PHONY: bench-checkpoint test-checkpoint-long
 
-# Builds a repository of 100,000 files, which takes a minute and about 1.5 GB.
+# Builds a repository of 100,000 files, which takes a minute and about 500 MB.
 bench-checkpoint:
 	$(GO) test -trimpath -run '^$$' -bench RepeatCheckpoint -benchtime 15x -timeout 30m ./internal/checkpoint
 

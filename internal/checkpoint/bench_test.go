@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 )
 
 // BenchmarkRepeatCheckpoint compares a whole checkpoint, before and after, of
-// an unchanged 100,000-file repository with one git status. They take turns, so
-// that load on the machine falls on both.
+// an unchanged 100,000-file repository with one git status. They take turns, and
+// CPU time is compared too: on a busy machine git's many threads win it a larger
+// share of the cores. Contents repeat only to make the setup quicker.
 func BenchmarkRepeatCheckpoint(b *testing.B) {
 	f := newFixture(b)
 	for i := range 100_000 {
@@ -18,29 +20,43 @@ func BenchmarkRepeatCheckpoint(b *testing.B) {
 		if i%20 == 0 {
 			must(b, os.MkdirAll(dir, 0o755))
 		}
-		must(b, os.WriteFile(fmt.Sprintf("%s/file%d.go", dir, i%20), fmt.Appendln(nil, "package p //", i), 0o644))
+		must(b, os.WriteFile(fmt.Sprintf("%s/file%d.go", dir, i%20), fmt.Appendln(nil, "package p //", i%4999), 0o644))
 	}
 	f.sh(`printf '%s\n' '*.log' '*.o' '*.py[cod]' node_modules/ /dist '**/tmp/*' .env >.gitignore; touch ignored.log
 		git init -q; git -c core.bigFileThreshold=1 add .; git -c gc.auto=0 commit -qm all`)
 	checkpoint := func() { (&fixture{openAt(f.home), b, f.home}).around(func() {}) }
 	status := func() { f.sh("git status") }
-	first := timed(checkpoint)
+	checkpoint()
 	status()
-	var ours, gits []float64
+	var ours, gits timings
 	for b.Loop() {
-		ours, gits = append(ours, timed(checkpoint)), append(gits, timed(status))
+		ours.measure(checkpoint)
+		gits.measure(status)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(first, "first-ms")
-	b.ReportMetric(median(ours), "repeat-ms")
-	b.ReportMetric(median(gits), "git-status-ms")
-	b.ReportMetric(median(ours)/median(gits), "x-git-status")
+	b.ReportMetric(median(ours.wall), "checkpoint-ms")
+	b.ReportMetric(median(gits.wall), "git-status-ms")
+	b.ReportMetric(median(ours.wall)/median(gits.wall), "x-wall")
+	b.ReportMetric(median(ours.cpu)/median(gits.cpu), "x-cpu")
 }
 
-func timed(work func()) float64 {
-	start := time.Now()
+// timings are in milliseconds.
+type timings struct{ wall, cpu []float64 }
+
+func (t *timings) measure(work func()) {
+	start, used := time.Now(), cpuTime()
 	work()
-	return time.Since(start).Seconds() * 1000
+	t.wall = append(t.wall, time.Since(start).Seconds()*1000)
+	t.cpu = append(t.cpu, (cpuTime()-used).Seconds()*1000)
+}
+
+func cpuTime() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		_ = syscall.Getrusage(who, &usage)
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
