@@ -130,6 +130,7 @@ func TestLocksCannotBeSidestepped(t *testing.T) {
 		{"filesystem.allowRead", "filesystem: {allowWrite: '~'}"},
 		{"filesystem", "use: gpu"},
 		{"env.allow", "env: {inherit: all}"},
+		{"env.inherit", "env: {allow: '*'}"},
 		{"commands.ask", "commands: {mode: allow-all}"},
 	} {
 		f := newFixture(t)

@@ -192,6 +192,10 @@ func sidestepped(s Setting) []Key {
 		return []Key{KeyAllowPorts, KeyPublish}
 	case KeyEnvInherit:
 		return []Key{KeyEnvAllow}
+	case KeyEnvAllow:
+		if strings.Contains(s.Value, "*") {
+			return []Key{KeyEnvInherit}
+		}
 	case KeyCommandAsk:
 		return []Key{KeyCommandAllow, KeyCommandDefault}
 	case KeyCommandDefault:
