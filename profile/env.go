@@ -78,8 +78,11 @@ func (p *Profile) inherits(name, value string) bool {
 	switch {
 	case p.Env.Denies(name):
 		return false
-	case p.Env.Inherit == inheritAll, matchesAny(p.Env.Allow, name), matchesAny(essentialVariables, name):
+	case p.Env.Inherit == inheritAll, matchesAny(p.Env.Allow, name):
 		return true
+	case matchesAny(essentialVariables, name):
+		// sshd accepts any LC_ name, so people forward tokens under one.
+		return !strings.HasPrefix(name, "LC_") || !LooksSecret(name, value)
 	case matchesAny(agentVariables, name):
 		return p.allowsSocket(value)
 	default:

@@ -85,3 +85,17 @@ func TestAllowedSocketKeepsItsVariable(t *testing.T) {
 	f.Flags.AllowSockets = []string{"@abstract"}
 	f.refused("abstract")
 }
+
+func TestSecretsUnderUnusualNamesAreWithheld(t *testing.T) {
+	secrets := []string{"DBPASS", "LC_API_TOKEN", "RAILS_MASTERKEY", "TS_AUTHKEY"}
+	environ := []string{"LC_ALL=C"}
+	for _, name := range secrets {
+		environ = append(environ, name+"=x")
+	}
+	for _, inherit := range []string{inheritFiltered, inheritMinimal} {
+		kept, withheld := (&Profile{Env: Env{Inherit: inherit}}).FilterEnv(environ)
+		if !slices.Equal(kept, environ[:1]) || !slices.Equal(withheld, secrets) {
+			t.Errorf("%s: kept %q, withheld %q", inherit, kept, withheld)
+		}
+	}
+}

@@ -34,6 +34,7 @@ func IsSecretName(name string) bool {
 var secretEndings = []string{
 	"TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS",
 	"APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY", "SIGNINGKEY", "SSHPASS", "STOREPASS", "KEYPASS",
+	"AUTHKEY", "MASTERKEY", "ENCRYPTIONKEY", "LICENSEKEY", "DBPASS", "PGPASS", "SMTPPASS", "PASSWORDS", "PASSCODE",
 }
 
 // IsSecretValue reports whether text holds a private key, a password in a URL
