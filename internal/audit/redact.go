@@ -47,11 +47,21 @@ func (r redactor) redactValues(s string) string {
 	return s
 }
 
+// redactPrivateKey masks each key up to its END line, so that the log still shows
+// the commands after it. A key that was cut short takes the rest with it.
 func redactPrivateKey(s string) string {
-	if before, _, found := strings.Cut(s, "PRIVATE KEY-----"); found {
-		return before + mask
+	const marker = "PRIVATE KEY-----"
+	var out strings.Builder
+	for {
+		before, body, found := strings.Cut(s, marker)
+		out.WriteString(before)
+		if !found {
+			return out.String()
+		}
+		out.WriteString(mask)
+		_, end, _ := strings.Cut(body, "-----END ")
+		_, s, _ = strings.Cut(end, marker)
 	}
-	return s
 }
 
 // redactLogins masks the user and password of each URL.
