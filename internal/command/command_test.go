@@ -52,13 +52,13 @@ func TestRulesSeePastPrefixes(t *testing.T) {
 func TestMentionsDoNotMatch(t *testing.T) {
 	wantAll(t, blockPush, profile.Allow,
 		"", "git", "git pushx", "gitx push", "git status push", "echo git push", "echo 'a; git push'", "ls # git push", "cat <<'E'\n$(git push)\nE",
-		"cat <<E\ngit push\nE", "command -v git push", "sh script.sh 'git push'", "git log $x", "git s$x", "[ -f x ] && ls *.go", `"$HOME/bin/tool" push`,
+		"cat <<E\ngit push\nE", "ls | sh script.sh", "ls | sh -c cat", "command -v git push", "sh script.sh 'git push'", "git log $x", "git s$x", "[ -f x ] && ls *.go", `"$HOME/bin/tool" push`,
 	)
 }
 
 func TestDoubtAsks(t *testing.T) {
 	doubtful := []string{
-		"echo 'open", "if true", "ls )", "$x push", "git $x", "git pu?h", "{git,x} push", `sh -c "$x"`, `eval "$(cat f)"`, "sh -c 'echo \"'", "ls \r#; git x",
+		"echo git push | sh", "ls | cat | env bash -s | cat", "echo 'open", "if true", "ls )", "$x push", "git $x", "git pu?h", "{git,x} push", `sh -c "$x"`, `eval "$(cat f)"`, "sh -c 'echo \"'", "ls \r#; git x",
 		strings.Repeat("env ", 100) + "ls", strings.Repeat("x", MaxLine+1), strings.Repeat("eval $(", 500) + strings.Repeat(")", 500),
 	}
 	wantAll(t, blockPush, profile.Ask, doubtful...)

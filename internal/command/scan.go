@@ -36,6 +36,8 @@ type scan struct {
 	// doubt says why parts may be missing.
 	doubt string
 	work  int
+	// piped holds the statements whose input is a pipe.
+	piped map[*syntax.Stmt]bool
 }
 
 func (s *scan) doubts(why string) { s.doubt = cmp.Or(s.doubt, why) }
@@ -88,13 +90,24 @@ func (s *scan) walk(source string, root *syntax.Stmt, depth int) {
 
 func (s *scan) statement(source string, statement *syntax.Stmt, depth int) {
 	switch cmd := statement.Cmd.(type) {
+	case *syntax.BinaryCmd:
+		if cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll {
+			if s.piped == nil {
+				s.piped = make(map[*syntax.Stmt]bool)
+			}
+			s.piped[cmd.Y] = true
+		}
 	case *syntax.CallExpr:
 		words := make([]word, len(cmd.Args))
 		for i, arg := range cmd.Args {
 			words[i] = readWord(source, arg)
 		}
 		if len(words) > 0 || len(statement.Redirs) > 0 {
-			s.call(words, hereText(source, statement), depth)
+			input := hereText(source, statement)
+			if input == nil && s.piped[statement] {
+				input = &word{} // only known when it runs
+			}
+			s.call(words, input, depth)
 		}
 	case *syntax.DeclClause:
 		words := literalWords([]string{cmd.Variant.Value})
