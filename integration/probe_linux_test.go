@@ -26,7 +26,8 @@ func TestProbesFailWhenTheirMechanismIsWeakened(t *testing.T) {
 	}{
 		{harness.Full, "landlock,mounts", outside, ip},
 		{harness.Full, "landlock", absent, outside},
-		{harness.Full, "mounts", metadata, absent},
+		{harness.Full, "mounts", holes[:1], absent},
+		{harness.Full, "mounts,metadata", metadata, absent},
 		{harness.Full, "holes", append(holes, absent...), outside},
 		{harness.Full, "netns", ip, sockets},
 		{harness.Full, "sockets", sockets[:1], ip},
