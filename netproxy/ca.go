@@ -1,0 +1,3 @@
+package netproxy
+
+import _ "github.com/sbx-run/sbx/netproxy/internal/inertca" // replaces goproxy's public authority
