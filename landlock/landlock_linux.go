@@ -54,8 +54,7 @@ func (s *session) open() error {
 	// While the stage is still starting, plan as if it will succeed. Services
 	// need sockets from it first. An error shows again below, if it still applies.
 	if s.stage != nil && mode == stage.Enclosed && len(s.profile.Network.AllowPorts) == 0 && checkHost(s.features) == nil {
-		proxy := netip.AddrPortFrom(loopback4, enclosure.ProxyPort)
-		_ = s.plan(planner.Request{Routes: []plan.Route{{Inside: proxy, Relay: proxy}}})
+		_ = s.plan(planner.Request{Routes: proxyRoute(netip.AddrPortFrom(loopback4, enclosure.ProxyPort))})
 	}
 	proxyListener := s.awaitEnclosure()
 	if err := errors.Join(checkHost(s.features), checkVolumes(s.features, s.profile, fileSystemType)); err != nil {

@@ -53,7 +53,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 	if err != nil {
 		return fmt.Errorf("opening the proxy's port: %w", err)
 	}
-	request.Routes = []plan.Route{{Inside: addressOf(s.proxy), Relay: addressOf(s.proxy)}}
+	request.Routes = proxyRoute(addressOf(s.proxy))
 
 	var hosts strings.Builder
 	standIns := map[string]netip.Addr{}
@@ -88,7 +88,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 }
 
 func (s *session) openService(service profile.Service, inside netip.AddrPort, request *planner.Request) (err error) {
-	route := plan.Route{Inside: inside}
+	route := plan.Route{Inside: toEndpoint(inside)}
 	var listener net.Listener
 	switch {
 	case s.ownNetwork:
@@ -103,7 +103,7 @@ func (s *session) openService(service profile.Service, inside netip.AddrPort, re
 		return err
 	}
 	if listener != nil {
-		route.Relay = addressOf(listener)
+		route.Relay = toEndpoint(addressOf(listener))
 		s.services = append(s.services, sandbox.ServiceListener{Service: service, Listener: listener})
 	}
 	request.Routes = append(request.Routes, route)
@@ -147,6 +147,18 @@ func (s *session) closeNetwork() {
 		_ = service.Listener.Close()
 	}
 	s.withdrawAll()
+}
+
+func proxyRoute(at netip.AddrPort) []plan.Route {
+	return []plan.Route{{Inside: toEndpoint(at), Relay: toEndpoint(at)}}
+}
+
+func toEndpoint(at netip.AddrPort) plan.Endpoint {
+	return plan.Endpoint{IP: at.Addr().As16(), Port: at.Port()}
+}
+
+func fromEndpoint(at plan.Endpoint) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom16(at.IP).Unmap(), at.Port)
 }
 
 func addressOf(listener net.Listener) netip.AddrPort {
@@ -305,10 +317,9 @@ func (e *expected) take(from netip.AddrPort) bool {
 
 // wouldHaveConnected keeps attempts on loopback ports that nothing listens on out
 // of reports: they fail without a sandbox too.
-func (s *session) wouldHaveConnected(target string) bool {
-	to, err := netip.ParseAddrPort(target)
+func (s *session) wouldHaveConnected(to netip.AddrPort) bool {
 	const dnsPort, maxRemembered = 53, 256
-	if err != nil || !to.Addr().IsLoopback() || to.Port() == dnsPort {
+	if !to.Addr().IsLoopback() || to.Port() == dnsPort {
 		return true
 	}
 	if known, ok := s.hostServices[to]; ok || len(s.hostServices) >= maxRemembered {

@@ -182,13 +182,13 @@ func (s *session) serve() sandbox.Event {
 func (s *session) answer(q *wire.Question) bool {
 	switch q.Topic {
 	case wire.Expect, wire.Retract:
-		s.expected.set(q.Address, q.Topic == wire.Expect)
+		s.expected.set(fromEndpoint(q.Address), q.Topic == wire.Expect)
 	case wire.Listening:
-		return s.advertise(q.Address)
+		return s.advertise(fromEndpoint(q.Address))
 	case wire.NotListening:
-		s.withdraw(q.Address)
+		s.withdraw(fromEndpoint(q.Address))
 	case wire.Published:
-		return s.isPublished(q.Address)
+		return s.isPublished(fromEndpoint(q.Address))
 	case wire.Renew:
 		s.renewAll()
 	case wire.Rewrite:
@@ -202,7 +202,13 @@ func (s *session) denied(m *wire.Denied) {
 		Kind: sandbox.Kind(m.Kind), Target: m.Target, Rule: m.Rule, Count: m.Count,
 		Directory: m.Directory, Entry: m.Entry, Incidental: m.Incidental, Direct: m.Kind == string(sandbox.KindConnect),
 	}
-	if s.options.OnDenial != nil && (!denial.Direct || s.wouldHaveConnected(m.Target)) {
+	if m.Address != (plan.Endpoint{}) {
+		if !s.wouldHaveConnected(fromEndpoint(m.Address)) {
+			return
+		}
+		denial.Target = fromEndpoint(m.Address).String()
+	}
+	if s.options.OnDenial != nil {
 		s.options.OnDenial(denial)
 	}
 }

@@ -3,8 +3,6 @@
 package plan
 
 import (
-	"net/netip"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/filter"
@@ -190,10 +188,10 @@ type Supervision struct {
 
 // Route is an address that the command may connect to.
 type Route struct {
-	Inside netip.AddrPort
-	// Relay, if valid, is a listener of the parent's that gets the connection
+	Inside Endpoint
+	// Relay, if in use, is a listener of the parent's that gets the connection
 	// instead. The parent must be told where each connection comes from.
-	Relay netip.AddrPort
+	Relay Endpoint
 }
 
 // Command is the program to start, and what it inherits.

@@ -14,7 +14,7 @@ func TestStageImportsStayLight(t *testing.T) {
 	if err != nil || !slices.Contains(imports, "syscall") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
-	for _, heavy := range []string{"os", "fmt", "net", "regexp"} {
+	for _, heavy := range []string{"os", "fmt", "net", "net/netip", "regexp"} {
 		if slices.Contains(imports, heavy) {
 			t.Errorf("the stage imports %s", heavy)
 		}

@@ -3,12 +3,12 @@ package supervisor
 import (
 	"encoding/binary"
 	"errors"
-	"net/netip"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
@@ -18,51 +18,43 @@ const (
 	loopbackRule = "built-in: the host's loopback"
 )
 
-func loopback(v4 bool) netip.Addr {
-	if v4 {
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return netip.IPv6Loopback()
-}
-
-// ip parses an address for a socket of the given family. IPv4 comes back in its own form.
-func (a address) ip(family int) (netip.AddrPort, error) {
+// ip parses an address for a socket of the given family.
+func (a address) ip(family int) (plan.Endpoint, error) {
 	const minSize4, minSize6 = 16, 24
-	var addr netip.Addr
+	var addr plan.IP
 	switch {
 	case len(a) < minSize4 || family == unix.AF_INET6 && len(a) < minSize6:
-		return netip.AddrPort{}, unix.EINVAL
+		return plan.Endpoint{}, unix.EINVAL
 	case a.family() != family:
-		return netip.AddrPort{}, unix.EAFNOSUPPORT
+		return plan.Endpoint{}, unix.EAFNOSUPPORT
 	case family == unix.AF_INET:
-		addr = netip.AddrFrom4([4]byte(a[4:8]))
+		addr = plan.IPv4([4]byte(a[4:8]))
 	default:
-		addr = netip.AddrFrom16([16]byte(a[8:24])).Unmap()
+		addr = plan.IP(a[8:24])
 	}
-	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(a[2:])), nil
+	return plan.Endpoint{IP: addr, Port: binary.BigEndian.Uint16(a[2:])}, nil
 }
 
-func ipAddress(family int, at netip.AddrPort) address {
+func ipAddress(family int, at plan.Endpoint) address {
 	a := make(address, unix.SizeofSockaddrInet6)
 	binary.NativeEndian.PutUint16(a, uint16(family))
-	binary.BigEndian.PutUint16(a[2:], at.Port())
+	binary.BigEndian.PutUint16(a[2:], at.Port)
 	if family == unix.AF_INET {
-		copy(a[4:], at.Addr().AsSlice())
+		copy(a[4:], at.IP[12:])
 		return a[:unix.SizeofSockaddrInet4]
 	}
-	wide := at.Addr().As16()
-	copy(a[8:], wide[:])
+	copy(a[8:], at.IP[:])
 	return a
 }
 
-func localAddress(fd int) netip.AddrPort {
+func localAddress(fd int) plan.Endpoint {
 	switch name, _ := unix.Getsockname(fd); name := name.(type) {
 	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(name.Addr), uint16(name.Port))
+		return plan.Endpoint{IP: plan.IPv4(name.Addr), Port: uint16(name.Port)}
 	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(name.Addr).Unmap(), uint16(name.Port))
+		return plan.Endpoint{IP: name.Addr, Port: uint16(name.Port)}
 	}
-	return netip.AddrPort{}
+	return plan.Endpoint{}
 }
 
 // tieToLoopback keeps a socket off every other interface, whatever address it
@@ -82,15 +74,15 @@ func (c *call) bindIP(s socket, a address) error {
 	if err != nil {
 		return err
 	}
-	samePort := func(o *ownSocket) bool { return o.address.IsValid() && o.address.Port() == wanted.Port() }
+	samePort := func(o *ownSocket) bool { return o.address.Port != 0 && o.address.Port == wanted.Port }
 	sameAddress := func(o *ownSocket) bool { return o.address == wanted && o.v6only == (v6only(s) != 0) }
 	if c.KeepSockets {
 		c.sockets.releaseClosed(samePort)
 	}
-	if c.GuardIP && !wanted.Addr().IsLoopback() && !wanted.Addr().IsUnspecified() {
+	if c.GuardIP && !wanted.IP.IsLoopback() && !wanted.IP.IsUnspecified() {
 		return unix.EADDRNOTAVAIL
 	}
-	if c.GuardIP && wanted.Port() != 0 && !c.sockets.own.some(sameAddress) && hasListener(s, a) {
+	if c.GuardIP && wanted.Port != 0 && !c.sockets.own.some(sameAddress) && hasListener(s, a) {
 		return unix.EADDRINUSE
 	}
 	if err := c.tieToLoopback(s); err != nil {
@@ -135,15 +127,15 @@ func (c *call) listenIP(s socket) error {
 		return err
 	}
 	err := c.rememberIP(s, true)
-	if port := localAddress(s.fd).Port(); c.GuardIP && slices.Contains(c.Publish, port) {
-		c.advertise(netip.AddrPortFrom(loopback(true), port))
-		c.advertise(netip.AddrPortFrom(loopback(false), port))
+	if port := localAddress(s.fd).Port; c.GuardIP && slices.Contains(c.Publish, port) {
+		c.advertise(plan.Endpoint{IP: plan.Loopback(true), Port: port})
+		c.advertise(plan.Endpoint{IP: plan.Loopback(false), Port: port})
 	}
 	return err
 }
 
 // advertise lets other runs reach an address for as long as the command listens on it.
-func (s *Supervisor) advertise(at netip.AddrPort) {
+func (s *Supervisor) advertise(at plan.Endpoint) {
 	served := func() bool { return s.sockets.own.some(func(o *ownSocket) bool { return o.accepts(at) }) }
 	if !served() || !s.parent.Ask(&wire.Question{Topic: wire.Listening, Address: at}) {
 		return
@@ -162,12 +154,12 @@ func (s *Supervisor) advertise(at netip.AddrPort) {
 	}()
 }
 
-func (o *ownSocket) accepts(at netip.AddrPort) bool {
-	own := o.address.Addr()
-	if !o.address.IsValid() || o.address.Port() != at.Port() {
+func (o *ownSocket) accepts(at plan.Endpoint) bool {
+	own := o.address.IP
+	if o.address.Port == 0 || o.address.Port != at.Port {
 		return false
 	}
-	covers := own == at.Addr() || own.IsUnspecified() && (own.Is4() == at.Addr().Is4() || own.Is6() && !o.v6only)
+	covers := own == at.IP || own.IsUnspecified() && (own.Is4() == at.IP.Is4() || !own.Is4() && !o.v6only)
 	return covers && o.isListening()
 }
 
@@ -183,8 +175,8 @@ func (c *call) checkIP(s socket, a address) (_ address, undo func(), _ error) {
 	if err != nil && c.GuardIP {
 		return nil, undo, err
 	}
-	if to.Addr().IsUnspecified() {
-		to = netip.AddrPortFrom(loopback(to.Addr().Is4()), to.Port())
+	if to.IP.IsUnspecified() {
+		to = plan.Endpoint{IP: plan.Loopback(to.IP.Is4()), Port: to.Port}
 	}
 	relay, allowed := c.route(to)
 	if !allowed && err == nil {
@@ -193,12 +185,12 @@ func (c *call) checkIP(s socket, a address) (_ address, undo func(), _ error) {
 	switch {
 	case !c.GuardIP:
 		return a, undo, nil
-	case !allowed && to.Addr().IsLoopback():
+	case !allowed && to.IP.IsLoopback():
 		return nil, undo, unix.ECONNREFUSED
 	case !allowed:
 		return nil, undo, unix.ENETUNREACH
 	}
-	if err := c.tieToLoopback(s); err != nil || !relay.IsValid() {
+	if err := c.tieToLoopback(s); err != nil || relay.Port == 0 {
 		return ipAddress(s.family, to), undo, err
 	}
 	undo, err = c.announce(s, relay)
@@ -206,8 +198,8 @@ func (c *call) checkIP(s socket, a address) (_ address, undo func(), _ error) {
 }
 
 // route says whether the command may connect to an address, and through which of sbx's listeners.
-func (c *call) route(to netip.AddrPort) (relay netip.AddrPort, allowed bool) {
-	if to.Addr().IsLoopback() && c.sockets.own.some(func(o *ownSocket) bool { return o.accepts(to) }) {
+func (c *call) route(to plan.Endpoint) (relay plan.Endpoint, allowed bool) {
+	if to.IP.IsLoopback() && c.sockets.own.some(func(o *ownSocket) bool { return o.accepts(to) }) {
 		return relay, true
 	}
 	for _, route := range c.Routes {
@@ -215,18 +207,18 @@ func (c *call) route(to netip.AddrPort) (relay netip.AddrPort, allowed bool) {
 			return route.Relay, true
 		}
 	}
-	return relay, to.Addr() == loopback(to.Addr().Is4()) && slices.Contains(c.Publish, to.Port()) && c.parent.Ask(&wire.Question{Topic: wire.Published, Address: to})
+	return relay, to.IP == plan.Loopback(to.IP.Is4()) && slices.Contains(c.Publish, to.Port) && c.parent.Ask(&wire.Question{Topic: wire.Published, Address: to})
 }
 
-func (c *call) reportIP(s socket, to netip.AddrPort) {
+func (c *call) reportIP(s socket, to plan.Endpoint) {
 	const dnsPort = 53
-	denied := wire.Denied{Kind: "connect", Target: to.String(), Rule: directRule}
+	denied := wire.Denied{Kind: "connect", Address: to, Rule: directRule}
 	switch {
-	case s.kind == unix.SOCK_DGRAM && to.Port() == dnsPort:
+	case s.kind == unix.SOCK_DGRAM && to.Port == dnsPort:
 		denied.Incidental = true
 	case s.kind == unix.SOCK_DGRAM:
 		return // how programs ask for a route; it sends nothing
-	case to.Addr().IsLoopback():
+	case to.IP.IsLoopback():
 		denied.Rule = loopbackRule
 	}
 	c.report(denied)
@@ -234,16 +226,16 @@ func (c *call) reportIP(s socket, to netip.AddrPort) {
 
 // announce tells sbx where a connection to one of its listeners will come from.
 // They are on the host's loopback, and sbx serves nobody that was not announced.
-func (c *call) announce(s socket, relay netip.AddrPort) (retract func(), err error) {
-	source := loopback(relay.Addr().Is4())
-	if localAddress(s.fd).Port() == 0 {
+func (c *call) announce(s socket, relay plan.Endpoint) (retract func(), err error) {
+	source := plan.Loopback(relay.IP.Is4())
+	if localAddress(s.fd).Port == 0 {
 		// This option would put the choice of a port off until connect.
 		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 0)
-		err = ipAddress(s.family, netip.AddrPortFrom(source, 0)).use(unix.SYS_BIND, s.fd)
+		err = ipAddress(s.family, plan.Endpoint{IP: source, Port: 0}).use(unix.SYS_BIND, s.fd)
 	}
 	from := localAddress(s.fd)
-	if from.Addr().IsUnspecified() {
-		from = netip.AddrPortFrom(source, from.Port())
+	if from.IP.IsUnspecified() {
+		from = plan.Endpoint{IP: source, Port: from.Port}
 	}
 	if err != nil || isEstablished(s.fd) {
 		return func() {}, err

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
@@ -19,7 +19,7 @@ type ownSocket struct {
 	listening bool
 
 	// An IP socket has an address.
-	address netip.AddrPort
+	address plan.Endpoint
 	v6only  bool
 	// A Unix socket has a node in the file system, or an abstract name, which is unique only within its kind.
 	node     fileID

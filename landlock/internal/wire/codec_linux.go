@@ -2,7 +2,8 @@ package wire
 
 import (
 	"encoding/binary"
-	"net/netip"
+
+	"github.com/sbx-run/sbx/landlock/internal/plan"
 )
 
 // codec writes or reads a message. One function per type serves both
@@ -72,11 +73,9 @@ func list[T any](c *codec, values *[]T, each func(*codec, *T)) {
 	}
 }
 
-func address(c *codec, value *netip.AddrPort) {
-	raw, _ := value.MarshalBinary() // cannot fail
-	encoded := string(raw)
-	text(c, &encoded)
-	if c.reading && value.UnmarshalBinary([]byte(encoded)) != nil {
-		c.damaged = true
+func address(c *codec, value *plan.Endpoint) {
+	for i := range value.IP {
+		number(c, &value.IP[i])
 	}
+	number(c, &value.Port)
 }

@@ -17,8 +17,6 @@
 package wire
 
 import (
-	"net/netip"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
@@ -160,15 +158,18 @@ func (m *Status) code(c *codec) kind {
 // Denied reports refused accesses. Its fields are those of sandbox.Denial.
 type Denied struct {
 	Kind, Target, Rule string
-	Count              int
-	Directory, Entry   bool
-	Incidental         bool
+	// Address, if its port is not 0, is the target.
+	Address          plan.Endpoint
+	Count            int
+	Directory, Entry bool
+	Incidental       bool
 }
 
 func (m *Denied) code(c *codec) kind {
 	text(c, &m.Kind)
 	text(c, &m.Target)
 	text(c, &m.Rule)
+	address(c, &m.Address)
 	number(c, &m.Count)
 	flags(c, &m.Directory, &m.Entry, &m.Incidental)
 	return kindDenied
@@ -191,7 +192,7 @@ const (
 // Question is something that only sbx, outside the sandbox, can know or do.
 type Question struct {
 	Topic         Topic
-	Address       netip.AddrPort
+	Address       plan.Endpoint
 	Path, Content string
 }
 

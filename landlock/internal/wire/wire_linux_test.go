@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"net/netip"
 	"reflect"
 	"testing"
 )
@@ -12,12 +11,12 @@ func fill(value reflect.Value, next *int) {
 	*next++
 	switch value.Kind() {
 	case reflect.Struct:
-		if address, ok := reflect.TypeAssert[*netip.AddrPort](value.Addr()); ok {
-			*address = netip.AddrPortFrom(netip.IPv6Loopback(), uint16(*next))
-			return
-		}
 		for i := range value.NumField() {
 			fill(value.Field(i), next)
+		}
+	case reflect.Array:
+		for i := range value.Len() {
+			fill(value.Index(i), next)
 		}
 	case reflect.Slice:
 		value.Set(reflect.MakeSlice(value.Type(), 2, 2))
