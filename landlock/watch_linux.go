@@ -18,7 +18,7 @@ import (
 
 const (
 	// watchDelay spares the shortest commands the cost of watching.
-	watchDelay = 3 * time.Millisecond
+	watchDelay = 5 * time.Millisecond
 	// watchInterval is for changes that no notification reports.
 	watchInterval = 250 * time.Millisecond
 	// promptRounds is how many changes in a row are acted on at once.
@@ -48,12 +48,14 @@ func (s *session) watch() {
 	if len(watched) == 0 {
 		return
 	}
+	var delay time.Duration
 	if !slices.ContainsFunc(watched, func(w planner.Watch) bool { return w.Urgent }) {
-		select {
-		case <-s.over:
-			return
-		case <-time.After(watchDelay):
-		}
+		delay = watchDelay
+	}
+	select {
+	case <-s.over:
+		return
+	case <-time.After(delay):
 	}
 	changed := make(chan os.Signal, 1)
 	signal.Notify(changed, unix.SIGIO)

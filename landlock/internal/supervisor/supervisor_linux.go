@@ -120,7 +120,7 @@ func (s *Supervisor) receive() {
 		c.notification = notification{}
 		err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
 		if errors.Is(err, unix.ENOENT) && s.deserted() {
-			return
+			_ = unix.Pause() // the process is about to exit, and ending the thread would only delay that
 		}
 		if err != nil {
 			continue // interrupted, or the caller was
