@@ -43,7 +43,9 @@ func TestRedaction(t *testing.T) {
 		`curl -d '{"password": "abc", "a": "b"}'`:          `curl -d '{"password": "#", "a": "b"}'`,
 		"echo " + token + " x=" + token:                    "echo # x=#",
 		"curl https://example.com/" + token:                "curl https://example.com/#",
-		"echo '-----BEGIN PRIVATE KEY-----\nabc'":          "echo '-----BEGIN #",
+		"echo '-----BEGIN PRIVATE KEY-----\naBc'":          "echo '-----BEGIN PRIVATE KEY-----\n#'",
+		"curl 'https://example.com/?X-Amz-Signature=abc'":  "curl 'https://example.com/?X-Amz-Signature=#'",
+		"grep 'Bearer' f && make 'deploy'":                 "grep 'Bearer' # && make 'deploy'",
 	} {
 		if got := strings.ReplaceAll(r.redact(line), mask, "#"); got != want {
 			t.Errorf("got  %q\nwant %q", got, want)

@@ -27,7 +27,7 @@ type redactor struct {
 func newRedactor(environ []string) redactor { return redactor{environ: environ} }
 
 func (r redactor) redact(s string) string {
-	return redactWords(redactLogins(redactPrivateKey(r.redactValues(s))))
+	return redactWords(redactLogins(redactPrivateKeys(r.redactValues(s))))
 }
 
 // redactValues masks the values of secret variables, which the caller's shell
@@ -45,23 +45,6 @@ func (r redactor) redactValues(s string) string {
 		s = strings.ReplaceAll(s, secret, mask)
 	}
 	return s
-}
-
-// redactPrivateKey masks each key up to its END line, so that the log still shows
-// the commands after it. A key that was cut short takes the rest with it.
-func redactPrivateKey(s string) string {
-	const marker = "PRIVATE KEY-----"
-	var out strings.Builder
-	for {
-		before, body, found := strings.Cut(s, marker)
-		out.WriteString(before)
-		if !found {
-			return out.String()
-		}
-		out.WriteString(mask)
-		_, end, _ := strings.Cut(body, "-----END ")
-		_, s, _ = strings.Cut(end, marker)
-	}
 }
 
 // redactLogins masks the user and password of each URL.
@@ -117,7 +100,7 @@ func redactWords(s string) string {
 // nextWord splits s. With wholeQuote, a quoted string is one word.
 func nextWord(s string, wholeQuote bool) (gap, word, rest string) {
 	start := len(s) - len(strings.TrimLeft(s, separators))
-	if quote := strings.IndexAny(s[:start], `'"`); wholeQuote && quote >= 0 && !strings.HasPrefix(s[start:], ":") {
+	if quote := strings.IndexAny(s[:start], `'"`); wholeQuote && quote >= 0 && !strings.HasPrefix(s[start:], ":") && !closesWord(s) {
 		if length := strings.IndexByte(s[quote+1:], s[quote]); length > 0 {
 			return s[:quote+1], s[quote+1:][:length], s[quote+1+length:]
 		}
@@ -127,6 +110,12 @@ func nextWord(s string, wholeQuote bool) (gap, word, rest string) {
 		end = start + length
 	}
 	return s[:start], s[start:end], s[end:]
+}
+
+// closesWord reports whether s starts with the quote that ends the word before
+// it, as in grep 'Bearer' FILE. What follows that quote is not a quoted secret.
+func closesWord(s string) bool {
+	return strings.IndexAny(s, `'"`) == 0 && strings.IndexAny(strings.TrimLeft(s[1:], ");"), " \t\n") == 0
 }
 
 // closingQuote returns where in rest the quote ends that gap opened, or -1.
@@ -196,5 +185,5 @@ func redactPair(label, value string) (string, expectation) {
 func isSecretName(name string) bool {
 	// Only the end counts: db.password names a secret, auth.example.com does not.
 	name = name[strings.LastIndexAny(name, "./")+1:]
-	return name == "sig" || profile.IsSecretName(name)
+	return name == "sig" || name == "Signature" || strings.HasSuffix(name, "-Signature") || profile.IsSecretName(name)
 }
