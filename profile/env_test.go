@@ -99,3 +99,22 @@ func TestSecretsUnderUnusualNamesAreWithheld(t *testing.T) {
 		}
 	}
 }
+
+func TestTokensAndSignaturesInURLsAreSecret(t *testing.T) {
+	for url, want := range map[string]bool{
+		"https://0123456789abcdef0123456789abcdef01234567@example.com/x.git": true,
+		"https://qWxTzRkPbnVmLsYdHgJc@example.com/simple":                    true,
+		"https://3f2a91c0-7b1e-4d5a-9c3b-0e8f6a2d4b17@example.com":           true,
+		"https://example.com/f?X-Amz-Expires=60&X-Amz-Signature=abc":         true,
+		"https://example.com/f?sv=2024&sig=abc":                              true,
+		"https://example.com/f?Expires=1&Signature=abc":                      true,
+		"https://example-organisation-2024@example.com/x":                    false,
+		"https://first.last%40example.org@example.com/x":                     false,
+		"https://example.com/f.sig?design=1":                                 false,
+		"log.showSignature=true":                                             false,
+	} {
+		if kept, _ := new(Profile).FilterEnv([]string{"SOURCE=" + url}); (len(kept) == 0) != want {
+			t.Errorf("%s: withheld should be %v", url, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package profile
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // LooksSecret reports whether a variable's name or its value suggests a secret.
@@ -37,14 +38,14 @@ var secretEndings = []string{
 	"AUTHKEY", "MASTERKEY", "ENCRYPTIONKEY", "LICENSEKEY", "DBPASS", "PGPASS", "SMTPPASS", "PASSWORDS", "PASSCODE",
 }
 
-// IsSecretValue reports whether text holds a private key, a password in a URL
-// or a connection string, or a token of a well-known form.
+// IsSecretValue reports whether text holds a private key, a password, token or
+// signature in a URL or a connection string, or a token of a well-known form.
 func IsSecretValue(text string) bool {
 	const shortest = len("a://:b@c")
 	if len(text) < shortest {
 		return false
 	}
-	if strings.Contains(text, "PRIVATE KEY") && strings.Contains(text, "-----BEGIN") || hasURLPassword(text) {
+	if strings.Contains(text, "PRIVATE KEY") && strings.Contains(text, "-----BEGIN") || hasURLLogin(text) {
 		return true
 	}
 	lower := strings.ToLower(text)
@@ -59,9 +60,12 @@ func IsSecretValue(text string) bool {
 	return false
 }
 
-var secretMarkers = []string{"password=", ";pwd=", "accountkey=", "sharedaccesskey=", "token=", "authorization:", "bearer ", "hooks.slack.com/services/"}
+var secretMarkers = []string{
+	"password=", ";pwd=", "accountkey=", "sharedaccesskey=", "token=", "authorization:", "bearer ", "hooks.slack.com/services/",
+	"x-amz-signature=", "x-goog-signature=", "?signature=", "&signature=", "?sig=", "&sig=",
+}
 
-func hasURLPassword(text string) bool {
+func hasURLLogin(text string) bool {
 	for {
 		var found bool
 		if _, text, found = strings.Cut(text, "://"); !found {
@@ -71,10 +75,25 @@ func hasURLPassword(text string) bool {
 		if end := strings.IndexAny(text, "/ \n"); end >= 0 {
 			authority = text[:end]
 		}
-		if at := strings.LastIndexByte(authority, '@'); at >= 0 && strings.Contains(authority[:at], ":") {
+		if at := strings.LastIndexByte(authority, '@'); at >= 0 && (strings.Contains(authority[:at], ":") || looksGenerated(authority[:at])) {
 			return true
 		}
 	}
+}
+
+// looksGenerated tells a token from a user's name by how often a digit or a
+// capital interrupts its letters.
+func looksGenerated(user string) bool {
+	const shortest, fewestBreaks = 16, 4
+	breaks := 0
+	for i := 1; i < len(user); i++ {
+		before, c := rune(user[i-1]), rune(user[i])
+		if unicode.IsLetter(before) && unicode.IsDigit(c) || unicode.IsLower(before) && unicode.IsUpper(c) {
+			breaks++
+		}
+	}
+	// A long name with no punctuation needs less evidence.
+	return len(user) >= shortest && breaks >= fewestBreaks || len(user) >= 2*shortest && breaks > 0 && !strings.ContainsAny(user, ".%-_")
 }
 
 func isTokenRune(r rune) bool {
