@@ -140,6 +140,28 @@ func TestLocksCannotBeSidestepped(t *testing.T) {
 	}
 }
 
+func TestLockedDefaultClosesTheAllowList(t *testing.T) {
+	f := newFixture(t)
+	f.trusted("commands: {allow: [ls, make]}")
+	for _, action := range []string{"ask", "block"} {
+		f.write(userPolicy, "locked: commands.default\ncommands: {allow: ls, default: "+action+"}")
+		f.refused("make", "would widen commands.default")
+	}
+	f.write(userPolicy, "locked: commands.default")
+	f.load() // everything is allowed already
+}
+
+func TestRulesCopiedFromAnAgentOnlyTighten(t *testing.T) {
+	f := newFixture(t)
+	f.write(systemPolicy, "locked: commands\ncommands: {default: block}")
+	f.write(f.dirs().AgentRulesFile("claude"), "commands: {ask: git push}")
+	if rules := f.load().Commands.Rules; len(rules) != 1 || !rules[0].OnlyTightens {
+		t.Errorf("got %+v", rules)
+	}
+	f.trusted("commands: {ask: git push}")
+	f.refused("would widen commands")
+}
+
 func TestLocksLetLaterLayersTighten(t *testing.T) {
 	f := newFixture(t)
 	f.write(userPolicy, "locked: [network, limits, env]\nnetwork: {allowedDomains: a.example}\nlimits: {timeout: 1m}")

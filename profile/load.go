@@ -98,7 +98,7 @@ func (p *Profile) setEntries(entries []entry) {
 			p.Env.Deny = append(p.Env.Deny, e.Value)
 		case KeyCommandAllow, KeyCommandAsk, KeyCommandBlock:
 			_, action := e.Key.Split()
-			p.Commands.Rules = append(p.Commands.Rules, CommandRule{e.Value, parseAction(action), e.Origin})
+			p.Commands.Rules = append(p.Commands.Rules, CommandRule{e.Value, parseAction(action), e.Origin, e.from.carries(e.Setting)})
 		case KeyProbes:
 			probe := Probe{Kind: e.Name, Target: e.Value, ExpectAllow: e.Expect == "allow", Trusted: e.from.Trusted, Origin: e.Origin}
 			if probe.Kind == "read" || probe.Kind == "write" {

@@ -82,7 +82,7 @@ func (m *merged) addLayer(from *layer) error {
 			ignored = append(ignored, s)
 			continue
 		}
-		if lock, ok := m.lockOn(s); ok && m.widens(s) {
+		if lock, ok := m.lockOn(s); ok && m.widens(s) && !from.carries(s) {
 			return fmt.Errorf("%s: %s would widen %s, which %s has locked; remove it, or have that policy changed", s.Origin, s, lock.Value, lock.Origin)
 		}
 		if shape := s.Key.info().Shape; shape == Scalar || shape == Mapping {
@@ -139,7 +139,9 @@ func (m *merged) widens(s Setting) bool {
 	case info.Grants, s.Key == KeyUse && Preset(s.Value).opens() != "",
 		s.Key == KeyCommandAsk && scalar(m.earlier, KeyCommandDefault) == "block":
 		for _, e := range m.entries[m.indexed:] {
-			m.granted[Setting{Key: e.Key, Value: e.Value}] = true
+			if !e.from.carries(e.Setting) {
+				m.granted[Setting{Key: e.Key, Value: e.Value}] = true
+			}
 		}
 		m.indexed = len(m.entries)
 		return !m.granted[Setting{Key: s.Key, Value: s.Value}]
@@ -168,7 +170,7 @@ func width(info *KeyInfo, value string) int64 {
 // lockOn finds a lock on the setting's key, or on a key that it would get around.
 func (m *merged) lockOn(s Setting) (Setting, bool) {
 	for _, lock := range m.locks {
-		for _, key := range append(sidestepped(s), s.Key) {
+		for _, key := range append(m.sidestepped(s), s.Key) {
 			if section, _ := key.Split(); lock.Value == string(key) || lock.Value == section {
 				return lock, true
 			}
@@ -178,7 +180,7 @@ func (m *merged) lockOn(s Setting) (Setting, bool) {
 }
 
 // sidestepped lists the other keys whose effect a setting can widen.
-func sidestepped(s Setting) []Key {
+func (m *merged) sidestepped(s Setting) []Key {
 	switch s.Key {
 	case KeyAllowWrite:
 		return []Key{KeyAllowRead}
@@ -195,6 +197,10 @@ func sidestepped(s Setting) []Key {
 	case KeyEnvAllow:
 		if strings.Contains(s.Value, "*") {
 			return []Key{KeyEnvInherit}
+		}
+	case KeyCommandAllow:
+		if scalar(m.earlier, KeyCommandDefault) != "allow" {
+			return []Key{KeyCommandDefault}
 		}
 	case KeyCommandAsk:
 		return []Key{KeyCommandAllow, KeyCommandDefault}

@@ -150,6 +150,9 @@ type CommandRule struct {
 	Pattern string
 	Action  Action
 	Origin  string
+	// OnlyTightens marks a rule taken from an agent's settings. It does not stand
+	// in for the default, so its question cannot replace a block.
+	OnlyTightens bool
 }
 
 // Elevation says which ways out "sbx elevate" may offer.

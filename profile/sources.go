@@ -19,6 +19,8 @@ import (
 const (
 	systemDir  = "/etc/sbx"
 	policyName = "policy.yaml"
+	// agentRules starts the path of an agent's rules below the user's configuration.
+	agentRules = "/policy.d/agent-"
 )
 
 // Layer is where in the order of precedence a policy file stands.
@@ -51,6 +53,15 @@ type layer struct {
 	// near is a second directory from which the author of a relative deny may
 	// have counted: that of a nested file, or the current one for flags.
 	near string
+}
+
+// AgentRulesFile returns the file of the user's policy that holds a copy of an
+// agent's own rules.
+func (d Dirs) AgentRulesFile(agent string) string { return d.Config + agentRules + agent + ".yaml" }
+
+// carries reports whether s is an ask rule that was copied from an agent's settings.
+func (l *layer) carries(s Setting) bool {
+	return s.Key == KeyCommandAsk && l.Layer == LayerUser && strings.Contains(l.Path, agentRules)
 }
 
 // readLayers reads every layer that is present.

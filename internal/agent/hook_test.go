@@ -80,6 +80,22 @@ prefix_rule(pattern=NAMES, decision="forbidden")`,
 	}
 }
 
+func TestAnAgentsAskRuleDoesNotSoftenADefaultOfBlock(t *testing.T) {
+	home := scratchHome(t)
+	write(t, home+"/.claude/settings.json", `{"permissions": {"ask": ["Bash(git push:*)", "Bash(curl:*)"]}}`)
+	dirs := profile.Dirs{Home: home, State: home}
+	commands := profile.Commands{Default: profile.Block, Rules: []profile.CommandRule{{Pattern: "git", Action: profile.Allow}}}
+	hook := Hook{Agent: Claude, Self: "/bin/sbx", Dirs: dirs, Workspace: home, Load: func(string, string) (*profile.Profile, error) {
+		return &profile.Profile{Workspace: home, Dirs: dirs, Commands: commands}, nil
+	}}
+	for line, want := range map[string]string{"git log": "allow", "git push": "ask", "curl example.com": "deny"} {
+		got, err := hook.Answer(strings.NewReader(`{"tool_name":"Bash","cwd":"/","tool_input":{"command":"` + line + `"}}`))
+		if err != nil || !strings.Contains(string(got), `"permissionDecision":"`+want+`"`) {
+			t.Errorf("%s: got %s, %v; want %s", line, got, err, want)
+		}
+	}
+}
+
 func TestPrefixLine(t *testing.T) {
 	home := scratchHome(t)
 	snapshot := home + "/.claude/shell-snapshots/snapshot-zsh-1.sh"

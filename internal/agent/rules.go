@@ -86,7 +86,7 @@ func matchingFiles(dir string, globs []string) []string {
 
 func (o *OwnRules) add(action profile.Action, pattern string) {
 	if !slices.ContainsFunc(o.Rules, func(r profile.CommandRule) bool { return r.Action == action && r.Pattern == pattern }) {
-		o.Rules = append(o.Rules, profile.CommandRule{Pattern: pattern, Action: action, Origin: o.file})
+		o.Rules = append(o.Rules, profile.CommandRule{Pattern: pattern, Action: action, Origin: o.file, OnlyTightens: true})
 	}
 }
 

@@ -49,6 +49,29 @@ func TestRulesSeePastPrefixes(t *testing.T) {
 	)
 }
 
+func TestRulesSeeThroughLocksSchedulersAndSu(t *testing.T) {
+	wantAll(t, blockPush, profile.Block,
+		"flock f git push", "flock -n -w 5 f git push", "flock f -c 'git push'", "flock -x f --command 'ls; git push'",
+		"taskset 3 git push", "taskset -c 0,1 git push", "chrt -f 10 git push", "chrt --idle git push", `chrt -r "$p" git push`, "chrt -d -T 5 -D 9 0 git push",
+		"su -c 'git push'", "su - dev -c 'git push'", "su -lc 'git push' dev", "su --command='git push'", "su -c'git push'", "su dev <<< 'git push'",
+		"runuser -u dev -- git push", "runuser dev -c 'git push'",
+	)
+	wantAll(t, blockPush, profile.Allow, "flock 9", "flock git push", "taskset -p 1", "chrt -m", "su", "su -c", "su git push", "su -c 'echo git push'")
+	wantAll(t, blockPush, profile.Ask, `su -c "$x"`, `flock f -c "$x"`)
+	onlyLs := profile.Commands{Default: profile.Block, Rules: rules(profile.Allow, "ls")}
+	wantAll(t, onlyLs, profile.Allow, "flock f ls", "taskset 1 ls")
+	wantAll(t, onlyLs, profile.Block, "su -c ls")
+}
+
+func TestAllowAllAsksWhenABlockRuleMayApply(t *testing.T) {
+	doubtful := []string{"echo 'open", "if true; then git push", "git $x", `sh -c "$x"`, "rm x; $x push"}
+	policy := profile.Commands{Mode: profile.ModeAllowAll, Rules: rules(profile.Ask, "rm")}
+	wantAll(t, policy, profile.Allow, doubtful...)
+	policy.Rules = append(policy.Rules, blockPush.Rules...)
+	wantAll(t, policy, profile.Ask, doubtful...)
+	wantAll(t, policy, profile.Allow, "", "rm $x", "git log $x")
+}
+
 func TestMentionsDoNotMatch(t *testing.T) {
 	wantAll(t, blockPush, profile.Allow,
 		"", "git", "git pushx", "gitx push", "git status push", "echo git push", "echo 'a; git push'", "ls # git push", "cat <<'E'\n$(git push)\nE",

@@ -44,6 +44,15 @@ func decide(policy profile.Commands, line string, read func(*scan)) Verdict {
 	var found scan
 	read(&found)
 
+	verdict := applyMode(rules.judgeLine(line, &found, fallback), policy.Mode)
+	if policy.Mode == profile.ModeAllowAll {
+		// The mode waives questions, but not the one whether a block rule applies.
+		verdict = stricter(verdict, rules.blocking().judgeLine(line, &found, Verdict{Action: profile.Allow}))
+	}
+	return verdict
+}
+
+func (rules ruleSet) judgeLine(line string, found *scan, fallback Verdict) Verdict {
 	verdict := rules.judgeWholeLine(line)
 	for _, part := range found.parts {
 		verdict = stricter(verdict, rules.judge(part, fallback))
@@ -54,7 +63,7 @@ func decide(policy profile.Commands, line string, read func(*scan)) Verdict {
 	if found.doubt != "" || len(found.parts) == 0 {
 		verdict = stricter(verdict, fallback)
 	}
-	return applyMode(verdict, policy.Mode)
+	return verdict
 }
 
 // stricter returns the stricter verdict, and of equals the first with a rule.

@@ -50,6 +50,10 @@ func (rules ruleSet) restrict() bool {
 	return slices.ContainsFunc(rules, func(r rule) bool { return r.Action != profile.Allow })
 }
 
+func (rules ruleSet) blocking() ruleSet {
+	return slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return r.Action != profile.Block })
+}
+
 // judgeWholeLine lets an expression such as /curl .*\| *sh/ span parts. Allow
 // rules get no such reach, or one harmless part would vouch for the rest.
 func (rules ruleSet) judgeWholeLine(line string) Verdict {
@@ -64,10 +68,12 @@ func (rules ruleSet) judgeWholeLine(line string) Verdict {
 
 func (rules ruleSet) judge(p part, fallback Verdict) Verdict {
 	var verdict, doubt Verdict
+	covered := p.carrier
 	for _, r := range rules {
 		for _, spelling := range p.spellings {
 			switch r.match(spelling) {
 			case certainly:
+				covered = covered || !r.OnlyTightens
 				verdict = stricter(verdict, Verdict{Action: r.Action, Rule: r.CommandRule, Reason: "it matches " + describe(r.CommandRule)})
 			case possibly:
 				if r.Action != profile.Allow {
@@ -77,8 +83,8 @@ func (rules ruleSet) judge(p part, fallback Verdict) Verdict {
 			}
 		}
 	}
-	if verdict.Action == 0 && !p.carrier {
-		verdict = fallback
+	if !covered {
+		verdict = stricter(verdict, fallback)
 	}
 	return stricter(verdict, doubt)
 }

@@ -29,6 +29,14 @@ func lookInside(words []word, input *word) inside {
 		return inside{same: operands(args, "-n --adjustment")}
 	case "ionice":
 		return inside{same: operands(args, "-c -n --class --classdata")}
+	case "taskset":
+		return inside{same: dropFirst(operands(args, ""))}
+	case "chrt":
+		return inside{same: dropPriority(operands(args, "-T -P -D --sched-runtime --sched-period --sched-deadline"))}
+	case "flock":
+		return insideFlock(args)
+	case "su", "runuser":
+		return insideSu(args, input)
 	case "stdbuf":
 		return inside{same: operands(args, "-i -o -e --input --output --error")}
 	case "time":
@@ -131,6 +139,55 @@ func insideEnv(args []word) inside {
 		}
 	}
 	return inside{same: dropAssignments(rest)}
+}
+
+// dropPriority drops chrt's priority, which some policies do without.
+func dropPriority(words []word) []word {
+	if len(words) > 0 && words[0].known && strings.Trim(words[0].text, "0123456789") != "" {
+		return words
+	}
+	return dropFirst(words)
+}
+
+func insideFlock(args []word) inside {
+	rest := dropFirst(operands(args, "-w -E --wait --timeout --conflict-exit-code"))
+	if len(rest) > 1 && (rest[0].text == "-c" || rest[0].text == "--command") {
+		return inside{scripts: rest[1:2], carrier: true}
+	}
+	return inside{same: rest}
+}
+
+// insideSu reads su and runuser, whose options may also follow the user's name.
+// Like sudo, they count as commands themselves.
+func insideSu(args []word, input *word) inside {
+	const valued = "-g -G -s -u -w --group --supp-group --shell --user --whitelist-environment"
+	var found inside
+	namesUser := false
+	for i, arg := range args {
+		if script, ok := suScript(arg); ok {
+			if script.text == "" && i+1 < len(args) {
+				script = args[i+1]
+			}
+			found.scripts = append(found.scripts, script)
+		}
+		namesUser = namesUser || strings.HasPrefix(arg.text, "-u") || strings.HasPrefix(arg.text, "--user")
+	}
+	if namesUser {
+		found.commands = alsoRuns(operands(args, valued)).commands
+	} else if input != nil && len(found.scripts) == 0 {
+		found.scripts = []word{*input}
+	}
+	return found
+}
+
+// suScript reports whether option is su's -c, and returns the text attached to it.
+func suScript(option word) (word, bool) {
+	name, value, _ := strings.Cut(option.text, "=")
+	ok := name == "--command" || name == "--session-command"
+	if letters, short := strings.CutPrefix(option.text, "-"); short && !ok {
+		value, ok = strings.CutPrefix(strings.TrimLeft(letters, "flmpP"), "c")
+	}
+	return word{text: value, known: option.known}, ok
 }
 
 func insideFind(args []word) inside {

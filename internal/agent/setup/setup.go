@@ -121,7 +121,7 @@ func (p *Plan) generate(path, content string, remove bool) error {
 
 // carryRules copies the user's ask and deny rules into the user's policy.
 func (p *Plan) carryRules(o Options) error {
-	path := filepath.Join(o.Dirs.Config, "policy.d", "agent-"+string(o.Agent)+".yaml")
+	path := o.Dirs.AgentRulesFile(string(o.Agent))
 	if o.Remove {
 		return p.generate(path, "", true)
 	}
