@@ -174,6 +174,9 @@ func TestAuditLog(t *testing.T) {
 	w.Sbx("log", "--kind", "connect", "--json", "--since", "1h", "--workspace", ".").OK().StdoutHas("denied.invalid:80").Lacks(`"read"`, `"run"`)
 	w.Sbx("log", "--event", "run", "--last", "1").OK().StdoutHas("exit 3").Lacks("echo")
 	w.Sbx("log", "--since", "soon").Refused("--since")
+	w.Sbx("log", "--kind", "conect").Refused("--kind")
+	w.Exec(w.Binary, "log").Refused("out of a sandbox's reach")
+	w.Exec(w.Binary, "approvals", "revoke", "--all").Refused("out of a sandbox's reach")
 
 	w.With("--allow-write", "~").Sh(`cat "$1" || echo forged >> "$1" || rm "$1" || mv ~/.local ~/moved`, w.Path(approvalLog)).Fails().Lacks("denied.invalid")
 	if after := w.Read(approvalLog); !strings.HasPrefix(after, before) || strings.Contains(after, "\nforged") {

@@ -56,6 +56,7 @@ func TestClaudeShellPrefixWithZshAndRules(t *testing.T) {
 func TestOneWordIsALineOnlyForThePrefix(t *testing.T) {
 	w := harness.New(t)
 	w.Sbx("pwd").Refused("unknown command")
+	w.Sbx("exce").Refused("did you mean: exec")
 	w = w.WithEnv("CLAUDE_CODE_SHELL_PREFIX=" + w.Binary)
 	w.Sbx("pwd").OK().StdoutIs(w.Project + "\n")
 	w.Sbx("version").OK().StdoutHas("sbx")

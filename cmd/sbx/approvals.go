@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"text/tabwriter"
 
@@ -32,7 +31,7 @@ func newApprovalsCommand() *cobra.Command {
 }
 
 func currentGrants() (profile.Dirs, []approval.Grant, error) {
-	dirs, err := profile.UserDirs(os.Environ())
+	dirs, err := stateDirs("approvals are")
 	if err != nil {
 		return dirs, nil, err
 	}
@@ -64,6 +63,9 @@ func newApprovalsAddCommand() *cobra.Command {
 	var request approval.Request
 	cmd.Flags().StringVar(&request.Caller.Session, "session", "", "the session's `ID` (default: $SBX_SESSION)")
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		if _, err := stateDirs("approvals are"); err != nil {
+			return err
+		}
 		if request.Profile, err = profile.Load(profile.Options{Flags: *flags}); err != nil {
 			return err
 		}

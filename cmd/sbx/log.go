@@ -7,11 +7,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sbx-run/sbx/internal/audit"
+	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -66,6 +69,9 @@ func (o logOptions) read() (records []audit.Record, err error) {
 	if o.filter.Events, err = audit.ParseEvents(o.events); err != nil {
 		return nil, fmt.Errorf("--event: %w", err)
 	}
+	if kinds := []string{"read", "write", "connect", "socket", "network", "unsandboxed"}; o.filter.Kind != "" && !slices.Contains(kinds, o.filter.Kind) {
+		return nil, fmt.Errorf("--kind: unknown kind %q; choose one of %s", o.filter.Kind, strings.Join(kinds, ", "))
+	}
 	if o.filter.Since, err = audit.ParseSince(o.since, time.Now()); err != nil {
 		return nil, fmt.Errorf("--since: %w", err)
 	}
@@ -78,7 +84,7 @@ func (o logOptions) read() (records []audit.Record, err error) {
 			o.filter.Workspace = resolved
 		}
 	}
-	dirs, err := profile.UserDirs(os.Environ())
+	dirs, err := stateDirs("the audit log is")
 	if err != nil {
 		return nil, err
 	}
@@ -113,4 +119,12 @@ func (o logOptions) print(out io.Writer, records []audit.Record) (err error) {
 		}
 	}
 	return nil
+}
+
+// stateDirs refuses inside a sandbox, where sbx's hidden state would look empty.
+func stateDirs(subject string) (profile.Dirs, error) {
+	if run.Inside() {
+		return profile.Dirs{}, errors.New(subject + " out of a sandbox's reach: run this outside")
+	}
+	return profile.UserDirs(os.Environ())
 }

@@ -39,7 +39,11 @@ func main() {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	}
-	for line := range strings.Lines(err.Error()) {
+	message := strings.Replace(err.Error(), "\n\nDid you mean this?\n\t", "; did you mean: ", 1)
+	if message != err.Error() { // cobra lists its suggestions on tabbed lines
+		message = strings.ReplaceAll(message, "\n\t", ", ")
+	}
+	for line := range strings.Lines(message) {
 		say(strings.TrimSuffix(line, "\n"))
 	}
 	os.Exit(statusRefused)
