@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 // The values of env.inherit.
@@ -48,6 +50,8 @@ func (p *Profile) FilterEnv(environ []string) (kept, withheld []string) {
 		name, value, ok := strings.Cut(entry, "=")
 		switch {
 		case !ok || p.Env.Sets(name):
+		case name == "OLDPWD" && p.hides(value):
+			// bash looks it up at every start, which would be reported as a denial.
 		case p.inherits(name, value):
 			kept = append(kept, entry)
 		default:
@@ -88,6 +92,11 @@ func (p *Profile) inherits(name, value string) bool {
 	default:
 		return p.Env.Inherit != inheritMinimal && !LooksSecret(name, value)
 	}
+}
+
+// hides follows no links, so that it costs a run no system call.
+func (p *Profile) hides(path string) bool {
+	return filepath.IsAbs(path) && !p.Files.Decide(access.Read, filepath.Clean(path)).Allowed
 }
 
 // allowsSocket reports whether a variable's value names an allowed socket, as a

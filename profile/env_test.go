@@ -118,3 +118,13 @@ func TestTokensAndSignaturesInURLsAreSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestPreviousDirectoryIsDroppedOnlyWhenHidden(t *testing.T) {
+	f := newFixture(t)
+	p := f.load()
+	for dir, want := range map[string]int{"~/other": 0, "src": 1} {
+		if kept, withheld := p.FilterEnv([]string{"OLDPWD=" + f.path(dir)}); len(kept) != want || len(withheld) > 0 {
+			t.Errorf("%s: kept %q, withheld %q", dir, kept, withheld)
+		}
+	}
+}
