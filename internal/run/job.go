@@ -16,6 +16,7 @@ const killDelay = 2 * time.Second
 // job stands in for a running command towards whoever started sbx: signals go
 // down to it, and its stops come up.
 type job struct {
+	enclosed bool
 	process  sandbox.Process
 	signals  *signals
 	terminal *terminal
@@ -126,8 +127,12 @@ func (j *job) commandStopped(sig syscall.Signal) {
 // mirrorStop stops sbx as the command stopped, and continues the command when
 // sbx is continued.
 func (j *job) mirrorStop(sig syscall.Signal, wantsTerminal bool) {
-	// Nothing may run while sbx can neither watch the clock nor renew a mount.
-	j.send(unix.SIGSTOP, sandbox.Everyone)
+	scope := sandbox.Group
+	if j.timeout > 0 || j.enclosed {
+		// Nothing may run while sbx can neither watch the clock nor renew a mount.
+		scope = sandbox.Everyone
+		j.send(unix.SIGSTOP, scope)
+	}
 	patience := 200 * time.Millisecond
 	if wantsTerminal {
 		patience = 2 * time.Second
@@ -139,7 +144,7 @@ func (j *job) mirrorStop(sig syscall.Signal, wantsTerminal bool) {
 		// The job is orphaned and can never get the terminal. The kernel hangs up on those too.
 		j.send(unix.SIGHUP, sandbox.Group)
 	}
-	j.resume(held || wantsTerminal || j.terminal.eager, sandbox.Everyone)
+	j.resume(held || wantsTerminal || j.terminal.eager, scope)
 }
 
 func (j *job) resume(withTerminal bool, scope sandbox.Scope) {

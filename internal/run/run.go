@@ -191,7 +191,7 @@ func (r *run) confined() error {
 		return err
 	}
 	r.result.Sandbox = box.Description()
-	bounds, err := limits.Prepare(r.profile.Limits, slices.Contains(r.result.Sandbox.Mechanisms, "enclosure"))
+	bounds, err := limits.Prepare(r.profile.Limits, r.enclosed())
 	if err != nil {
 		box.Close()
 		return err
@@ -208,6 +208,8 @@ func (r *run) confined() error {
 	r.say(r.Policy.AfterRun(r.Args, r.started && r.result.ExitCode != 0 && r.result.Signal == 0)...)
 	return err
 }
+
+func (r *run) enclosed() bool { return slices.Contains(r.result.Sandbox.Mechanisms, "enclosure") }
 
 // environment returns the command's, and what answers an sbx that it starts.
 func (r *run) environment(box sandbox.Sandbox) ([]string, *outer) {
@@ -279,7 +281,7 @@ func (r *run) supervise(box sandbox.Sandbox, command sandbox.Command) error {
 	}
 	r.started = true
 
-	j := &job{process: process, signals: r.signals, terminal: term, timeout: r.profile.Limits.Timeout}
+	j := &job{process: process, signals: r.signals, terminal: term, timeout: r.profile.Limits.Timeout, enclosed: r.enclosed()}
 	end := j.wait()
 	if end.Err != nil {
 		return end.Err

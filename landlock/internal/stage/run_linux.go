@@ -24,6 +24,8 @@ type running struct {
 	// mu is held while signalling, so that pid is never used once it is free.
 	mu    sync.Mutex
 	ended bool
+	// stoppedBefore are the processes that were stopped already when everyone was.
+	stoppedBefore map[int]bool
 }
 
 // run starts the command and returns how it ended, once nothing of it is left.
@@ -158,15 +160,32 @@ func (r *running) signal(request *wire.Signal) {
 	// Errors mean that the target has just ended, which wait will report.
 	switch {
 	case r.ended:
-	case request.Everyone && unix.Getpid() == 1:
-		_ = unix.Kill(-1, request.Number) // the PID namespace, at one stroke
 	case request.Everyone:
-		for _, process := range sys.Descendants(unix.Getpid()) {
-			_ = sys.Signal(process, request.Number)
-		}
+		r.signalEveryone(request.Number)
 	case request.Group && unix.Kill(-r.group(), request.Number) == nil:
 	default:
 		_ = unix.Kill(r.pid, request.Number)
+	}
+}
+
+// signalEveryone does not continue a job that a shell in the sandbox had stopped
+// before everyone was: that shell will hand it the terminal first.
+func (r *running) signalEveryone(sig unix.Signal) {
+	processes, spared := sys.Descendants(unix.Getpid()), r.stoppedBefore
+	if r.stoppedBefore = nil; sig == unix.SIGSTOP {
+		r.stoppedBefore = map[int]bool{}
+		for _, process := range processes {
+			r.stoppedBefore[process.PID] = process.Stopped && process.Group != r.group()
+		}
+	}
+	if sig != unix.SIGCONT && unix.Getpid() == 1 {
+		_ = unix.Kill(-1, sig) // the PID namespace, at one stroke
+		return
+	}
+	for _, process := range processes {
+		if sig != unix.SIGCONT || !spared[process.PID] {
+			_ = sys.Signal(process, sig)
+		}
 	}
 }
 

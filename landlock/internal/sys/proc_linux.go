@@ -11,7 +11,7 @@ import (
 type Process struct {
 	PID, Parent, Group int
 	Terminal           int // device number of the controlling terminal, or 0
-	Zombie             bool
+	Zombie, Stopped    bool
 }
 
 // ReadProcess describes one process or thread.
@@ -29,7 +29,7 @@ func ReadProcess(pid int) (Process, bool) {
 		n, _ := strconv.Atoi(fields[i])
 		return n
 	}
-	return Process{PID: pid, Parent: number(1), Group: number(2), Terminal: number(4), Zombie: fields[0] == "Z"}, true
+	return Process{PID: pid, Parent: number(1), Group: number(2), Terminal: number(4), Zombie: fields[0] == "Z", Stopped: fields[0] == "T"}, true
 }
 
 // Descendants lists the processes below root, parents first.

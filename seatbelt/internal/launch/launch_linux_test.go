@@ -431,8 +431,9 @@ func TestTheCommandIgnoresWhatSbxDoes(t *testing.T) {
 		var got uint64
 		_, scanErr := fmt.Sscanf(string(output), "SigIgn: %x", &got)
 		r.must(errors.Join(err, scanErr))
-		// The tests themselves may run under nohup, or in the background.
-		if got &^= 1<<(syscall.SIGHUP-1) | 1<<(syscall.SIGINT-1); got != want {
+		// The tests themselves may run under nohup, or in the background, and glibc's
+		// posix_spawn leaves its own two signals, 32 and 33, ignored.
+		if got &^= 1<<(syscall.SIGHUP-1) | 1<<(syscall.SIGINT-1) | 3<<31; got != want {
 			t.Errorf("%s: the mask is %x, want %x", mode, got, want)
 		}
 	}
