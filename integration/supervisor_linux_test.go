@@ -22,7 +22,7 @@ func init() {
 			if err == nil {
 				err = syscall.Exec(name, []string{name}, nil)
 			}
-			if err != syscall.ENOEXEC { //nolint:errorlint // a bare errno
+			if err != syscall.ENOEXEC {
 				fmt.Println(name, err)
 				return 1
 			}

@@ -35,7 +35,7 @@ lint:
 	GOOS=darwin GOARCH=arm64 GOFLAGS=-trimpath $(GOLANGCI_LINT) run
 
 test-race-detector:
-	CGO_ENABLED=1 $(GO) test -trimpath -race $(TESTFLAGS) $(UNIT_PACKAGES)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO) test -trimpath -race $(TESTFLAGS) $(UNIT_PACKAGES)
 
 test-races:
 	SBX_TEST_RACE_CALLS=1000000 SBX_TEST_TIMEOUT=30m \

@@ -1,5 +1,5 @@
 // Package enclosure builds the sandbox's view of the host from inside new user,
-// mount, PID, IPC and network namespaces.
+// mount, PID, IPC and network namespaces, whose mounts are already private.
 package enclosure
 
 import (
@@ -17,10 +17,6 @@ type Enclosure struct {
 // Prepare does all the work that needs no plan, while sbx is still reading the
 // policy. It doubles as the test of the host: if it fails there is no enclosure.
 func Prepare() (*Enclosure, error) {
-	// Nothing that follows may propagate to the host.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return nil, sys.Wrap("making mounts private", err)
-	}
 	e := &Enclosure{scratch: make([]int, 2)}
 	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	for _, fs := range []struct {

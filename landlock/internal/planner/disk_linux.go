@@ -22,7 +22,8 @@ type Disk interface {
 type File struct {
 	Mode  uint32 // as in st_mode
 	Owner int
-	Links uint64
+	// OtherNames: the file has further hard links.
+	OtherNames bool
 }
 
 func (f File) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
@@ -37,7 +38,7 @@ func (HostDisk) Lstat(path string) (File, error) {
 	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ENAMETOOLONG) {
 		err = fs.ErrNotExist
 	}
-	return File{Mode: stat.Mode, Owner: int(stat.Uid), Links: uint64(stat.Nlink)}, err //nolint:unconvert // Nlink is narrower on arm64
+	return File{Mode: stat.Mode, Owner: int(stat.Uid), OtherNames: stat.Nlink > 1}, err
 }
 
 // List implements Disk. What cannot be listed is not granted.

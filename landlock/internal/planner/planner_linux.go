@@ -202,7 +202,7 @@ func (p *planner) planHoles() {
 		if isAbsent(r) && !p.byName {
 			p.Unguarded = append(p.Unguarded, r.path)
 		}
-		if r.exists() && r.found.file.is(unix.S_IFREG) && r.found.file.Links > 1 {
+		if r.exists() && r.found.file.is(unix.S_IFREG) && r.found.file.OtherNames {
 			s.Linked = append(s.Linked, r.path)
 			if r.rule.Class == access.Named && (!p.byName || r.level == hidden && p.Plan.Enclosed) {
 				p.Notices = append(p.Notices, fmt.Sprintf("%s has other hard links, which %s does not cover", r.path, r.rule.Effect))

@@ -25,7 +25,7 @@ type fakeDisk map[string]uint32
 
 func (d fakeDisk) Lstat(name string) (File, error) {
 	if kind, ok := d[name]; ok {
-		return File{Mode: kind | 0o755, Links: 1}, nil
+		return File{Mode: kind | 0o755}, nil
 	}
 	if strings.Contains(name, "/sealed/") {
 		return File{}, fs.ErrPermission

@@ -20,3 +20,5 @@ func (p *Program) clone(flags uintptr) (uintptr, syscall.Errno) {
 
 // cloneOnStack returns in the parent only. The child calls runChild(p).
 func cloneOnStack(flags, stack uintptr, p *Program) (pid, errno uintptr)
+
+var _ = runChild // only the assembly calls it

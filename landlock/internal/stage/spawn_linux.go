@@ -39,33 +39,54 @@ type spawned struct {
 	err   error
 }
 
-// early is an enclosed stage that was spawned before anybody asked for it.
-var early atomic.Pointer[chan spawned]
+// earlyEnclosed and earlyBare are stages that were spawned before anybody asked.
+// The second is spawned only if the first could not be.
+var earlyEnclosed, earlyBare atomic.Pointer[chan spawned]
 
 // spawnEarly overlaps the stage's start, and the kernel's slow making of a
 // network namespace, with sbx's own start.
 func spawnEarly() {
-	result := make(chan spawned, 1)
-	early.Store(&result)
+	enclosed, bare := make(chan spawned, 1), make(chan spawned, 1)
+	earlyEnclosed.Store(&enclosed)
 	go func() {
 		stage, err := start(Enclosed)
-		result <- spawned{stage, err}
+		if err != nil {
+			earlyBare.Store(&bare)
+		}
+		enclosed <- spawned{stage, err}
+		if err != nil {
+			stage, err = start(Bare)
+			bare <- spawned{stage, err}
+		}
 	}()
 }
 
 // Spawn starts a second stage. It runs until its connection is closed or its
 // command ends, and the caller reaps it.
 func Spawn(mode Mode) (*Stage, error) {
+	early := &earlyEnclosed
+	if mode == Bare {
+		early = &earlyBare
+	}
 	if result := early.Swap(nil); result != nil {
 		ready := <-*result
-		if mode == Enclosed {
+		if mode != HostNetwork {
 			return ready.stage, ready.err
 		}
 		if ready.err == nil {
 			ready.stage.Abandon()
 		}
 	}
-	return start(mode)
+	stage, err := start(mode)
+	// A host may refuse only network namespaces.
+	if err == nil {
+		if result := earlyBare.Swap(nil); result != nil {
+			if ready := <-*result; ready.err == nil {
+				ready.stage.Abandon()
+			}
+		}
+	}
+	return stage, err
 }
 
 // Abandon ends a stage that has started nothing, and reaps it in the background.
@@ -121,6 +142,9 @@ func fork(mode Mode, channel int) (*spawn.Child, error) {
 	var namespaces uintptr
 	if mode != Bare {
 		namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+		// No mount of the stage's may propagate to the host. Done here, this also
+		// shows early that a host lets namespaces be made but not used.
+		program.Add("making mounts private in new namespaces", unix.SYS_MOUNT, 0, program.String("/"), 0, unix.MS_REC|unix.MS_PRIVATE)
 		keepCapabilities(program)
 	}
 	if mode == Enclosed {
