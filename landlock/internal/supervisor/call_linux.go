@@ -3,8 +3,6 @@ package supervisor
 import (
 	"bytes"
 	"errors"
-	"strconv"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -91,11 +89,7 @@ func (c *call) returnFD(fd int, closeOnExec bool) outcome {
 // sendFD is returnFD in one step instead of two. The caller may have closed its
 // copy before the supervisor has closed fd.
 func (c *call) sendFD(fd int, closeOnExec bool) outcome {
-	// Interrupted, this would leave the call answered with no descriptor.
-	all, previous := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous)
 	_, err := c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil)
 	return outcome{errno: sys.Errno(err), sent: err == nil}
 }
 
@@ -190,85 +184,4 @@ func (c *call) readExtensible(address, size uint64, into []byte) error {
 		return unix.E2BIG
 	}
 	return nil
-}
-
-func (c *call) proc(entry string) string { return sys.ProcPath(int(c.tid), entry) }
-
-// caller keeps the status file of the thread that a receiver served last,
-// which is usually the next one too. The file goes stale when the thread ends,
-// so it never speaks for a later thread of the same number.
-type caller struct {
-	tid    uint32
-	status int
-}
-
-func (last *caller) forget() {
-	if last.tid != 0 {
-		sys.Close(last.status)
-	}
-}
-
-// status returns the start of the caller's /proc status.
-func (c *call) status() (string, error) {
-	for fresh := false; ; fresh = true {
-		if c.last.tid != c.tid || fresh {
-			fd, err := unix.Open(c.proc("status"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-			if err != nil {
-				return "", err
-			}
-			c.last.forget()
-			c.last = caller{c.tid, fd}
-		}
-		n, err := unix.Pread(c.last.status, c.buffer[:256], 0)
-		if err == nil || fresh {
-			return string(c.buffer[:max(n, 0)]), err
-		}
-	}
-}
-
-func (c *call) statusField(name string, base int) (int, error) {
-	status, err := c.status()
-	value, ok := sys.Field(status, name, base)
-	if err != nil || !ok {
-		return 0, unix.ESRCH
-	}
-	return int(value), nil
-}
-
-// pid is the caller's process, as opposed to its thread.
-func (c *call) pid() (int, error) { return c.statusField("Tgid", 10) }
-
-// sharedContext serialises receivers that could not get a umask of their own.
-var sharedContext sync.Mutex
-
-// withUmask runs create under the caller's umask. Masking the mode by hand
-// would be wrong in a directory with a default ACL.
-func (c *call) withUmask(create func() error) error {
-	mask, err := c.statusField("Umask", 8)
-	if err != nil {
-		return err
-	}
-	if !c.ownContext {
-		sharedContext.Lock()
-		defer sharedContext.Unlock()
-	}
-	if !c.ownContext || c.threadUmask != mask {
-		unix.Umask(mask)
-		c.threadUmask = mask
-	}
-	return create()
-}
-
-// callerFD opens, as an O_PATH descriptor, what one of the caller's descriptors
-// or AT_FDCWD refers to.
-func (c *call) callerFD(fd int) (int, error) {
-	entry := "cwd"
-	if fd != unix.AT_FDCWD {
-		entry = "fd/" + strconv.Itoa(fd)
-	}
-	handle, err := c.hold(unix.Open(c.proc(entry), unix.O_PATH|unix.O_CLOEXEC, 0))
-	if errors.Is(err, unix.ENOENT) {
-		err = unix.EBADF
-	}
-	return handle, err
 }

@@ -20,6 +20,8 @@ func (c *call) handleFile() (outcome, bool) {
 		return c.openat(c.intArg(0), c.arg(1), c.intArg(2), c.arg(3)), true
 	case unix.SYS_OPENAT2:
 		return c.openat2(), true
+	case unix.SYS_UMASK:
+		return c.noteUmaskCall(), true
 	case unix.SYS_TRUNCATE:
 		return c.truncate(), true
 	case unix.SYS_MKDIRAT:

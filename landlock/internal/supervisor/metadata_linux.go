@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"errors"
-	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -54,7 +53,8 @@ func (c *call) resolveSubject(s subject) (object, error) {
 	}
 	// The link to an O_PATH descriptor has no permission bits.
 	var link unix.Stat_t
-	if unix.Lstat(c.proc("fd/"+strconv.Itoa(s.dirfd)), &link) != nil || link.Mode&0o600 == 0 {
+	err := c.inProc(func(dir int) error { return unix.Fstatat(dir, procLink(s.dirfd), &link, unix.AT_SYMLINK_NOFOLLOW) })
+	if s.dirfd < 0 || err != nil || link.Mode&0o600 == 0 {
 		return object{}, unix.EBADF
 	}
 	return c.lookup(name{dirfd: s.dirfd}, true)

@@ -51,6 +51,9 @@ type Supervisor struct {
 	// for writing, during which the kernel would refuse to execute the file.
 	handingOver sync.RWMutex
 
+	// umaskCalled is when anybody last called umask.
+	umaskCalled atomic.Int64
+
 	receivers, unblocked atomic.Int32
 }
 
@@ -114,13 +117,15 @@ type notification struct {
 
 func (s *Supervisor) receive() {
 	c := &call{Supervisor: s, ownContext: s.dedicateThread(), threadUmask: -1}
+	// A signal during sendFD would leave a call answered with no descriptor.
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{Val: [16]uint64{^sys.SignalBit(wakeSignal)}}, nil)
 	<-s.serving
 	defer c.last.forget()
 	for served := 0; ; served++ {
 		c.notification = notification{}
 		err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
 		if errors.Is(err, unix.ENOENT) && s.deserted() {
-			_ = unix.Pause() // the process is about to exit, and ending the thread would only delay that
+			_ = unix.Pause() // until the process exits, which ending this thread would only delay
 		}
 		if err != nil {
 			continue // interrupted, or the caller was

@@ -61,7 +61,7 @@ func pieces(t target) []piece {
 		}},
 		{name: "Writes", rules: slices.Concat(
 			opens(unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC),
-			calls(notify, "openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat",
+			calls(notify, "umask", "openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat",
 				"symlink", "symlinkat", "link", "linkat", "unlink", "unlinkat", "rmdir",
 				"rename", "renameat", "renameat2"))},
 		{name: "Reads", rules: append(calls(notify, "openat2"),
