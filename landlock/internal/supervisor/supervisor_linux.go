@@ -121,7 +121,8 @@ func (s *Supervisor) receive() {
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{Val: [16]uint64{^sys.SignalBit(wakeSignal)}}, nil)
 	<-s.serving
 	defer c.last.forget()
-	for served := 0; ; served++ {
+	var load crowding
+	for {
 		c.notification = notification{}
 		err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
 		if errors.Is(err, unix.ENOENT) && s.deserted() {
@@ -130,8 +131,7 @@ func (s *Supervisor) receive() {
 		if err != nil {
 			continue // interrupted, or the caller was
 		}
-		// Short commands, which make few calls, do not pay for more threads.
-		if served == 64 && s.unblocked.Load() < int32(min(steadyReceivers, runtime.NumCPU())) {
+		if load.crowded(c.tid) && s.unblocked.Load() < int32(min(steadyReceivers, runtime.NumCPU())) {
 			s.addReceiver()
 		}
 		c.reply(c.handle())
@@ -142,6 +142,26 @@ func (s *Supervisor) receive() {
 			return
 		}
 	}
+}
+
+// crowding notices when several threads compete for a receiver. One busy thread
+// is served fastest by one receiver, whose caches stay warm.
+type crowding struct {
+	previous        uint32
+	calls, switches int
+}
+
+func (l *crowding) crowded(tid uint32) bool {
+	const window = 128
+	if tid != l.previous {
+		l.previous, l.switches = tid, l.switches+1
+	}
+	if l.calls++; l.calls < window {
+		return false
+	}
+	crowded := l.switches > window/2
+	l.calls, l.switches = 0, 0
+	return crowded
 }
 
 // deserted reports whether no process is left that could make a call.
