@@ -139,6 +139,9 @@ func fork(mode Mode, channel int) (*spawn.Child, error) {
 	// In a group of its own the stage misses the signals meant for sbx's job.
 	program.Add("setpgid", unix.SYS_SETPGID)
 	program.Add("keeping the channel open", unix.SYS_FCNTL, uintptr(channel), unix.F_SETFD)
+	// Growing the descriptor table stalls a process with threads for milliseconds
+	// at each doubling. Now there is only one thread, and the table survives exec.
+	program.Add("making room for descriptors", unix.SYS_FCNTL, uintptr(channel), unix.F_DUPFD_CLOEXEC, 1000).Optional()
 	var namespaces uintptr
 	if mode != Bare {
 		namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
