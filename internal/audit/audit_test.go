@@ -64,13 +64,13 @@ func TestRedaction(t *testing.T) {
 func TestAppendIsPrivateRedactedAndBounded(t *testing.T) {
 	dirs := scratch(t)
 	records := []Record{{Event: Run, Command: "TOKEN=abc " + strings.Repeat("é", 1<<20)}}
-	for i := range 10 * maxRecords {
+	for i := range 10 * maxDenials {
 		records = append(records, Record{Event: Denial, Command: records[0].Command, Target: fmt.Sprint(i)})
 	}
 	must(t, Append(dirs, records...))
 	got, damaged, err := Read(dirs, Filter{})
 	must(t, err)
-	if damaged != 0 || len(got) != 1+maxRecords || got[0].Version != Version || !strings.HasPrefix(got[0].Command, "TOKEN="+mask) {
+	if damaged != 0 || len(got) != 1+maxDenials || got[0].Version != Version || !strings.HasPrefix(got[0].Command, "TOKEN="+mask) {
 		t.Fatalf("%d records, %d damaged", len(got), damaged)
 	}
 	if info, _ := os.Stat(Path(dirs)); info.Mode().Perm() != 0o600 || info.Size() > 100<<10 {

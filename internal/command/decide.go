@@ -23,15 +23,22 @@ type Verdict struct {
 
 // Decide judges a shell line by its strictest part.
 func Decide(policy profile.Commands, line string) Verdict {
-	return decide(policy, line, func(s *scan) { s.line(line, 0) })
+	return decide(policy, func(s *scan) string {
+		s.line(line, 0)
+		return line
+	})
 }
 
 // DecideArgs judges a command that runs without a shell.
 func DecideArgs(policy profile.Commands, args []string) Verdict {
-	return decide(policy, text.ShellJoin(args), func(s *scan) { s.call(literalWords(args), nil, 0) })
+	return decide(policy, func(s *scan) string {
+		s.call(literalWords(args), nil, 0)
+		return text.ShellJoin(args)
+	})
 }
 
-func decide(policy profile.Commands, line string, read func(*scan)) Verdict {
+// decide reads the command only if there are rules, which most runs lack.
+func decide(policy profile.Commands, read func(*scan) (line string)) Verdict {
 	action := cmp.Or(policy.Default, profile.Allow)
 	fallback := Verdict{Action: action, Reason: "commands.default is " + actionName(action)}
 	if len(policy.Rules) == 0 {
@@ -42,7 +49,7 @@ func decide(policy profile.Commands, line string, read func(*scan)) Verdict {
 		return Verdict{Action: profile.Block, Reason: err.Error()}
 	}
 	var found scan
-	read(&found)
+	line := read(&found)
 
 	verdict := applyMode(rules.judgeLine(line, &found, fallback), policy.Mode)
 	if policy.Mode == profile.ModeAllowAll {
