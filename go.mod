@@ -3,7 +3,6 @@ module github.com/sbx-run/sbx
 go 1.26.0
 
 require (
-	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/creack/pty v1.1.24
 	github.com/elazarl/goproxy v1.9.4
 	github.com/landlock-lsm/go-landlock v0.11.2

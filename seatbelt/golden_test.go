@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -39,7 +39,7 @@ func TestGoldenProfiles(t *testing.T) {
 				must(t, os.WriteFile(golden, []byte(got), 0o644))
 			}
 			if want, _ := os.ReadFile(golden); got != string(want) {
-				t.Errorf("%s\nIf that is meant, run: go test ./seatbelt -update", udiff.Unified(golden, "compiled", string(want), got))
+				t.Errorf("%s\nIf that is meant, run: go test ./seatbelt -update", diff.Diff(golden, want, "compiled", []byte(got)))
 			}
 		})
 	}

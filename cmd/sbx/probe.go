@@ -53,10 +53,7 @@ func printProbeReport(report *probe.Report, format string) (err error) {
 	case "json":
 		return writeIndentedJSON(os.Stdout, report)
 	case "junit":
-		var out []byte
-		if out, err = report.JUnit(); err == nil {
-			_, err = os.Stdout.Write(out)
-		}
+		_, err = os.Stdout.Write(report.JUnit())
 	default:
 		colour := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 		_, err = fmt.Print(report.Text(colour))

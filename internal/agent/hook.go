@@ -87,17 +87,18 @@ func (h Hook) decide(c call) (answer, error) {
 		elevation.Profile, elevation.Caller, elevation.Sandboxed = policy, caller, h.Sandboxed
 		return answerElevation(c, wrap, elevation)
 	}
-	if isLoneCd(request.Line) && !start.firm && !staysInside(request.Line, cmp.Or(c.cwd, start.dir), policy.Workspace) {
+	onlyCd := isLoneCd(request.Line)
+	if onlyCd && !start.firm && !staysInside(request.Line, cmp.Or(c.cwd, start.dir), policy.Workspace) {
 		return refuse("this cd may leave the workspace; write it as \"cd DIR && COMMAND\""), nil
 	}
-	return answerLine(c, wrap, request, verdict)
+	return answerLine(c, wrap, request, verdict, onlyCd)
 }
 
 func (c call) canAsk() bool { return c.agent.HasPrompt() && !c.unattended }
 
 func refuse(why string) answer { return answer{permission: deny, reason: "sbx: " + text.Escape(why)} }
 
-func answerLine(c call, wrap wrapper, request approval.Request, verdict command.Verdict) (answer, error) {
+func answerLine(c call, wrap wrapper, request approval.Request, verdict command.Verdict, onlyCd bool) (answer, error) {
 	result := answer{permission: allow, reason: "sbx: runs in the sandbox"}
 	ticket := ""
 	if verdict.Action == profile.Ask {
@@ -113,7 +114,7 @@ func answerLine(c call, wrap wrapper, request approval.Request, verdict command.
 		result = answer{permission: ask, reason: text.Escape("sbx: approval needed: " + verdict.Reason + ": " + request.Line)}
 	}
 	result.line = wrap.exec(request.Line, ticket)
-	if isLoneCd(request.Line) {
+	if onlyCd {
 		result.line = request.Line
 		if result.permission == allow {
 			result.reason = "sbx: only changes directory"

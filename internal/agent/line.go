@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sbx-run/sbx/internal/approval"
 	"github.com/sbx-run/sbx/internal/command"
@@ -117,7 +116,7 @@ func (w wrapper) readElevation(line string) (e approval.Elevation, ok bool) {
 // loneCd matches a cd that may run outside the sandbox, where it lasts. It is
 // narrower than any shell's grammar, so that bash, zsh and fish agree that it
 // runs nothing else. Other variables are out: cd's error would print them.
-var loneCd = sync.OnceValue(func() *regexp.Regexp {
+func loneCd() *regexp.Regexp {
 	const (
 		variable = `\$(?:HOME|PWD|OLDPWD)(?:/|$)|\$\{(?:HOME|PWD|OLDPWD)\}`
 		bare     = `[\pL\pM\pN_./~+@,:-]|\\[ ()]`
@@ -126,7 +125,7 @@ var loneCd = sync.OnceValue(func() *regexp.Regexp {
 		word     = `(?:` + bare + `|` + single + `|` + double + `|` + variable + `)+`
 	)
 	return regexp.MustCompile(`^ *cd(?: +(?:-L|-P|--))*(?: +` + word + `)? *;?[ \n]*$`)
-})
+}
 
 func isLoneCd(line string) bool {
 	return strings.HasPrefix(strings.TrimLeft(line, " "), "cd") && loneCd().MatchString(line)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/probe/internal/attempt"
 	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/text"
 )
 
 func TestADenialPassesOnlyWithARefusalAndAWorkingControl(t *testing.T) {
@@ -53,13 +54,20 @@ func TestHostileNamesStayTextInEveryFormat(t *testing.T) {
 	if plain := r.Text(false); strings.ContainsAny(plain, "\x1b\x00") || !strings.Contains(plain, "1 passed, 1 failed, 1 not tested") {
 		t.Errorf("table: %q", plain)
 	}
-	out, err := r.JUnit()
-	var parsed junitSuites
-	if err == nil {
-		err = xml.Unmarshal(out, &parsed)
+	var parsed struct {
+		Cases []struct {
+			Name    string  `xml:"name,attr"`
+			Failure *string `xml:"failure"`
+			Skipped *string `xml:"skipped"`
+		} `xml:"testsuite>testcase"`
 	}
-	if cases := parsed.Suite.Cases; err != nil || len(cases) != 3 || cases[0].Failure != nil || cases[1].Failure == nil || cases[2].Skipped == nil {
-		t.Errorf("JUnit: %v\n%s", err, out)
+	err := xml.Unmarshal(r.JUnit(), &parsed)
+	cases := parsed.Cases
+	if err != nil || len(cases) != 3 || cases[0].Failure != nil || cases[1].Failure == nil || cases[2].Skipped == nil {
+		t.Fatalf("JUnit: %v\n%s", err, r.JUnit())
+	}
+	if want := text.Escape(hostile); cases[0].Name != "cannot "+want || *cases[1].Failure != want {
+		t.Errorf("JUnit changes the text:\n%s", r.JUnit())
 	}
 }
 

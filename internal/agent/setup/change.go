@@ -6,9 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
-	"github.com/aymanbagabas/go-udiff"
+	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/sbx-run/sbx/internal/agent"
 )
@@ -23,7 +24,8 @@ type Change struct {
 
 // Diff shows the change as a unified diff, not yet escaped.
 func (c Change) Diff() string {
-	return udiff.Unified(c.Path, c.Path, string(c.Before), string(c.After))
+	_, unified, _ := strings.Cut(string(diff.Diff(c.Path, c.Before, c.Path, c.After)), "\n") // after the "diff" line
+	return unified
 }
 
 // Apply makes the change, whole or not at all.
