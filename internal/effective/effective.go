@@ -78,10 +78,7 @@ func Load(flags profile.Flags, options Options) (*Policy, error) {
 }
 
 func (p *Policy) builtinRules(partial *profile.Profile) ([]access.Rule, error) {
-	// What the policy sets, PATH above all, is what the command will see.
-	env := toMap(slices.Concat(p.options.Environ, partial.Env.Set))
-	getenv := func(name string) string { return env[name] }
-
+	getenv := p.getenv(partial)
 	var err error
 	p.repo, err = gitrepo.Inspect(gitrepo.Options{
 		Workspace: partial.Workspace, Dir: partial.Dir, Home: partial.Dirs.Home,

@@ -36,8 +36,9 @@ func (p *Policy) Environment(proxy, tempDir string) (environ, withheld []string)
 	})
 	p.configureGit(env, proxy)
 	env[cacheVariable] = string(p.cache)
-	for name, value := range toMap(p.Profile.Env.Set) {
-		if value == "" || !slices.Contains(extendedVariables, name) {
+	for _, entry := range p.Profile.Env.Set {
+		name, _, _ := strings.Cut(entry, "=")
+		if value, _ := lookup(p.Profile.Env.Set, name); value == "" || !slices.Contains(extendedVariables, name) {
 			env[name] = value
 		}
 	}
@@ -60,10 +61,43 @@ func (p *Policy) nestedEnvironment(kept []string, proxy, tempDir string) []strin
 	return toList(env)
 }
 
+// lookup returns the last value of a variable.
+func lookup(environ []string, name string) (string, bool) {
+	for _, entry := range slices.Backward(environ) {
+		if len(entry) > len(name) && entry[len(name)] == '=' && entry[:len(name)] == name {
+			return entry[len(name)+1:], true
+		}
+	}
+	return "", false
+}
+
+// getenv reads the unfiltered environment. What the policy sets, PATH above all,
+// is what the command will see.
+func (p *Policy) getenv(partial *profile.Profile) func(string) string {
+	return func(name string) string {
+		value, set := lookup(partial.Env.Set, name)
+		if !set {
+			value, _ = lookup(p.options.Environ, name)
+		}
+		return value
+	}
+}
+
 func toList(env map[string]string) []string {
+	size := 0
+	for name, value := range env {
+		size += len(name) + 1 + len(value)
+	}
+	// The entries share one allocation.
+	var all strings.Builder
+	all.Grow(size)
 	list := make([]string, 0, len(env))
 	for name, value := range env {
-		list = append(list, name+"="+value)
+		start := all.Len()
+		all.WriteString(name)
+		all.WriteByte('=')
+		all.WriteString(value)
+		list = append(list, all.String()[start:])
 	}
 	slices.Sort(list)
 	return list

@@ -32,7 +32,7 @@ func (e entry) sameSetting(other entry) bool {
 func parseConfig(text string) ([]entry, error) {
 	s := scanner{text: text}
 	s.at = len(text) - len(strings.TrimPrefix(text, "\ufeff"))
-	var entries []entry
+	entries := make([]entry, 0, min(strings.Count(text, "\n")+1, 256))
 	var header entry
 	for s.at < len(text) {
 		e := entry{section: header.section, subsection: header.subsection, start: s.at}

@@ -33,7 +33,7 @@ func (r *Repo) inspectRoot(root string) bool {
 		r.fail(err)
 		return false
 	}
-	gitDir, common := r.guardCheckout(root)
+	gitDir, common := r.guardCheckout(root, info)
 	if gitDir != "" {
 		r.index = gitDir + "/index"
 		r.indexBefore, _ = os.Stat(r.index)
@@ -50,7 +50,7 @@ func (r *Repo) inspectRoot(root string) bool {
 func (r *Repo) guardEnclosingRepository() {
 	for dir := access.Parent(r.options.Workspace); dir != "" && !access.Within(r.options.Home, dir); dir = access.Parent(dir) {
 		if info, err := os.Lstat(dir + "/.git"); err == nil && ownedByUser(info) {
-			r.guardCheckout(dir)
+			r.guardCheckout(dir, info)
 			return
 		}
 	}
@@ -58,15 +58,16 @@ func (r *Repo) guardEnclosingRepository() {
 
 // guardCheckout guards the repository that root/.git is or points to. It
 // returns that git directory and the one it shares with other worktrees.
-func (r *Repo) guardCheckout(root string) (gitDir, common string) {
+func (r *Repo) guardCheckout(root string, dotGitInfo os.FileInfo) (gitDir, common string) {
 	dotGit := root + "/.git"
-	if hostfs.IsDir(dotGit) {
+	switch {
+	case dotGitInfo.IsDir():
+		gitDir = dotGit // root has no links
+	case hostfs.IsDir(dotGit):
 		gitDir = r.resolve(dotGit)
-		if gitDir != dotGit {
-			// A guard that passes through a link also holds the link in place.
-			r.guard(dotGit+"/config", "config")
-		}
-	} else {
+		// A guard that passes through a link also holds the link in place.
+		r.guard(dotGit+"/config", "config")
+	default:
 		r.guard(dotGit, "pointer")
 		gitDir = r.resolve(r.readPointer(dotGit, "gitdir: "))
 	}

@@ -38,9 +38,9 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 		if file.entries, err = parseConfig(string(content)); err != nil {
 			onError(fmt.Errorf("%s: %w", file.path, err))
 		}
-		dir, _ := filepath.Split(file.path)
-		dir = cmp.Or(r.resolve(dir), dir) // or a cycle would spell ever longer paths
 		for _, name := range slices.Concat(values(file.entries, "include.path"), values(file.entries, "includeif.path")) {
+			dir, _ := filepath.Split(file.path)
+			dir = cmp.Or(r.resolve(dir), dir) // or a cycle would spell ever longer paths
 			included := r.expand(name, dir)
 			if included == "" || slices.ContainsFunc(files, func(f *configFile) bool { return f.path == included }) {
 				continue

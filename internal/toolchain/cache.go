@@ -28,6 +28,7 @@ const (
 	// cacheLayout carries the layout's version, so that no sbx touches another's.
 	cacheLayout = "workspaces-v1"
 	labelName   = "workspace"
+	dataDir     = "/data"
 )
 
 // Cache is the directory of one workspace's caches. It may not exist.
@@ -44,7 +45,7 @@ func digest(content string) string {
 }
 
 // Data is the part that the command may write to.
-func (c Cache) Data() string { return string(c) + "/data" }
+func (c Cache) Data() string { return string(c) + dataDir }
 
 func (c Cache) support() string { return string(c) + "/support" }
 

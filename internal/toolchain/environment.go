@@ -37,6 +37,8 @@ type setup struct {
 	*Tools
 	Run
 	env map[string]string
+	// helpers is the directory of sbx's own scripts, or "" if there is no place for them.
+	helpers string
 }
 
 // Configure adapts the command's environment, which is already filtered.
@@ -45,14 +47,14 @@ func (t *Tools) Configure(env map[string]string, run Run) {
 	t.lacksTmp = run.TempDir != "/tmp" && !run.Files.Decide(access.Write, "/tmp").Allowed
 	SetTemp(env, run.TempDir)
 	s.setProxy()
-	for i := range t.catalog {
-		tc := &t.catalog[i]
-		for name, dir := range tc.caches {
-			s.moveCache(name, dir)
+	s.helpers = s.Cache.installHelpers()
+	for _, tc := range t.catalog {
+		for _, cache := range tc.caches {
+			s.moveCache(cache.name, cache.value)
 		}
-		for name, value := range tc.variables {
-			if s.get(name) == "" {
-				env[name] = value
+		for _, v := range tc.variables {
+			if s.get(v.name) == "" {
+				env[v.name] = v.value
 			}
 		}
 		for _, file := range tc.settings {
@@ -117,8 +119,6 @@ func (s *setup) extend(name, separator string, items ...string) {
 	}
 }
 
-func (s *setup) proxyURL() string { return "http://" + s.Proxy }
-
 func (s *setup) directHosts() []string {
 	return append([]string{"localhost", "127.0.0.1", "::1"}, s.Direct...)
 }
@@ -130,6 +130,9 @@ func (s *setup) setProxy() {
 	}
 	// These would outrank the standard variables and lead to the host's proxy.
 	maps.DeleteFunc(s.env, func(name, _ string) bool {
+		if !strings.HasSuffix(name, "y") && !strings.HasSuffix(name, "Y") {
+			return false // spares nearly every name a copy in lower case
+		}
 		switch strings.ToLower(name) {
 		case "npm_config_proxy", "npm_config_https_proxy", "npm_config_noproxy", "pip_proxy", "grpc_proxy", "ftp_proxy":
 			return true
@@ -137,12 +140,11 @@ func (s *setup) setProxy() {
 		return false
 	})
 	direct := strings.Join(s.directHosts(), ",")
-	for name, value := range map[string]string{"http_proxy": s.proxyURL(), "https_proxy": s.proxyURL(), "all_proxy": s.proxyURL(), "no_proxy": direct} {
-		s.env[name], s.env[strings.ToUpper(name)] = value, value
-	}
-	for i := range s.catalog {
-		for _, name := range s.catalog[i].proxyVariables {
-			s.env[name] = s.proxyURL()
+	s.env["no_proxy"], s.env["NO_PROXY"] = direct, direct
+	url := "http://" + s.Proxy
+	for _, tc := range s.catalog {
+		for _, name := range tc.proxyVariables {
+			s.env[name] = url
 		}
 	}
 }
@@ -152,7 +154,7 @@ func (s *setup) cacheDir(name string) string {
 	if s.Cache == "" {
 		return s.TempDir + "/cache/" + name
 	}
-	return s.Cache.Data() + "/" + name
+	return string(s.Cache) + dataDir + "/" + name
 }
 
 // moveCache leaves alone a cache that the user has put where the command may
@@ -204,7 +206,7 @@ func (s *setup) copySettings(file settings) {
 	if own := s.get(file.variable); own != "" && own != path && s.Files.Decide(access.Read, own).Allowed {
 		return
 	}
-	if copied := s.supportFile(filepath.Base(path), keepSettings(s.read(path), file.keep), 0o400); copied != "" {
+	if copied := s.supportFile(filepath.Base(path), keepSettings(s.read(path), file.keep)); copied != "" {
 		s.set(file.variable, copied)
 	}
 }
@@ -258,7 +260,7 @@ func (s *setup) unlink(name string) {
 // supportFile stores a file that the command can read and not change, and
 // returns its path, or "" if there is no place for it. Its directory is named
 // after its content, so that runs never disturb each other.
-func (s *setup) supportFile(name, content string, mode os.FileMode) string {
+func (s *setup) supportFile(name, content string) string {
 	if s.Cache == "" {
 		return ""
 	}
@@ -272,7 +274,7 @@ func (s *setup) supportFile(name, content string, mode os.FileMode) string {
 		return ""
 	}
 	defer func() { _ = root.Close() }()
-	if hostfs.Replace(root, name, []byte(content), mode) != nil {
+	if hostfs.Replace(root, name, []byte(content), 0o400) != nil {
 		return ""
 	}
 	return path

@@ -17,8 +17,8 @@ const goDownloads = "$GOMODCACHE/cache/download"
 // for a newer one.
 const goReleasesDir = "$GOMODCACHE/golang.org"
 
-// goReleases maps the name of each, such as go1.24.0, to its go command.
-func (t *Tools) goReleases() map[string]string {
+// findGoReleases maps the name of each, such as go1.24.0, to its go command.
+func (t *Tools) findGoReleases() map[string]string {
 	dir := t.resolve(t.expand(goReleasesDir))
 	if dir == "" {
 		return nil
@@ -36,7 +36,7 @@ func (t *Tools) goReleases() map[string]string {
 }
 
 func openGoReleases(f *finder) {
-	if len(f.goReleases()) > 0 {
+	if f.goReleases = f.findGoReleases(); len(f.goReleases) > 0 {
 		f.open(f.expand(goReleasesDir), "the host's downloads")
 	}
 }
@@ -44,7 +44,7 @@ func openGoReleases(f *finder) {
 // offerGoReleases puts them on PATH, where go looks first. To take one from a
 // proxy, even a local one, it would have to reach the checksum database.
 func (s *setup) offerGoReleases() {
-	releases := s.goReleases()
+	releases := s.goReleases
 	if len(releases) == 0 || s.Cache == "" || s.env["PATH"] == "" || s.readable(goReleasesDir) == "" {
 		return
 	}
@@ -60,8 +60,8 @@ func configureGo(s *setup) {
 	s.offerGoReleases()
 	// Every go command would be denied its counters in home. This variable is the
 	// only one that moves them, and with them the file that turns them off.
-	if mode := s.supportFile("mode", "off", 0o400); mode != "" {
-		s.env["TEST_TELEMETRY_DIR"] = filepath.Dir(mode)
+	if s.helpers != "" {
+		s.env["TEST_TELEMETRY_DIR"] = s.helpers + "/go-telemetry"
 	}
 	if s.moved("GOPATH") {
 		s.mirrorOnPath("$GOPATH/bin", s.cacheDir("go/bin"))
@@ -114,9 +114,9 @@ func (s *setup) defaultGoProxy() string {
 // lookPath finds a program on the host's PATH, leaving out all that a sandboxed
 // command could have put there. It returns "" if there is none.
 func (t *Tools) lookPath(name string) string {
-	for _, dir := range filepath.SplitList(t.host.Getenv("PATH")) {
-		if path := filepath.Join(dir, name); filepath.IsAbs(dir) && isProgram(path) && t.resolve(path) != "" {
-			return path
+	for dir := range strings.SplitSeq(t.host.Getenv("PATH"), ":") {
+		if path := dir + "/" + name; filepath.IsAbs(dir) && isProgram(path) && t.resolve(path) != "" {
+			return filepath.Clean(path)
 		}
 	}
 	return ""

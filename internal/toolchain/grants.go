@@ -26,41 +26,24 @@ const sharedDirs = `~ ~/.config ~/.cache ~/.local/share ~/.local/state $XDG_CONF
 // finder collects the rules for one host.
 type finder struct {
 	*Tools
-	shared   []string
-	installs []presentInstall
-	visited  map[string]bool
+	// shared is nil until exposesShared needs it.
+	shared  []string
+	visited map[string]bool
 	// opened holds the resolved paths granted so far.
 	opened []string
 	rules  []access.Rule
-}
-
-type presentInstall struct {
-	install
-	resolved string
 }
 
 // Rules returns read grants for the installs that the environment leads to and
 // for the host's downloads, and guards for what lies on PATH. The grants are
 // built-in ones, so a credential guard always outranks them.
 func (t *Tools) Rules() []access.Rule {
-	f := &finder{Tools: t, visited: map[string]bool{}, shared: []string{t.host.Workspace, t.host.CacheRoot}}
-	for dir := range strings.FieldsSeq(sharedDirs) {
-		if dir = t.expand(dir); dir != "" {
-			f.shared = append(f.shared, dir, f.resolve(dir))
-		}
-	}
-	for i := range t.catalog {
-		for _, in := range t.catalog[i].installs {
-			if resolved := f.resolve(t.expand(in.root)); resolved != "" && !f.exposesShared(resolved) {
-				f.installs = append(f.installs, presentInstall{in, resolved})
-			}
-		}
-	}
-	for _, entry := range filepath.SplitList(t.host.Getenv("PATH")) {
+	f := &finder{Tools: t, visited: map[string]bool{}}
+	for entry := range strings.SplitSeq(t.host.Getenv("PATH"), ":") {
 		f.openPathEntry(entry)
 	}
-	for i := range t.catalog {
-		f.openToolchain(&t.catalog[i])
+	for _, tc := range t.catalog {
+		f.openToolchain(tc)
 	}
 	for name := range strings.FieldsSeq(certificateVariables) {
 		f.openCertificates(t.host.Getenv(name))
@@ -131,7 +114,23 @@ func (f *finder) exposesShared(dir string) bool {
 			return true // somebody's home, perhaps
 		}
 	}
+	if f.shared == nil {
+		f.findShared()
+	}
 	return slices.ContainsFunc(f.shared, func(shared string) bool { return access.Within(shared, dir) })
+}
+
+func (f *finder) findShared() {
+	f.shared = append(make([]string, 0, 32), f.host.Workspace, f.host.CacheRoot)
+	for dir := range strings.FieldsSeq(sharedDirs) {
+		if dir = f.expand(dir); dir == "" {
+			continue
+		}
+		f.shared = append(f.shared, dir)
+		if resolved := f.resolve(dir); resolved != "" && resolved != dir {
+			f.shared = append(f.shared, resolved)
+		}
+	}
 }
 
 func (f *finder) openPathEntry(entry string) {
@@ -198,11 +197,16 @@ func (f *finder) openLinked(link string) {
 
 // openInstall opens the version manager's directory that holds path, if any.
 func (f *finder) openInstall(path string) bool {
-	i := slices.IndexFunc(f.installs, func(in presentInstall) bool { return access.Within(path, in.resolved) })
-	if i < 0 {
+	// path has no links, so a root that it starts with has none. Only when there
+	// is no such root must the disk be asked where the others lead.
+	in := f.findInstall(path, f.expand)
+	if in == nil {
+		in = f.findInstall(path, func(root string) string { return f.resolve(f.expand(root)) })
+	}
+	if in == nil {
 		return false
 	}
-	root, parts := f.expand(f.installs[i].root), f.installs[i].parts
+	root, parts := f.expand(in.root), in.parts
 	if parts == nil {
 		f.open(root, "PATH")
 	}
@@ -214,6 +218,17 @@ func (f *finder) openInstall(path string) bool {
 	}
 	f.guardNpmrc(filepath.Dir(path))
 	return true
+}
+
+func (f *finder) findInstall(path string, locate func(root string) string) *install {
+	for _, tc := range f.catalog {
+		for i := range tc.installs {
+			if root := locate(tc.installs[i].root); root != "" && access.Within(path, root) && !f.exposesShared(root) {
+				return &tc.installs[i]
+			}
+		}
+	}
+	return nil
 }
 
 // guardNpmrc hides npm's global settings, which lie in a Node install.

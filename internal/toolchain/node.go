@@ -1,9 +1,7 @@
 package toolchain
 
 import (
-	_ "embed" // for the support scripts
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/hostfs"
@@ -11,20 +9,12 @@ import (
 
 const corepackDownloads = "$COREPACK_HOME"
 
-var (
-	//go:embed support/preload.cjs
-	nodePreload string
-	//go:embed support/script-shell.sh
-	scriptShell string
-	//go:embed support/hook-installer.sh
-	hookInstaller string
-)
-
 func configureNode(s *setup) {
 	if s.Proxy != "" {
 		s.env["NODE_USE_ENV_PROXY"] = "1"
 	}
-	if preload := s.supportFile("preload.cjs", nodePreload, 0o400); preload != "" {
+	if s.helpers != "" {
+		preload := s.helpers + "/preload.cjs"
 		if strings.ContainsAny(preload, ` "\`) {
 			preload = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(preload) + `"`
 		}
@@ -59,33 +49,13 @@ func (s *setup) linkCorepackDownloads() {
 // they cannot set up git hooks. It must touch no other command: HUSKY=0 would
 // also turn off the hooks that are already there.
 func (s *setup) tolerateHookInstallers() {
-	shell := s.supportFile("sh", scriptShell+"# "+digest(hookInstaller)+"\n", 0o500)
-	if shell == "" || !installShims(filepath.Dir(shell)) {
+	if s.helpers == "" {
 		s.env["HUSKY"] = "0"
 		return
 	}
 	s.env["SBX_HOOKS_GUARDED"] = "1"
 	npmrc, _ := hostfs.ReadFile(s.host.Workspace+"/.npmrc", maxSettingsSize)
 	if s.get("npm_config_script_shell") == "" && !strings.Contains(string(npmrc), "script-shell") && !strings.Contains(s.read(s.expand("$NPM_CONFIG_USERCONFIG")), "script-shell") {
-		s.set("npm_config_script_shell", shell)
+		s.set("npm_config_script_shell", s.helpers+"/sh")
 	}
-}
-
-// installShims puts hookInstaller in dir/shims under each name it stands in for.
-func installShims(dir string) bool {
-	names := []string{"lefthook", "pre-commit", "prek", "simple-git-hooks", "cp", "ln", "chmod", "git"}
-	if hostfs.Exists(dir + "/shims/" + names[len(names)-1]) {
-		return true
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = root.Close() }()
-	for _, name := range names {
-		if hostfs.Replace(root, "shims/"+name, []byte(hookInstaller), 0o500) != nil {
-			return false
-		}
-	}
-	return true
 }

@@ -80,8 +80,8 @@ func settingValue(content, key string) (value string) {
 // had to do without. It names no flag: sbx never suggests opening a credential.
 func (t *Tools) Hints(files *access.Rules, words []string) []string {
 	var hints []string
-	for i := range t.catalog {
-		for _, s := range t.catalog[i].settings {
+	for _, tc := range t.catalog {
+		for _, s := range tc.settings {
 			used := slices.IndexFunc(words, func(word string) bool { return slices.Contains(s.commands, filepath.Base(word)) })
 			path := t.expand(s.path)
 			if used < 0 || !holdsCredential(t.read(path)) || files.Decide(access.Read, t.resolve(path)).Allowed {

@@ -18,7 +18,7 @@ type toolchain struct {
 	// the toolchain.
 	markers []string
 	// defaults give the value of each $VARIABLE that the host may leave unset.
-	defaults map[string]string
+	defaults []variable
 
 	installs []install
 	// prefixes name installs that are found by a variable instead of by PATH.
@@ -28,10 +28,10 @@ type toolchain struct {
 	settings  []settings
 
 	// caches map a variable to a directory in the workspace's cache.
-	caches map[string]string
+	caches []variable
 	// variables are set unless the user has set them.
-	variables map[string]string
-	// proxyVariables receive the proxy's URL, besides the standard ones.
+	variables []variable
+	// proxyVariables receive the proxy's URL.
 	proxyVariables []string
 	// open and configure add the grants and the variables that tables cannot.
 	open      func(*finder)
@@ -39,6 +39,8 @@ type toolchain struct {
 
 	registries []registryQuery
 }
+
+type variable struct{ name, value string }
 
 // install is a directory that a version manager owns. It is opened when PATH
 // leads into it.
@@ -77,10 +79,12 @@ type Host struct {
 // Tools is the host's toolchains, as one run sees them.
 type Tools struct {
 	host    Host
-	catalog []toolchain
+	catalog []*toolchain
 	paths   *hostfs.Resolver
-	// files holds the settings files read so far; an absent one is empty.
+	// files holds the settings files read so far; the resolver remembers absent ones.
 	files map[string]string
+	// goReleases is what findGoReleases found.
+	goReleases map[string]string
 	// lacksTmp is true once Configure has learnt that the command cannot use /tmp.
 	lacksTmp bool
 }
@@ -89,7 +93,7 @@ type Tools struct {
 func New(host Host) *Tools {
 	return &Tools{
 		host:    host,
-		catalog: catalog(),
+		catalog: catalog[:],
 		paths:   hostfs.NewResolver(host.Workspace, host.CacheRoot),
 		files:   map[string]string{},
 	}
@@ -123,9 +127,11 @@ func (t *Tools) variable(name string) string {
 	if first, _, _ := strings.Cut(value, ":"); filepath.IsAbs(first) {
 		return filepath.Clean(first)
 	}
-	for i := range t.catalog {
-		if path, ok := t.catalog[i].defaults[name]; ok {
-			return t.expand(path)
+	for _, tc := range t.catalog {
+		for _, fallback := range tc.defaults {
+			if fallback.name == name {
+				return t.expand(fallback.value)
+			}
 		}
 	}
 	return ""
@@ -151,8 +157,8 @@ func (t *Tools) read(path string) string {
 		if resolved := t.resolve(path); resolved != "" {
 			raw, _ := hostfs.ReadFile(resolved, maxSettingsSize)
 			content = strings.TrimPrefix(string(raw), "\ufeff")
+			t.files[path] = content
 		}
-		t.files[path] = content
 	}
 	return content
 }

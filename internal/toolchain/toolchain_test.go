@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -91,7 +92,8 @@ func TestGrants(t *testing.T) {
 			echo _authToken=x >.nvm/versions/node/v20/etc/npmrc`,
 			"PATH=~/.nvm/versions/node/v20/bin", ".nvm/nvm.sh", ".pyenv .nvm/versions/node/v20/etc/npmrc",
 		},
-		"rustup": {`program .cargo/bin/cargo .rustup/toolchains/x/bin/cargo; file .cargo/credentials.toml`, "PATH=~/.cargo/bin", ".rustup/toolchains", ".cargo/credentials.toml"},
+		"a moved version manager": {`program disk/nvm/v/bin/node; file disk/nvm/nvm.sh disk/notes; ln -s disk/nvm .nvm`, "PATH=~/.nvm/v/bin", "disk/nvm/nvm.sh", "disk/notes"},
+		"rustup":                  {`program .cargo/bin/cargo .rustup/toolchains/x/bin/cargo; file .cargo/credentials.toml`, "PATH=~/.cargo/bin", ".rustup/toolchains", ".cargo/credentials.toml"},
 		"links in ~/.local/bin": {
 			`program .local/bin/x .nvm/v/bin/node opt/tool/bin/tool src/script; file .local/lib/x .local/share/app/db opt/tool/lib/x opt/tool/.env src/.env notes
 			ln -s ~/.nvm/v/bin/node ../../opt/tool/bin/tool ~/src/script ~/notes ~/src .local/bin`,
@@ -148,6 +150,12 @@ func TestEnvironment(t *testing.T) {
 	}
 	if options := env["JAVA_TOOL_OPTIONS"]; !strings.HasPrefix(options, "-Xmx1g ") || !strings.Contains(options, " -Dhttps.proxyPort=3128") {
 		t.Errorf("JAVA_TOOL_OPTIONS = %q", options)
+	}
+}
+
+func TestHelpersDigestIsCurrent(t *testing.T) {
+	if want := digest(fmt.Sprintf("%q", helpers())); helpersDigest != want {
+		t.Errorf("the helpers have changed: set helpersDigest to %q", want)
 	}
 }
 

@@ -1,0 +1,4 @@
+package toolchain
+
+// userConfig is where Go's and Rust's standard libraries put configuration.
+const userConfig = "~/Library/Application Support"

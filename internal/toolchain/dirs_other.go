@@ -1,0 +1,6 @@
+//go:build !darwin
+
+package toolchain
+
+// userConfig is where Go's and Rust's standard libraries put configuration.
+const userConfig = "$XDG_CONFIG_HOME"
