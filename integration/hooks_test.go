@@ -343,21 +343,33 @@ func TestSetupCarriesRulesAndComesOutAgain(t *testing.T) {
 }
 
 func TestOpenCodePlugin(t *testing.T) {
-	w := harness.New(t)
+	t.Run("version 1", func(t *testing.T) {
+		checkOpenCodePlugin(harness.New(t), "bash", `const hooks = await plugin.server({ directory });
+await hooks["tool.execute.before"]({ tool, sessionID: "s1", callID: "c" }, { args });`)
+	})
+	t.Run("version 2", func(t *testing.T) {
+		checkOpenCodePlugin(harness.New(t), "shell", `const hooks = {};
+await plugin.setup({ location: { directory }, tool: { hook: async (name, callback) => { hooks[name] = callback; } } });
+await hooks["execute.before"]({ tool, sessionID: "s1", id: "c", input: args });`)
+	})
+}
+
+// checkOpenCodePlugin plays the agent, in which call hands one tool call to the plugin.
+func checkOpenCodePlugin(w *harness.World, shellTool, call string) {
 	w.Need("node", "bash")
 	w.Sbx("setup", "opencode").OK()
 	w.Write("plugin.mjs", w.Read("~/.config/opencode/plugins/sbx.js"))
-	w.Write("agent.mjs", `import { SbxPlugin } from "./plugin.mjs";
-const hooks = await SbxPlugin({ directory: process.cwd() }), output = { args: { command: process.argv[3] } };
-await hooks["tool.execute.before"]({ tool: process.argv[2], sessionID: "s1", callID: "c" }, output);
-process.stdout.write(output.args.command);`)
+	w.Write("agent.mjs", `import plugin from "./plugin.mjs";
+const directory = process.cwd(), tool = process.argv[2], args = { command: process.argv[3] };
+`+call+`
+process.stdout.write(args.command);`)
 	w.Write(".sbx.yaml", "commands: {ask: [touch]}\n")
 
-	line := w.Bare("node", "agent.mjs", "bash", "echo x > made; cat ~/notes.txt").OK().Stdout
+	line := w.Bare("node", "agent.mjs", shellTool, "echo x > made; cat ~/notes.txt").OK().Stdout
 	hookAnswer{line: line}.run(w).Fails().Lacks(harness.Canary)
 	w.WantFile("made", "x\n")
 	w.Bare("node", "agent.mjs", "read", "ls").OK().StdoutIs("ls")
-	w.Bare("node", "agent.mjs", "bash", "touch x").Fails().StderrHas("needs approval")
+	w.Bare("node", "agent.mjs", shellTool, "touch x").Fails().StderrHas("needs approval")
 	w.Write(".sbx.yaml", "comands: {}\n")
-	w.Bare("node", "agent.mjs", "bash", "ls").Fails().StderrHas("the hook failed")
+	w.Bare("node", "agent.mjs", shellTool, "ls").Fails().StderrHas("the hook failed")
 }

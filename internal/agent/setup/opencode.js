@@ -3,15 +3,27 @@ import { spawnSync } from "node:child_process";
 
 const sbx = "SBX_PATH";
 
+// wrap rewrites a shell call's arguments in place. Throwing blocks the call.
+function wrap({ tool, sessionID }, args, directory) {
+  if (tool !== "bash" && tool !== "shell") return;
+  const payload = { session_id: sessionID, cwd: directory, tool_name: "bash", tool_input: args };
+  const hook = spawnSync(sbx, ["hook", "opencode"], { input: JSON.stringify(payload), encoding: "utf8", maxBuffer: 1 << 26 });
+  if (hook.status !== 0) throw new Error(hook.stderr || `sbx: the hook failed: ${hook.error ?? hook.signal}`);
+  const answer = JSON.parse(hook.stdout).hookSpecificOutput;
+  if (answer.permissionDecision !== "allow") throw new Error(answer.permissionDecisionReason);
+  args.command = answer.updatedInput.command;
+}
+
 export const SbxPlugin = async ({ directory }) => ({
-  "tool.execute.before": async (input, output) => {
-    if (input.tool !== "bash") return;
-    const payload = { session_id: input.sessionID, cwd: directory, tool_name: "bash", tool_input: output.args };
-    const hook = spawnSync(sbx, ["hook", "opencode"], { input: JSON.stringify(payload), encoding: "utf8", maxBuffer: 1 << 26 });
-    // Throwing blocks the call.
-    if (hook.status !== 0) throw new Error(hook.stderr || `sbx: the hook failed: ${hook.error ?? hook.signal}`);
-    const answer = JSON.parse(hook.stdout).hookSpecificOutput;
-    if (answer.permissionDecision !== "allow") throw new Error(answer.permissionDecisionReason);
-    output.args.command = answer.updatedInput.command;
-  },
+  "tool.execute.before": async (call, output) => wrap(call, output.args, directory),
 });
+
+// OpenCode 1 calls server and OpenCode 2 calls setup. Either skips a plugin
+// that lacks its entry, and then runs every command unwrapped.
+export default {
+  id: "sbx",
+  server: SbxPlugin,
+  async setup(context) {
+    await context.tool.hook("execute.before", (call) => wrap(call, call.input, context.location.directory));
+  },
+};
