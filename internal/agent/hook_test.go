@@ -14,7 +14,7 @@ import (
 // scratchHome also clears whatever would point at the real user's settings.
 func scratchHome(t testing.TB) string {
 	for _, name := range []string{
-		"CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "XDG_CONFIG_HOME", "SBX_SESSION", PrefixVariable,
+		"CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "CURSOR_CONFIG_DIR", "XDG_CONFIG_HOME", "SBX_SESSION", PrefixVariable,
 		"CLAUDE_PROJECT_DIR", "CURSOR_PROJECT_DIR", "GEMINI_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID",
 	} {
 		t.Setenv(name, "")
@@ -61,6 +61,12 @@ prefix_rule(pattern=NAMES, decision="forbidden")`,
 			[]string{"ls", "cat", "gh print"}, []string{"gh pr list", "gh issue"}, []string{"rm -rf x"}, 1},
 		{OpenCode, "opencode.jsonc", `{"permission": {"bash": {"*": "ask", "git push *": "ask", "rm *": "deny", "ls": "allow"}}}`,
 			[]string{"ls", "make"}, []string{"git push x"}, []string{"rm x"}, 0},
+		{OpenCode, "opencode.json", `{"permissions": [{"action": "shell", "resource": "*", "effect": "ask"}, {"action": "shell", "resource": "git push *", "effect": "deny"},
+			{"action": "shell", "resource": "pip? *", "effect": "ask"}, {"action": "read", "resource": "ls", "effect": "deny"}]}`,
+			[]string{"ls", "pip x", "pip33"}, []string{"pip3", "pip3 install x"}, []string{"git push"}, 0},
+		{Cursor, "../.config/cursor/cli-config.json", `{"permissions": {"deny": ["Shell(rm)"]}}`, []string{"ls"}, nil, []string{"rm x"}, 0},
+		{Claude, "settings.json", `{"permissions": {"deny": ["Bash(rm -rf /:*)", "Bash(make && reboot *)"]}}`,
+			[]string{"rm -rf /tmp/build", "make"}, nil, []string{"rm -rf /", "make && reboot now"}, 0},
 		{OpenCode, "opencode.json", `{"permission": "ask"}`, []string{"ls"}, nil, nil, 0},
 		{Claude, "settings.json", "// nothing yet", []string{"ls"}, nil, nil, 0},
 	} {

@@ -105,7 +105,7 @@ func kindOf(tool string) toolKind {
 	switch strings.ToLower(tool) {
 	case "bash", "shell", "monitor", "run_in_terminal", "runterminalcommand", "run_shell_command":
 		return shellTool
-	case "powershell", "write_bash", "write_powershell", "send_to_terminal", "create_and_run_task":
+	case "powershell", "write_bash", "write_powershell", "send_to_terminal", "create_and_run_task", "run_task":
 		return bypassTool
 	}
 	return otherTool

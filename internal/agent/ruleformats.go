@@ -10,6 +10,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"gopkg.in/yaml.v3"
 
+	"github.com/sbx-run/sbx/internal/jsregexp"
+	"github.com/sbx-run/sbx/internal/text"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -64,18 +66,11 @@ func readAutoApprove(o *OwnRules, content []byte) error {
 }
 
 func (o *OwnRules) addAutoApproveKey(key string) {
-	last := strings.LastIndexByte(key, '/')
-	if !strings.HasPrefix(key, "/") || last < 2 || strings.Trim(key[last+1:], "dgimsuvy") != "" {
-		o.addPrefix(profile.Ask, key)
+	if expression, ok := jsregexp.Parse(key); ok {
+		o.addExpression(profile.Ask, expression)
 		return
 	}
-	expression := key[1:last]
-	for _, flag := range "ims" {
-		if strings.ContainsRune(key[last+1:], flag) {
-			expression = "(?" + string(flag) + ")" + expression
-		}
-	}
-	o.addExpression(profile.Ask, expression)
+	o.addPrefix(profile.Ask, key)
 }
 
 // readExcludedTools reads Gemini's run_shell_command(prefix) entries.
@@ -178,27 +173,55 @@ func (o *OwnRules) addAlternatives(action profile.Action, positions []any) {
 		choices = append(choices, "("+strings.Join(options, "|")+")")
 	}
 	if len(words) == len(positions) {
-		o.addWords(action, words)
+		o.add(action, text.ShellJoin(words))
 		return
 	}
 	o.addExpression(action, "^"+strings.Join(choices, " ")+"( |$)")
 }
 
-// readBashPermission reads OpenCode's permission.bash. The catch-all still
-// matches a wrapped line, so it stays the agent's.
-func readBashPermission(o *OwnRules, content []byte) error {
-	var settings, permissions object
+// readOpenCodePermissions reads version 1's permission.bash, and the shell rules
+// in version 2's list of permissions.
+func readOpenCodePermissions(o *OwnRules, content []byte) error {
+	var settings, tools object
 	if err := unmarshalJSONC(content, &settings); err != nil {
 		return err
 	}
 	// Either level may be a single word instead.
-	var rules map[string]string
-	_ = json.Unmarshal(settings["permission"], &permissions)
-	_ = json.Unmarshal(permissions["bash"], &rules)
-	for _, glob := range slices.Sorted(maps.Keys(rules)) {
-		if action, ok := map[string]profile.Action{"ask": profile.Ask, "deny": profile.Block}[rules[glob]]; ok && glob != "*" {
-			o.addGlob(action, glob)
+	var effects map[string]string
+	_ = json.Unmarshal(settings["permission"], &tools)
+	_ = json.Unmarshal(tools["bash"], &effects)
+	for _, glob := range slices.Sorted(maps.Keys(effects)) {
+		o.addOpenCodeRule(glob, effects[glob])
+	}
+
+	var rules []struct{ Action, Resource, Effect string }
+	if list := settings["permissions"]; list != nil {
+		if err := json.Unmarshal(list, &rules); err != nil {
+			return err
+		}
+	}
+	for _, rule := range rules {
+		if rule.Action == "shell" {
+			o.addOpenCodeRule(rule.Resource, rule.Effect)
 		}
 	}
 	return nil
+}
+
+// addOpenCodeRule leaves the catch-all to the agent, since it still matches a
+// wrapped line. In OpenCode's globs ? is one character.
+func (o *OwnRules) addOpenCodeRule(glob, effect string) {
+	action, restricts := map[string]profile.Action{"ask": profile.Ask, "deny": profile.Block}[effect]
+	switch {
+	case !restricts || glob == "" || glob == "*":
+	case strings.Contains(glob, "?"):
+		wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
+		head, end := glob, "$"
+		if stem, ok := strings.CutSuffix(glob, " *"); ok {
+			head, end = stem, "( |$)"
+		}
+		o.addExpression(action, "(?s)^"+wildcards.Replace(regexp.QuoteMeta(head))+end)
+	default:
+		o.addGlob(action, glob)
+	}
 }

@@ -2,16 +2,15 @@ package agent
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/command"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -48,16 +47,29 @@ func (a Agent) ruleFormats() []ruleFormat {
 		return []ruleFormat{{[]string{"rules/*.rules"}, []string{".codex/rules/*.rules"}, readPrefixRules}}
 	case OpenCode:
 		files := []string{"opencode.json", "opencode.jsonc"}
-		return []ruleFormat{{files, files, readBashPermission}}
+		return []ruleFormat{{files, append(files, ".opencode/opencode.json", ".opencode/opencode.jsonc"), readOpenCodePermissions}}
 	}
 	return nil // Copilot takes such rules on its command line.
+}
+
+// ruleDirs returns where the user's rules may be. Variables move those of
+// Cursor's command-line client, but not its hooks.
+func (a Agent) ruleDirs(home string) []string {
+	dirs := []string{a.SettingsDir(home)}
+	if a == Cursor {
+		dirs = append(dirs, cmp.Or(os.Getenv("CURSOR_CONFIG_DIR"), filepath.Join(configHome(home), "cursor")))
+	}
+	return dirs
 }
 
 // OwnRules reads the user's rules and those of the given projects.
 func (a Agent) OwnRules(home string, projects ...string) (OwnRules, error) {
 	var found OwnRules
 	for _, format := range a.ruleFormats() {
-		files := matchingFiles(a.SettingsDir(home), format.user)
+		var files []string
+		for _, dir := range a.ruleDirs(home) {
+			files = append(files, matchingFiles(dir, format.user)...)
+		}
 		for _, project := range projects {
 			files = append(files, matchingFiles(project, format.project)...)
 		}
@@ -102,53 +114,17 @@ func (o *OwnRules) addExpression(action profile.Action, expression string) {
 	o.add(action, "/"+expression+"/")
 }
 
+// addPrefix takes the start of a command's text, so "bin/" covers bin/tool.
 func (o *OwnRules) addPrefix(action profile.Action, prefix string) {
-	switch prefix = strings.TrimSpace(prefix); {
-	case prefix == "":
-		o.addExpression(action, "^")
-	case strings.ContainsAny(prefix, "|&;<>*") || strings.HasSuffix(prefix, "/") || strings.HasSuffix(prefix, "="):
+	if prefix = strings.TrimSpace(prefix); prefix == "" || strings.HasSuffix(prefix, "/") || strings.ContainsAny(prefix, "|&;<>*") {
 		o.addExpression(action, "^"+regexp.QuoteMeta(prefix))
-	default:
-		o.add(action, prefix)
-	}
-}
-
-func (o *OwnRules) addWords(action profile.Action, words []string) {
-	o.add(action, text.ShellJoin(words))
-}
-
-// addGlob takes a pattern in which * is any text, and a final " *" or ":*" is
-// any further arguments.
-func (o *OwnRules) addGlob(action profile.Action, glob string) {
-	stem, open := strings.CutSuffix(glob, ":*")
-	if !open {
-		stem, open = strings.CutSuffix(glob, " *")
-	}
-	if open && !strings.ContainsAny(stem, "*|&;<>") {
-		o.addPrefix(action, stem)
 		return
 	}
-	end := "$"
-	if open {
-		end = "( |$)"
-	}
-	o.addExpression(action, "(?s)^"+strings.ReplaceAll(regexp.QuoteMeta(stem), `\*`, ".*")+end)
+	o.add(action, command.PrefixPattern(prefix))
 }
 
-// unmarshalJSONC reads JSON that may hold comments and trailing commas.
-func unmarshalJSONC[T any](content []byte, into *T) error {
-	if hasNoValue(content) {
-		return nil
+func (o *OwnRules) addGlob(action profile.Action, glob string) {
+	if pattern := command.GlobPattern(glob); pattern != "" {
+		o.add(action, pattern)
 	}
-	standard, err := hujson.Standardize(append(slices.Clone(content), '\n'))
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(standard, into)
-}
-
-// hasNoValue reports whether content is only comments and white space.
-func hasNoValue(content []byte) bool {
-	_, err := hujson.Parse(append(slices.Clone(content), "\n{}"...))
-	return err == nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 	"unicode/utf16"
+
+	"github.com/tailscale/hujson"
 )
 
 // maxSettings is the largest settings file that sbx reads.
@@ -20,23 +24,26 @@ const maxSettings = 4 << 20
 
 // SettingsDir returns where the agent keeps the user's settings.
 func (a Agent) SettingsDir(home string) string {
-	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 	switch a {
 	case Claude:
 		return cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude"))
 	case VSCode:
 		if runtime.GOOS == "darwin" {
-			configHome = filepath.Join(home, "Library/Application Support")
+			return filepath.Join(home, "Library/Application Support/Code/User")
 		}
-		return filepath.Join(configHome, "Code/User")
+		return filepath.Join(configHome(home), "Code/User")
 	case Copilot:
 		return cmp.Or(os.Getenv("COPILOT_HOME"), filepath.Join(home, ".copilot"))
 	case Codex:
 		return cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex"))
 	case OpenCode:
-		return filepath.Join(configHome, "opencode")
+		return filepath.Join(configHome(home), "opencode")
 	}
 	return filepath.Join(home, "."+string(a))
+}
+
+func configHome(home string) string {
+	return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 }
 
 // Encoding is how an editor saved a file, so that it can be saved alike.
@@ -97,4 +104,22 @@ func (e Encoding) Encode(content []byte) []byte {
 		encoded = e.order.AppendUint16(encoded, unit)
 	}
 	return encoded
+}
+
+// unmarshalJSONC reads JSON that may hold comments and trailing commas.
+func unmarshalJSONC[T any](content []byte, into *T) error {
+	if hasNoValue(content) {
+		return nil
+	}
+	standard, err := hujson.Standardize(append(slices.Clone(content), '\n'))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(standard, into)
+}
+
+// hasNoValue reports whether content is only comments and white space.
+func hasNoValue(content []byte) bool {
+	_, err := hujson.Parse(append(slices.Clone(content), "\n{}"...))
+	return err == nil
 }

@@ -24,8 +24,8 @@ func compile(written []profile.CommandRule) (ruleSet, error) {
 	for i, source := range written {
 		rules[i].CommandRule = source
 		pattern := strings.TrimSpace(source.Pattern)
-		if len(pattern) > 2 && pattern[0] == '/' && pattern[len(pattern)-1] == '/' {
-			expression, err := regexp.Compile(pattern[1 : len(pattern)-1])
+		if text, ok := Expression(pattern); ok {
+			expression, err := regexp.Compile(text)
 			if err != nil {
 				return nil, fmt.Errorf("%s is not valid: %w", describe(source), err)
 			}

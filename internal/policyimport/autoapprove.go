@@ -2,9 +2,12 @@ package policyimport
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/command"
+	"github.com/sbx-run/sbx/internal/jsregexp"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -110,15 +113,15 @@ func (im *importer) approvals() (entries []approval, named map[string]bool, from
 
 // allowRule translates an approving entry, if that can be done exactly.
 func (im *importer) allowRule(entry approval) (string, bool) {
-	expression, isExpression := parseJavaScript(entry.name)
+	expression, isExpression := jsregexp.Parse(entry.name)
 	compiled, err := regexp.Compile(expression)
 	switch {
 	case !entry.approve:
 	case entry.wholeLine:
 		im.skip(entry.value, entry.name, "it approves a whole line, and sbx judges each command of a line")
 	case !isExpression:
-		return prefixRule(entry.name), true
-	case err != nil || meansMoreInGo(entry.name):
+		return command.PrefixPattern(entry.name), true
+	case err != nil || jsregexp.MeansMoreInGo(entry.name):
 		im.skip(entry.value, entry.name, "Go has no such regular expression (no lookaround or backreferences); these commands now ask")
 	case compiled.MatchString("") && entry.name != "/.*/":
 		im.skip(entry.value, entry.name, "it matches the empty string, so VS Code ignores it")
@@ -131,9 +134,9 @@ func (im *importer) allowRule(entry approval) (string, bool) {
 // addAskRule adds a rule that asks about all that the entry does, and reports
 // whether there is one.
 func (im *importer) addAskRule(entry approval, mayApprove func(string) bool) bool {
-	expression, isExpression := parseJavaScript(entry.name)
+	expression, isExpression := jsregexp.Parse(entry.name)
 	if !isExpression {
-		im.add(entry.value, profile.KeyCommandAsk, prefixRule(entry.name), "")
+		im.add(entry.value, profile.KeyCommandAsk, command.PrefixPattern(entry.name), "")
 		// There "git" also matches git-lfs.
 		if mayApprove(entry.name+"-") || mayApprove(entry.name+".") || mayApprove(entry.name+"=") {
 			im.add(entry.value, profile.KeyCommandAsk, "/^"+regexp.QuoteMeta(entry.name)+`\b/`, "")
@@ -141,7 +144,7 @@ func (im *importer) addAskRule(entry approval, mayApprove func(string) bool) boo
 		return true
 	}
 	if _, err := regexp.Compile(expression); err != nil {
-		expression = loosen(expression)
+		expression = jsregexp.Loosen(expression)
 		if _, err := regexp.Compile(expression); err != nil || expression == "" {
 			im.skip(entry.value, entry.name, "Go has no such regular expression")
 			return false
@@ -157,8 +160,8 @@ func (im *importer) addAskRule(entry approval, mayApprove func(string) bool) boo
 func approvalTest(rules []string) func(start string) bool {
 	var starts []string
 	for _, rule := range rules {
-		if isRegexRule(rule) {
-			rule = anchoredPrefix(rule[1 : len(rule)-1])
+		if expression, ok := command.Expression(rule); ok {
+			rule = anchoredPrefix(expression)
 		} else {
 			rule += " "
 		}
@@ -167,4 +170,17 @@ func approvalTest(rules []string) func(start string) bool {
 	return func(start string) bool {
 		return slices.ContainsFunc(starts, func(known string) bool { return overlap(known, start) })
 	}
+}
+
+// anchoredPrefix returns the text with which every match of a ^-anchored
+// expression starts, or "" if that is not known.
+func anchoredPrefix(expression string) string {
+	tree, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil || tree.Op != syntax.OpConcat || tree.Sub[0].Op != syntax.OpBeginText {
+		return ""
+	}
+	if first := tree.Sub[1]; first.Op == syntax.OpLiteral && first.Flags&syntax.FoldCase == 0 {
+		return string(first.Rune)
+	}
+	return ""
 }

@@ -2,9 +2,9 @@ package policyimport
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/command"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -56,7 +56,7 @@ func (im *importer) permission(entry value, key profile.Key, base string) {
 	domain, isDomain := strings.CutPrefix(argument, "domain:")
 	switch denies := key == profile.KeyCommandBlock; {
 	case tool == "Bash":
-		im.add(entry, key, bashRule(argument), "")
+		im.add(entry, key, command.GlobPattern(argument), "")
 	case denies && tool == "Read" && argument != "":
 		im.globPath(entry, profile.KeyDenyRead, permissionPath(argument, base))
 	case denies && (tool == "Edit" || tool == "Write") && argument != "":
@@ -83,27 +83,4 @@ func permissionPath(path, base string) string {
 	default:
 		return path
 	}
-}
-
-// bashRule translates Bash(pattern), where * spans any text and a pattern
-// without one must match the whole command.
-func bashRule(pattern string) string {
-	if pattern == "" || pattern == "*" {
-		return "/.*/"
-	}
-	head, isPrefix := strings.CutSuffix(pattern, ":*")
-	if !isPrefix {
-		head, isPrefix = strings.CutSuffix(pattern, " *")
-	}
-	if isPrefix && !strings.Contains(head, "*") {
-		return prefixRule(head)
-	}
-	expression := strings.ReplaceAll(regexp.QuoteMeta(head), `\*`, ".*")
-	if isPrefix {
-		expression += "( .*)?"
-	}
-	if strings.Contains(expression, ".*") {
-		return "/(?s)^" + expression + "$/"
-	}
-	return "/^" + expression + "$/"
 }

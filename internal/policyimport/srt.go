@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/command"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -30,13 +31,13 @@ func (im *importer) fence() {
 	}
 	denied := im.list("command.deny")
 	for _, entry := range denied {
-		im.add(entry, profile.KeyCommandBlock, prefixRule(entry.String()), "")
+		im.add(entry, profile.KeyCommandBlock, command.PrefixPattern(entry.String()), "")
 	}
 	for _, entry := range im.list("command.allow") {
 		if slices.ContainsFunc(denied, func(deny value) bool { return overlap(entry.String(), deny.String()) }) {
 			im.skip(entry, entry.String(), "in fence it overrides a deny, and in sbx a block always wins; block narrower commands instead")
 		} else {
-			im.add(entry, profile.KeyCommandAllow, prefixRule(entry.String()), "")
+			im.add(entry, profile.KeyCommandAllow, command.PrefixPattern(entry.String()), "")
 		}
 	}
 	if on, from, isSet := im.flag("command.useDefaults", true); on {

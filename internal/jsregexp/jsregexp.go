@@ -1,32 +1,15 @@
-package policyimport
+// Package jsregexp respells JavaScript's regular expressions, in which VS Code's
+// command rules are written, in Go's syntax.
+package jsregexp
 
 import (
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 )
 
-func isRegexRule(rule string) bool {
-	return len(rule) > 2 && rule[0] == '/' && rule[len(rule)-1] == '/'
-}
-
-// prefixRule returns the rule for commands that start with the given words.
-func prefixRule(words string) string {
-	words = strings.TrimSpace(words)
-	switch {
-	case strings.HasSuffix(words, "="):
-		// As in "dd if=": the last word goes on.
-		return "/^" + regexp.QuoteMeta(words) + "/"
-	case isRegexRule(words):
-		return "/^" + regexp.QuoteMeta(words) + "( |$)/"
-	default:
-		return words
-	}
-}
-
-// parseJavaScript respells /pattern/flags in Go's syntax, which may not compile.
-func parseJavaScript(literal string) (expression string, ok bool) {
+// Parse respells /pattern/flags in Go's syntax, which may not compile.
+func Parse(literal string) (expression string, ok bool) {
 	last := strings.LastIndexByte(literal, '/')
 	if last < 2 || literal[0] != '/' || strings.Trim(literal[last+1:], "dgimsuvy") != "" {
 		return "", false
@@ -51,17 +34,17 @@ func parseJavaScript(literal string) (expression string, ok bool) {
 	return expression, true
 }
 
-// meansMoreInGo reports whether an expression holds what is plain text to
+// MeansMoreInGo reports whether an expression holds what is plain text to
 // JavaScript and an operator to Go.
-func meansMoreInGo(literal string) bool {
+func MeansMoreInGo(literal string) bool {
 	return slices.ContainsFunc([]string{`\A`, `\z`, `\Q`, `\p`, `\P`, "[[:", "[]", "[^]", "(?i", "(?m", "(?s", "(?U"}, func(operator string) bool {
 		return strings.Contains(literal, operator)
 	})
 }
 
-// loosen returns an expression that matches all that the given one does, and
+// Loosen returns an expression that matches all that the given one does, and
 // more: lookaround is dropped, and a backreference matches anything.
-func loosen(expression string) string {
+func Loosen(expression string) string {
 	var out strings.Builder
 	inClass := false
 	dropping := 0 // the depth of parentheses inside lookaround
@@ -93,17 +76,4 @@ func loosen(expression string) string {
 
 func startsLookaround(text string) bool {
 	return slices.ContainsFunc([]string{"(?=", "(?!", "(?<=", "(?<!"}, func(opening string) bool { return strings.HasPrefix(text, opening) })
-}
-
-// anchoredPrefix returns the text with which every match of a ^-anchored
-// expression starts, or "" if that is not known.
-func anchoredPrefix(expression string) string {
-	tree, err := syntax.Parse(expression, syntax.Perl)
-	if err != nil || tree.Op != syntax.OpConcat || tree.Sub[0].Op != syntax.OpBeginText {
-		return ""
-	}
-	if first := tree.Sub[1]; first.Op == syntax.OpLiteral && first.Flags&syntax.FoldCase == 0 {
-		return string(first.Rune)
-	}
-	return ""
 }
