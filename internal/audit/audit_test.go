@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sbx-run/sbx/internal/text"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -45,6 +46,15 @@ func TestRedaction(t *testing.T) {
 		"curl https://example.com/" + token:                "curl https://example.com/#",
 		"echo '-----BEGIN PRIVATE KEY-----\naBc'":          "echo '-----BEGIN PRIVATE KEY-----\n#'",
 		"curl 'https://example.com/?X-Amz-Signature=abc'":  "curl 'https://example.com/?X-Amz-Signature=#'",
+		"sh -c 'TOKEN=a'; cmd; echo 'x'":                   "sh -c 'TOKEN=#'; cmd; echo 'x'",
+		"sh -c 'unset x; TOKEN=';cmd;echo 'x'":             "sh -c 'unset x; TOKEN=';cmd;echo 'x'",
+		"echo 'x';'y'TOKEN=a; cmd; echo 'x'":               "echo 'x';'y'TOKEN=#; cmd; echo 'x'",
+		"/bin/bash -ec 'TOKEN=a make; cmd'":                "/bin/bash -ec 'TOKEN=# make; cmd'",
+		"git -c 'db.password=a b' log":                     "git -c 'db.password=#' log",
+		`sh -c 'tool --token '\''a b'\''; cmd'`:            `sh -c 'tool --token '\''#'\''; cmd'`,
+		`tool --token 'a'\''b c' x`:                        `tool --token '#' x`,
+		`curl -d "{\"password\": \"a b\"}" x`:              `curl -d "{\"password\": \"#\"}" x`,
+		"it doesn't take --token 'a b' yet":                "it doesn't take --token '#' yet",
 		"grep 'Bearer' f && make 'deploy'":                 "grep 'Bearer' # && make 'deploy'",
 	} {
 		if got := strings.ReplaceAll(r.redact(line), mask, "#"); got != want {
@@ -171,4 +181,29 @@ func BenchmarkAppend(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+// Whatever a quoted secret holds, and even inside sh -c, the
+// secret is gone and the next command is kept.
+func FuzzRedactQuotedSecret(f *testing.F) {
+	for _, seed := range []string{"a b", `a"b`, "a;b|c", "it's", `\`, `"`, "&"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, filling string) {
+		r := newRedactor(nil)
+		r.redact(filling) // must not panic
+		if strings.Contains(filling, "://") || strings.Contains(filling, "PRIVATE KEY") {
+			t.Skip("these have redactions of their own")
+		}
+		line := "tool --password " + text.ShellQuote("HEAD "+filling+" TAIL") + "; after 'x'"
+		lines := []string{line}
+		if !strings.Contains(filling, "'") {
+			lines = append(lines, text.ShellJoin([]string{"sh", "-c", line}))
+		}
+		for _, line := range lines {
+			if got := r.redact(line); strings.Contains(got, "HEAD") || strings.Contains(got, "TAIL") || !strings.Contains(got, "; after") {
+				t.Errorf("%q became %q", line, got)
+			}
+		}
+	})
 }

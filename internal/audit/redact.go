@@ -73,9 +73,9 @@ const (
 
 func redactWords(s string) string {
 	var out strings.Builder
-	expected := nothing
-	for s != "" {
-		gap, word, rest := nextWord(s, expected == secret)
+	expected, line := nothing, wordReader{s: s, ahead: findQuotations(s)}
+	for line.at < len(s) {
+		gap, word := line.next(expected == secret)
 		switch {
 		case word == "":
 		case expected == secret && (word == ":" || word == "=" || isScheme(word)):
@@ -85,45 +85,45 @@ func redactWords(s string) string {
 			user, _, _ := strings.Cut(word, ":")
 			word, expected = user+":"+mask, nothing
 		default:
-			word, expected = redactWord(word, rest)
+			word, expected = redactWord(word, s[line.at:])
 		}
 		// A secret that starts inside quotes may go on to their end.
-		if end := closingQuote(gap, rest); end > 0 && strings.HasSuffix(word, mask) {
-			rest = rest[end:]
+		if strings.HasSuffix(word, mask) {
+			line.at = max(line.at, line.quoteEnd)
 		}
 		out.WriteString(gap + word)
-		s = rest
 	}
 	return out.String()
 }
 
-// nextWord splits s. With wholeQuote, a quoted string is one word.
-func nextWord(s string, wholeQuote bool) (gap, word, rest string) {
-	start := len(s) - len(strings.TrimLeft(s, separators))
-	if quote := strings.IndexAny(s[:start], `'"`); wholeQuote && quote >= 0 && !strings.HasPrefix(s[start:], ":") && !closesWord(s) {
-		if length := strings.IndexByte(s[quote+1:], s[quote]); length > 0 {
-			return s[:quote+1], s[quote+1:][:length], s[quote+1+length:]
-		}
-	}
-	end := len(s)
-	if length := strings.IndexAny(s[start:], separators); length >= 0 {
+// wordReader splits a line at separators.
+type wordReader struct {
+	s  string
+	at int
+	// ahead are the quotations that have yet to open.
+	ahead []quotation
+	// quoteEnd is the end of the quotation that opened with the last word, or 0.
+	quoteEnd int
+}
+
+// next returns a word and what precedes it. With wholeQuote, a quotation is one word.
+func (r *wordReader) next(wholeQuote bool) (gap, word string) {
+	start, end := len(r.s)-len(strings.TrimLeft(r.s[r.at:], separators)), len(r.s)
+	if length := strings.IndexAny(r.s[start:], separators); length >= 0 {
 		end = start + length
 	}
-	return s[:start], s[start:end], s[end:]
-}
-
-// closesWord reports whether s starts with the quote that ends the word before
-// it, as in grep 'Bearer' FILE. What follows that quote is not a quoted secret.
-func closesWord(s string) bool {
-	return strings.IndexAny(s, `'"`) == 0 && strings.IndexAny(strings.TrimLeft(s[1:], ");"), " \t\n") == 0
-}
-
-// closingQuote returns where in rest the quote ends that gap opened, or -1.
-func closingQuote(gap, rest string) int {
-	if strings.HasSuffix(gap, `"`) || strings.HasSuffix(gap, "'") {
-		return strings.IndexByte(rest, gap[len(gap)-1])
+	r.quoteEnd = 0
+	for ; len(r.ahead) > 0 && r.ahead[0].start <= start; r.ahead = r.ahead[1:] {
+		switch quoted := r.ahead[0]; {
+		case quoted.start <= r.at || quoted.script:
+		case wholeQuote:
+			start, end, wholeQuote = quoted.start, quoted.end, false
+		case quoted.start == start:
+			r.quoteEnd = quoted.end
+		}
 	}
-	return -1
+	gap, word, r.at = r.s[r.at:start], r.s[start:end], end
+	return gap, word
 }
 
 func isScheme(word string) bool {
