@@ -172,11 +172,12 @@ var cases = []struct {
 		name: "Claude Code", format: Claude, file: "app/.claude/settings.json",
 		content: `{"model": "x", "sandbox": {"enabled": true, "excludedCommands": ["docker"], "network": {"allowedDomains": ["*.example.net"]}, "filesystem": {"allowWrite": ["~/out"]}},
 			"permissions": {"allow": ["Bash(git *)", "Read(~/notes)"], "ask": ["Bash(git push:*)"],
-			"deny": ["Bash(sudo*)", "Bash(reboot)", "Bash(git * --force *)", "Read(/a.pem)", "Read(.env)", "Edit(./src/**)", "Read(//opt/keys/**)", "WebFetch(domain:bad.example.net)"]}}`,
+			"deny": ["Bash(sudo*)", "Bash(reboot)", "Bash(make && halt *)", "Bash(git * --force *)", "Read(/a.pem)", "Read(.env)", "Edit(./src/**)", "Read(//opt/keys/**)", "WebFetch(domain:bad.example.net)"]}}`,
 		verdicts: `allowed run make
 			ask run git push origin
 			blocked run sudoedit x
 			blocked run reboot
+			blocked run make && halt -p
 			allowed run reboot --help
 			blocked run git push --force
 			denied read a.pem
