@@ -1,0 +1,6 @@
+// Package stored tests that what a released sbx left in the state directory
+// keeps opening.
+//
+// testdata/v1 was written by the first release, for the workspace /home/dev/app.
+// Never regenerate it: a new format gets a directory of its own.
+package stored

@@ -1,0 +1,2 @@
+network: {allowedDomains: [packages.example.com]}
+commands: {ask: [git push], block: [sudo]}
