@@ -221,6 +221,25 @@ func TestNetworkPublish(t *testing.T) {
 	})
 }
 
+func TestNetworkPublishDeliversTheLastBytes(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w, _ = enterNetLab(t, w)
+		server := w.Start(w.With("--publish", "3000").ExecCommand(harness.Helper, "net-flood", "127.0.0.1:3000"))
+		var conn net.Conn
+		harness.Eventually(t, "the host reaches the server", func() bool {
+			conn, _ = net.Dial("tcp", "127.0.0.1:3000")
+			return conn != nil
+		})
+		defer conn.Close()
+		server.Await("\n")
+		received, err := io.Copy(io.Discard, conn)
+		if err != nil {
+			t.Error(err)
+		}
+		server.Wait().OK().StdoutIs(fmt.Sprintln(received)).Quiet()
+	})
+}
+
 func TestNetworkUnpublishedServerIsPrivate(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		w, _ = enterNetLab(t, w)

@@ -21,6 +21,7 @@ func init() {
 	for name, main := range map[string]func([]string) error{
 		"net-ask":   netAsk,
 		"net-serve": netServe,
+		"net-flood": netFlood,
 		"net-self":  netSelf,
 		"net-get":   netGet,
 	} {
@@ -75,6 +76,28 @@ func netServe(args []string) error {
 	fmt.Println("listening")
 	_, err = io.Copy(io.Discard, in)
 	return err
+}
+
+// netFlood ADDRESS sends to its first client until no more fits, prints how much
+// that was, and ends.
+func netFlood(args []string) error {
+	listener, err := net.Listen("tcp", args[0])
+	if err != nil {
+		return err
+	}
+	conn, err := listener.Accept()
+	if err != nil {
+		return err
+	}
+	sent := 0
+	for chunk := make([]byte, 64<<10); err == nil; {
+		var n int
+		_ = conn.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+		n, err = conn.Write(chunk)
+		sent += n
+	}
+	fmt.Println(sent)
+	return nil
 }
 
 // netSelf NETWORK ADDRESS... listens on each address and asks itself there.

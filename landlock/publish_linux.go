@@ -3,9 +3,7 @@ package landlock
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -14,10 +12,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/pump"
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
@@ -31,6 +31,9 @@ import (
 
 type publishing struct {
 	bridges []*bridge
+	pump    pump.Pump
+	// bridged counts the open connections of all bridges.
+	bridged atomic.Int32
 
 	locking sync.Mutex
 	locks   map[netip.AddrPort]*os.File
@@ -85,9 +88,14 @@ func (s *session) withdraw(at netip.AddrPort) {
 }
 
 func (s *session) withdrawAll() {
+	deadline := time.Now().Add(pump.DrainTimeout)
 	for _, b := range s.bridges {
-		b.close()
+		b.close(deadline)
 	}
+	if !s.pump.Drain(deadline) {
+		s.notify("closed a connection to %s: %v", "a published port", fmt.Errorf("its peer had not taken the command's last bytes after %v", pump.DrainTimeout))
+	}
+	s.pump.Close()
 	for at := range s.locks {
 		s.withdraw(at)
 	}
@@ -110,7 +118,7 @@ func (s *session) isPublished(at netip.AddrPort) bool {
 type bridge struct {
 	*session
 	port      uint16
-	listeners []net.Listener
+	listeners map[netip.AddrPort]*pump.Acceptor
 	inward    bool // the listeners are inside, and lead to another run's server
 }
 
@@ -154,7 +162,7 @@ func (b *bridge) update(inside map[uint16]netip.Addr) {
 	server, listening := inside[b.port]
 	switch {
 	case b.inward && !b.publishedAt().IsValid(), !b.inward && !listening && b.listeners != nil:
-		b.close()
+		b.close(time.Now())
 	case b.listeners != nil:
 	case listening:
 		b.open(false, func(at netip.AddrPort) (net.Listener, error) { return net.Listen("tcp", at.String()) },
@@ -172,22 +180,28 @@ func (b *bridge) open(inward bool, listen func(netip.AddrPort) (net.Listener, er
 		}
 		return
 	}
-	b.inward, b.listeners = inward, []net.Listener{listener}
+	listeners := []net.Listener{listener}
 	if listener, err := listen(netip.AddrPortFrom(loopback6, b.port)); err == nil { // a host may lack IPv6
-		b.listeners = append(b.listeners, listener)
+		listeners = append(listeners, listener)
 	}
-	for _, listener := range b.listeners {
+	b.inward, b.listeners = inward, map[netip.AddrPort]*pump.Acceptor{}
+	for _, listener := range listeners {
 		if !inward {
 			b.advertise(addressOf(listener))
 		}
-		go relay(listener, dial)
+		b.listeners[addressOf(listener)] = pump.Accept(listener,
+			func(client net.Conn) { b.relay(client, inward, dial) },
+			func(err error) {
+				b.notify("the published port %s cannot accept a connection: %v", strconv.Itoa(int(b.port)), err)
+			})
 	}
 }
 
-func (b *bridge) close() {
-	for _, listener := range b.listeners {
-		b.withdraw(addressOf(listener))
-		_ = listener.Close() // nothing to lose
+// close leaves open the connections that were made, or that wait until the deadline.
+func (b *bridge) close(deadline time.Time) {
+	for at, acceptor := range b.listeners {
+		b.withdraw(at)
+		acceptor.Stop(deadline)
 	}
 	b.inward, b.listeners = false, nil
 }
@@ -223,38 +237,33 @@ func (s *session) dialInside(to netip.AddrPort) (net.Conn, error) {
 	return net.FileConn(file)
 }
 
-// relay joins each connection to a new one from dial, until the listener is closed.
-func relay(listener net.Listener, dial func() (net.Conn, error)) {
-	for {
-		client, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+// relay joins a client to a new connection from dial, and returns at once.
+func (b *bridge) relay(client net.Conn, clientIsInside bool, dial func() (net.Conn, error)) {
+	release := func() { b.bridged.Add(-1) }
+	refuse := func() {
+		pump.ResetOnClose(client)
+		_ = client.Close() // nothing was written
+		release()
+	}
+	if b.bridged.Add(1) > pump.MaxConnections {
+		b.notify("the published port %s refused a connection: %v", strconv.Itoa(int(b.port)), fmt.Errorf("%d are open already", pump.MaxConnections))
+		refuse()
+		return
+	}
+	joined := b.pump.Expect()
+	go func() {
+		defer joined()
+		server, err := dial()
+		if err != nil {
+			refuse()
 			return
 		}
-		if err != nil {
-			time.Sleep(10 * time.Millisecond) // out of descriptors
-			continue
+		ends := pump.Ends{Inside: server, Outside: client, Closed: release}
+		if clientIsInside {
+			ends.Inside, ends.Outside = client, server
 		}
-		go func() {
-			defer func() { _ = client.Close() }()
-			server, err := dial()
-			if err != nil {
-				return
-			}
-			defer func() { _ = server.Close() }()
-			var directions sync.WaitGroup
-			directions.Go(func() { forward(server, client) })
-			forward(client, server)
-			directions.Wait()
-		}()
-	}
-}
-
-// forward copies one direction and passes its end on as a half-close.
-func forward(to, from net.Conn) {
-	_, _ = io.Copy(to, from) // a failure ends the direction just as the end does
-	if tcp, ok := to.(*net.TCPConn); ok {
-		_ = tcp.CloseWrite()
-	}
+		b.pump.Join(ends).Start()
+	}()
 }
 
 // listenersOf returns, by port, a loopback address that reaches each TCP

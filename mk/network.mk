@@ -1,13 +1,6 @@
-# The proxy's longer runs. "make test" runs the fuzz targets on their seeds only.
+# The proxy alone, without a sandbox.
 
-PROXY_FUZZTIME ?= 1m
-
-.PHONY: fuzz-proxy bench-proxy
-
-fuzz-proxy:
-	for target in FuzzHello FuzzSOCKS; do \
-		$(GO) test -trimpath -run '^$$' -fuzz $$target -fuzztime $(PROXY_FUZZTIME) -fuzzminimizetime 10x ./netproxy || exit; \
-	done
+.PHONY: bench-proxy
 
 bench-proxy:
 	$(GO) test -trimpath -run '^$$' -bench '^Benchmark(Network)?Tunnel$$' -benchtime 10x -p 1 ./integration ./netproxy

@@ -7,12 +7,9 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/sbx-run/sbx/netproxy/internal/pump"
+	"github.com/sbx-run/sbx/internal/pump"
 )
 
 // client is a connection from the command.
@@ -105,9 +102,7 @@ func (c *client) become(tunnel *pump.Tunnel) bool {
 
 // reset ends the connection so that the command sees an error, not an end.
 func (c *client) reset() {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
+	pump.ResetOnClose(c.Conn)
 	_ = c.Close()
 }
 
@@ -119,23 +114,4 @@ func (c *client) refuse(reply string) {
 		_, _ = io.CopyN(io.Discard, c, maxHeaderBytes)
 	}
 	_ = c.Close()
-}
-
-// hasBacklog reports whether a connection waits to be accepted.
-func hasBacklog(listener net.Listener) bool {
-	socket, ok := listener.(syscall.Conn)
-	if !ok {
-		return false
-	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return false
-	}
-	waiting := false
-	_ = raw.Control(func(fd uintptr) {
-		watched := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-		_, err := unix.Poll(watched, 0)
-		waiting = errors.Is(err, unix.EINTR) || watched[0].Revents == unix.POLLIN
-	})
-	return waiting
 }

@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/elazarl/goproxy"
@@ -84,7 +83,9 @@ func (e *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	if _, typed := response.Header["Content-Type"]; !typed {
 		response.Header["Content-Type"] = nil // or net/http guesses one
 	}
-	response.Body = watchedBody{response.Body, &e.truncated}
+	// A server may answer while the upload goes on.
+	_ = http.NewResponseController(e.ResponseWriter).EnableFullDuplex()
+	response.Body = watchedBody{response.Body, e}
 	return response, nil
 }
 
@@ -93,21 +94,7 @@ func (e *exchange) fetch(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A server may answer while the upload goes on.
-	_ = http.NewResponseController(e.ResponseWriter).EnableFullDuplex()
-
-	// A client that half-closes still wants its answer, and looks the same as
-	// one that has gone. Only writing the answer tells them apart.
-	var answered atomic.Bool
-	defer answered.Store(true)
-	defer context.AfterFunc(e.clientDone, func() {
-		time.AfterFunc(e.web.proxy.requestTimeout, func() {
-			if !answered.Load() {
-				e.cancel()
-			}
-		})
-	})()
-
+	defer e.limitWait()()
 	response, err := transport.RoundTrip(e.outgoing(r))
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "proxyconnect" {
 		return nil, e.web.proxy.failUpstream(e.via, failure.Err)
@@ -117,6 +104,24 @@ func (e *exchange) fetch(r *http.Request) (*http.Response, error) {
 		return nil, e.web.proxy.failUpstream(e.via, errUpstreamCredentials)
 	}
 	return response, err
+}
+
+// limitWait bounds one wait for the server, until over is called, once the client
+// has closed its side. A client that half-closes still wants its answer, and looks
+// the same as one that has gone. Only writing to it tells them apart.
+func (e *exchange) limitWait() (over func()) {
+	answered := make(chan struct{})
+	stop := context.AfterFunc(e.clientDone, func() {
+		select {
+		case <-answered:
+		case <-time.After(e.web.proxy.requestTimeout):
+			e.cancel()
+		}
+	})
+	return func() {
+		stop()
+		close(answered)
+	}
 }
 
 // route asks the policy, for every request on a connection, and picks the way.
@@ -148,6 +153,11 @@ func (e *exchange) outgoing(r *http.Request) *http.Request {
 		out.URL.Host = strings.TrimSuffix(out.URL.Host, ":"+strconv.Itoa(int(e.target.port)))
 	}
 	out.Host, out.Close, out.Trailer = out.URL.Host, false, r.Trailer
+	if r.Body != http.NoBody {
+		// Closing it would wait for the rest, which a client that expects
+		// "100 Continue" never sends. The server closes it after the answer.
+		out.Body = io.NopCloser(r.Body)
+	}
 	if _, named := out.Header["User-Agent"]; !named {
 		out.Header.Set("User-Agent", "") // or net/http adds its own
 	}
@@ -203,16 +213,18 @@ func (e *exchange) Write(data []byte) (int, error) {
 // Unwrap serves http.ResponseController.
 func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 
-// watchedBody notes whether a body broke off.
+// watchedBody notes whether a body broke off, and gives up one that has stalled
+// and lost its client.
 type watchedBody struct {
 	io.ReadCloser
-	truncated *bool
+	exchange *exchange
 }
 
 func (b watchedBody) Read(buffer []byte) (int, error) {
+	defer b.exchange.limitWait()()
 	n, err := b.ReadCloser.Read(buffer)
 	if err != nil && !errors.Is(err, io.EOF) {
-		*b.truncated = true
+		b.exchange.truncated = true
 	}
 	return n, err
 }

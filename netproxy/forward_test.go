@@ -120,6 +120,30 @@ func TestAbandonedRequestIsDropped(t *testing.T) {
 	await(t, "dropped", dropped)
 }
 
+func TestAbandonedStreamIsDropped(t *testing.T) {
+	t.Parallel()
+	dropped := make(chan struct{})
+	r := webRig(t, answerWith(t, func(conn *net.TCPConn, _ *http.Request, in *bufio.Reader) {
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+		_, _ = in.ReadByte()
+		close(dropped)
+	}), briefTimeout)
+	w := r.send(getRequest("a.example.com")).expect("HTTP/1.1 200")
+	_ = w.CloseWrite()
+	await(t, "dropped", dropped)
+	if rest := w.rest(); strings.HasSuffix(rest, "\r\n0\r\n\r\n") {
+		t.Errorf("the dropped stream looks complete: %q", rest)
+	}
+}
+
+func TestClientThatWaitsToUploadIsToldOfAFailure(t *testing.T) {
+	r := newRig(t, `allowedDomains: [a.example.com, b.example.com]`)
+	r.resolve("b.example.com", "127.0.0.1")
+	for name, status := range map[string]int{"a": http.StatusBadGateway, "b": http.StatusForbidden, "c": http.StatusForbidden} {
+		r.send("PUT http://" + name + ".example.com/ HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n").wantResponse(status)
+	}
+}
+
 func TestWebSocket(t *testing.T) {
 	r := webRig(t, answerWith(t, func(conn *net.TCPConn, request *http.Request, in *bufio.Reader) {
 		fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: %s\r\nUpgrade: %s\r\n\r\nwelcome", request.Header.Get("Connection"), request.Header.Get("Upgrade"))
@@ -142,7 +166,7 @@ func TestLocalHostIsAnsweredWithoutTheNetwork(t *testing.T) {
 	r.wantLookedUp()
 }
 
-func TestMalformedRequests(t *testing.T) {
+func TestStressMalformedRequests(t *testing.T) {
 	r := newRig(t, `allowedDomains: ["*:*"]`)
 	for _, request := range []string{
 		"nonsense\r\n\r\n",
@@ -164,7 +188,7 @@ func TestMalformedRequests(t *testing.T) {
 	r.wantLookedUp()
 }
 
-func TestHeaderLimit(t *testing.T) {
+func TestStressHeaderLimit(t *testing.T) {
 	r := webRig(t, serveHTTP(t, hello))
 	for size, status := range map[int]int{maxHeaderBytes - 100: http.StatusOK, maxHeaderBytes: http.StatusRequestHeaderFieldsTooLarge} {
 		r.send("GET http://a.example.com/ HTTP/1.1\r\nHost: a\r\nX: " + strings.Repeat("x", size) + "\r\n\r\n").wantResponse(status)

@@ -13,23 +13,22 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/sbx-run/sbx/netproxy/internal/pump"
+	"github.com/sbx-run/sbx/internal/pump"
 	"github.com/sbx-run/sbx/profile"
 )
 
 // The limits that docs/network.md states.
 const (
-	maxConnections = 4096
 	maxHeaderBytes = 64 << 10
 	maxHelloBytes  = 64 << 10
+	maxFailures    = 10
 	requestTimeout = 30 * time.Second // for a request's head, a SOCKS exchange or a TLS hello
 	dialTimeout    = 30 * time.Second // for resolving, connecting and an upstream proxy's answer
 	keepAliveIdle  = 5 * time.Minute  // between plain HTTP requests; tunnels never expire
-	drainTimeout   = 2 * time.Second  // for the command's last bytes, in Close
 )
 
 // Config is what a Proxy needs. Only Profile is required.
@@ -43,7 +42,8 @@ type Config struct {
 	// may be called from several goroutines at once, but not after Close.
 	OnDenial func(Denial)
 	// OnFailure receives faults that the command cannot explain to its user: an
-	// unreachable service or upstream proxy, or a limit that was reached.
+	// unreachable service or upstream proxy, or a limit that was reached. It
+	// gets each once, and only the first ten.
 	OnFailure func(error)
 
 	// LocalHandler answers plain HTTP requests for the name LocalHost, whatever
@@ -100,19 +100,16 @@ type Proxy struct {
 	maxConnections int
 	requestTimeout time.Duration
 
-	ctx       context.Context // ends with Close
-	cancel    context.CancelFunc
-	accepting sync.WaitGroup
-	// undelivered counts the clients that may have sent bytes which have yet to
-	// reach a server.
-	undelivered atomic.Int64
+	ctx    context.Context // ends with Close
+	cancel context.CancelFunc
 
 	// reporting is held for reading while a callback runs.
 	reporting sync.RWMutex
 	silenced  bool
 
 	mu        sync.Mutex
-	listeners []net.Listener
+	acceptors []*pump.Acceptor
+	failures  []string // those reported
 	clients   map[*client]struct{}
 	closing   bool
 }
@@ -129,7 +126,7 @@ func New(config Config) *Proxy {
 		config:         config,
 		clients:        map[*client]struct{}{},
 		ownAddresses:   interfaceAddresses,
-		maxConnections: maxConnections,
+		maxConnections: pump.MaxConnections,
 		requestTimeout: requestTimeout,
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
@@ -148,9 +145,9 @@ func (p *Proxy) Serve(listener net.Listener) {
 // it. It returns at once.
 func (p *Proxy) Relay(listener net.Listener, service profile.Service) {
 	p.listen(listener, func(c *client) {
-		p.undelivered.Add(1)
+		joined := p.pump.Expect()
 		go func() {
-			defer p.undelivered.Add(-1)
+			defer joined()
 			server, err := p.dialService(service)
 			if err != nil {
 				c.reset()
@@ -186,30 +183,13 @@ func (p *Proxy) listen(listener net.Listener, handle func(*client)) {
 		_ = listener.Close()
 		return
 	}
-	p.listeners = append(p.listeners, listener)
-	p.accepting.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			switch {
-			case err == nil:
-				if c := p.admit(conn); c != nil {
-					handle(c)
-				}
-			case errors.Is(err, net.ErrClosed) || p.isClosing():
-				return
-			default:
-				// Typically descriptors have run out, and will come back.
-				p.fail(fmt.Errorf("the proxy cannot accept a connection: %w", err))
-				time.Sleep(50 * time.Millisecond)
-			}
+	admit := func(conn net.Conn) {
+		if c := p.admit(conn); c != nil {
+			handle(c)
 		}
-	})
-}
-
-func (p *Proxy) isClosing() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.closing
+	}
+	failed := func(err error) { p.fail(fmt.Errorf("the proxy cannot accept a connection: %w", err)) }
+	p.acceptors = append(p.acceptors, pump.Accept(listener, admit, failed))
 }
 
 // Close ends every connection and releases everything. Call it once the
@@ -217,39 +197,26 @@ func (p *Proxy) isClosing() bool {
 // kernel would have done without a proxy in between.
 func (p *Proxy) Close() {
 	p.mu.Lock()
-	listeners := p.listeners
-	p.listeners, p.closing = nil, true
+	acceptors := p.acceptors
+	p.acceptors, p.closing = nil, true
 	p.mu.Unlock()
 
-	deadline := time.Now().Add(drainTimeout)
-	for _, listener := range listeners {
-		waitUntil(deadline, func() bool { return !hasBacklog(listener) })
-		_ = listener.Close()
+	deadline := time.Now().Add(pump.DrainTimeout)
+	for _, acceptor := range acceptors {
+		acceptor.Stop(deadline)
 	}
-	p.accepting.Wait()
-	if !waitUntil(deadline, func() bool { return p.undelivered.Load() == 0 }) {
-		p.fail(fmt.Errorf("closed a connection whose server had not taken the command's last bytes after %v", drainTimeout))
+	if !p.pump.Drain(deadline) {
+		p.report(fmt.Errorf("closed a connection whose server had not taken the command's last bytes after %v", pump.DrainTimeout))
 	}
 
 	p.reporting.Lock()
 	p.silenced = true
 	p.reporting.Unlock()
 	p.cancel()
+	p.pump.Close()
 	for _, c := range p.openClients() {
 		_ = c.Close()
 	}
-	p.pump.Close()
-}
-
-// waitUntil polls, which suits a condition that nearly always holds at once.
-func waitUntil(deadline time.Time, done func() bool) bool {
-	for pause := 50 * time.Microsecond; !done(); pause = min(2*pause, 10*time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-		time.Sleep(pause)
-	}
-	return true
 }
 
 // deny reports a denial and returns it as an error.
@@ -262,7 +229,21 @@ func (p *Proxy) deny(denial Denial) error {
 	return &denial
 }
 
+// fail reports a fault that the command can bring about at will, in as many
+// wordings as it has names to ask for. A flood of them would bury other notices.
 func (p *Proxy) fail(err error) {
+	p.mu.Lock()
+	news := len(p.failures) < maxFailures && !slices.Contains(p.failures, err.Error())
+	if news {
+		p.failures = append(p.failures, err.Error())
+	}
+	p.mu.Unlock()
+	if news {
+		p.report(err)
+	}
+}
+
+func (p *Proxy) report(err error) {
 	p.reporting.RLock()
 	defer p.reporting.RUnlock()
 	if !p.silenced && p.config.OnFailure != nil {

@@ -357,8 +357,10 @@ func (r *rig) httpClient() *http.Client {
 
 func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	if !waitUntil(time.Now().Add(patience), condition) {
-		t.Fatalf("never true: %s", what)
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never true: %s", what)
+		}
 	}
 }
 

@@ -1,17 +1,21 @@
 package netproxy
 
 import (
+	"bufio"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"runtime"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
-func TestSlowRequestsAreCutOffAndHoldUpNobody(t *testing.T) {
+func TestStressSlowRequestsAreCutOffAndHoldUpNobody(t *testing.T) {
 	t.Parallel()
 	r := webRig(t, serveHTTP(t, hello), briefTimeout)
 	var slow []wire
@@ -32,7 +36,7 @@ func TestSlowRequestsAreCutOffAndHoldUpNobody(t *testing.T) {
 	}
 }
 
-func TestGarbageReachesNothingAndLeavesNothing(t *testing.T) {
+func TestStressGarbageReachesNothingAndLeavesNothing(t *testing.T) {
 	r := newRig(t, "")
 	random := rand.New(rand.NewPCG(1, 2))
 	samples := []string{getRequest("a.example.com"), connectRequest("a.example.com:443"), socksHello + socksRequest("a.example.com", 443), string(clientHello("a"))}
@@ -54,7 +58,7 @@ func TestGarbageReachesNothingAndLeavesNothing(t *testing.T) {
 	eventually(t, "no client is left", func() bool { return len(r.proxy.openClients()) == 0 })
 }
 
-func TestConnectionLimit(t *testing.T) {
+func TestStressConnectionLimit(t *testing.T) {
 	r := newRig(t, anyPortOfA, func(p *Proxy) { p.maxConnections = 2 })
 	r.route(publicIPv4+":443", serveTCP(t, echo))
 	first := r.tunnelTo("a.example.com:443")
@@ -71,6 +75,20 @@ func TestConnectionLimit(t *testing.T) {
 	eventually(t, "a place is free", func() bool { return len(r.proxy.openClients()) == 1 })
 	r.tunnelTo("a.example.com:443").send("ping").expect("ping")
 	second.send("ping").expect("ping")
+}
+
+func TestStressAFloodOfFailuresIsCutShort(t *testing.T) {
+	r := newRig(t, `allowedDomains: ["*.example.com"]`, withEnviron("https_proxy=proxy.example.com:3128"))
+	var answers atomic.Int32
+	r.route("proxy.example.com:3128", answerWith(t, func(conn *net.TCPConn, _ *http.Request, _ *bufio.Reader) {
+		fmt.Fprintf(conn, "HTTP/1.1 503 Wording %d\r\n\r\n", answers.Add(1)/2)
+	}))
+	for range 4 * maxFailures {
+		r.send(connectRequest("a.example.com:443")).wantResponse(http.StatusBadGateway, "Wording").Close()
+	}
+	if all := r.wantFailure("Wording 0", "Wording 9"); strings.Count(all, "Wording") != maxFailures {
+		t.Errorf("want %d different failures, got:\n%s", maxFailures, all)
+	}
 }
 
 func openDescriptors(t testing.TB) int {
@@ -95,7 +113,7 @@ func liveBytes() int64 {
 	return int64(stats.HeapAlloc + stats.StackInuse)
 }
 
-func TestTwoThousandTunnels(t *testing.T) {
+func TestStressTwoThousandTunnels(t *testing.T) {
 	const tunnels = 2000
 	server := listen(t)
 	r := newRig(t, anyPortOfA)

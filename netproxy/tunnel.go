@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/sbx-run/sbx/netproxy/internal/pump"
+	"github.com/sbx-run/sbx/internal/pump"
 )
 
 // tlsAccessDenied is a fatal alert, which TLS clients report as "access denied".
@@ -15,14 +15,12 @@ const tlsAccessDenied = "\x15\x03\x03\x00\x02\x02\x31"
 // tunnel sends the client reply, and from then on joins it to server. If the
 // client asked for a target, a TLS hello must name a host that is allowed too.
 func (p *Proxy) tunnel(c *client, server io.ReadWriteCloser, reply []byte, asked *target) {
-	p.undelivered.Add(1)
 	t := p.pump.Join(pump.Ends{
 		// The bare connection, so that the pump can use its descriptor.
-		Client:  c.Conn,
-		Server:  server,
+		Inside:  c.Conn,
+		Outside: server,
 		Eager:   len(c.unread) > 0,
 		Opening: func() ([]byte, error) { return p.opening(c, asked) },
-		Sent:    func() { p.undelivered.Add(-1) },
 		Closed:  func() { c.forget() },
 	})
 	_ = c.SetDeadline(time.Time{})

@@ -15,8 +15,11 @@ var certificate []byte
 //go:linkname key github.com/elazarl/goproxy.CA_KEY
 var key []byte
 
-func init() {
-	certificate = []byte(`-----BEGIN CERTIFICATE-----
+func init() { certificate, key = inertCertificate, inertKey }
+
+// As variables these are laid out by the linker, and init allocates nothing.
+var (
+	inertCertificate = []byte(`-----BEGIN CERTIFICATE-----
 MIIBDjCBtaADAgECAgEBMAoGCCqGSM49BAMCMBExDzANBgNVBAMTBnVudXNlZDAe
 Fw03MDAxMDEwMDAwMDBaFw03MDAxMDEwMDAwMDBaMBExDzANBgNVBAMTBnVudXNl
 ZDBZMBMGByqGSM49AgEGCCqGSM49AwEHA0IABGsX0fLhLEJH+Lzm5WOkQPJ3A32B
@@ -24,8 +27,8 @@ LeszoPShOUXYmMKWT+NC4v4af5uO5+tKfA+eFivOM1drMV7Oy7ZAaDe/UfUwCgYI
 KoZIzj0EAwIDSAAwRQIhALw+U2kkw3URbbZ82Bp+C1VoSkOhTp/ADRKLCMpRE4xz
 AiA99JTXhcguE7CaDz3+WN5aycsceXMNeGV2PaaeHdBxVQ==
 -----END CERTIFICATE-----`)
-	key = []byte(`-----BEGIN EC PRIVATE KEY-----
+	inertKey = []byte(`-----BEGIN EC PRIVATE KEY-----
 MDECAQEEIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABoAoGCCqGSM49
 AwEH
 -----END EC PRIVATE KEY-----`)
-}
+)

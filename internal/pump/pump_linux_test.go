@@ -1,7 +1,9 @@
 package pump
 
 import (
+	"errors"
 	"io"
+	"net"
 	"testing"
 	"time"
 
@@ -41,6 +43,25 @@ func TestIdleTunnelHoldsNothingAndWakes(t *testing.T) {
 	}
 	r.tunnel.Close()
 	awaitParked(t, p, 0)
+}
+
+func TestResetComesAfterTheBytesBeforeIt(t *testing.T) {
+	const size = 64 << 10
+	r := newRig(t, newPump(t), func(e *Ends) { _ = e.Inside.(*net.TCPConn).SetWriteBuffer(1 << 20) })
+	// More than the client's socket holds, so that the rest waits in the pump's.
+	for range 4 {
+		_, _ = r.server.Write(make([]byte, size))
+	}
+	awaitTaken(r.server, time.Now().Add(patience))
+	ResetOnClose(r.server)
+	r.server.Close()
+	select {
+	case <-r.closed:
+	case <-time.After(100 * time.Millisecond): // time enough to do it wrong
+	}
+	if got, err := io.ReadAll(r.client); len(got) != 4*size || !errors.Is(err, unix.ECONNRESET) {
+		t.Errorf("got %d bytes and %v, want %d and a reset", len(got), err, 4*size)
+	}
 }
 
 func TestUrgentDataDoesNotStallABurst(t *testing.T) {

@@ -2,6 +2,11 @@
 
 package pump
 
+import (
+	"io"
+	"time"
+)
+
 // Without epoll an idle flow keeps its goroutine, and without splice it copies.
 type (
 	idleFlows struct{}
@@ -14,3 +19,5 @@ func (idleFlows) close()          {}
 func (pipePool) close()           {}
 
 func (*flow) spliceBurst() error { return nil }
+
+func awaitTaken(io.ReadWriteCloser, time.Time) bool { return false }

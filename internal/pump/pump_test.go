@@ -6,7 +6,9 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -38,7 +40,7 @@ type stream struct{ *net.TCPConn }
 type rig struct {
 	client, server *net.TCPConn
 	tunnel         *Tunnel
-	sent, closed   chan struct{}
+	closed         chan struct{}
 }
 
 func newPump(t *testing.T) *Pump {
@@ -49,10 +51,10 @@ func newPump(t *testing.T) *Pump {
 
 func newRig(t *testing.T, p *Pump, adjust func(*Ends)) rig {
 	t.Helper()
-	r := rig{sent: make(chan struct{}), closed: make(chan struct{})}
-	ends := Ends{Sent: func() { close(r.sent) }, Closed: func() { close(r.closed) }}
-	ends.Client, r.client = socketPair(t)
-	ends.Server, r.server = socketPair(t)
+	r := rig{closed: make(chan struct{})}
+	ends := Ends{Closed: func() { close(r.closed) }}
+	ends.Inside, r.client = socketPair(t)
+	ends.Outside, r.server = socketPair(t)
 	if adjust != nil {
 		adjust(&ends)
 	}
@@ -65,7 +67,7 @@ func newRig(t *testing.T, p *Pump, adjust func(*Ends)) rig {
 func eachKind(t *testing.T, test func(*testing.T, rig)) {
 	t.Run("sockets", func(t *testing.T) { test(t, newRig(t, newPump(t), nil)) })
 	t.Run("streams", func(t *testing.T) {
-		test(t, newRig(t, newPump(t), func(e *Ends) { e.Server = stream{e.Server.(*net.TCPConn)} }))
+		test(t, newRig(t, newPump(t), func(e *Ends) { e.Outside = stream{e.Outside.(*net.TCPConn)} }))
 	})
 }
 
@@ -75,6 +77,13 @@ func await(t *testing.T, what string, event <-chan struct{}) {
 	case <-event:
 	case <-time.After(patience):
 		t.Fatalf("never %s", what)
+	}
+}
+
+func (r rig) wantDrained(t *testing.T) {
+	t.Helper()
+	if !r.tunnel.pump.Drain(time.Now().Add(patience)) {
+		t.Fatal("never drained")
 	}
 }
 
@@ -100,7 +109,7 @@ func TestEitherEndMayHalfClose(t *testing.T) {
 	t.Run("client first", func(t *testing.T) {
 		eachKind(t, func(t *testing.T, r rig) {
 			transfer(t, r.client, r.server, noise(1, 4<<20))
-			await(t, "sent", r.sent)
+			r.wantDrained(t)
 			transfer(t, r.server, r.client, noise(2, 4<<20))
 			await(t, "closed", r.closed)
 		})
@@ -136,7 +145,7 @@ func TestBytesOfABrokenTunnelReachNoOther(t *testing.T) {
 	}
 	broken.server.Close()
 	broken.client.Close()
-	await(t, "gave up sending", broken.sent)
+	broken.wantDrained(t)
 
 	next := newRig(t, p, nil)
 	transfer(t, next.client, next.server, noise(1, 4<<20))
@@ -147,11 +156,30 @@ func TestResetClosesBothEnds(t *testing.T) {
 		_ = r.server.SetLinger(0)
 		r.server.Close()
 		await(t, "closed", r.closed)
-		await(t, "sent", r.sent)
-		if _, err := r.client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-			t.Errorf("the client read %v, want the end", err)
+		r.wantDrained(t)
+		want := error(syscall.ECONNRESET)
+		if runtime.GOOS != "linux" {
+			want = io.EOF
+		}
+		if _, err := r.client.Read(make([]byte, 1)); !errors.Is(err, want) {
+			t.Errorf("the client read %v, want %v", err, want)
 		}
 	})
+}
+
+func TestCloseResetsWhatIsUndelivered(t *testing.T) {
+	p := newPump(t)
+	whole, cut := newRig(t, p, nil), newRig(t, p, nil)
+	transfer(t, whole.client, whole.server, []byte("all"))
+	if p.Drain(time.Now()) {
+		t.Error("drained, while a client may still send")
+	}
+	p.Close()
+	if _, err := io.ReadAll(cut.server); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the server read %v, want a reset", err)
+	}
+	await(t, "closed", whole.closed)
+	await(t, "closed a late tunnel", newRig(t, p, nil).closed)
 }
 
 func TestServerIsHeardWhileOpeningWaits(t *testing.T) {

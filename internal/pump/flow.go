@@ -1,9 +1,3 @@
-// Package pump moves bytes both ways between pairs of connections.
-//
-// A command may hold thousands of tunnels open and move gigabytes through one.
-// So a direction between two sockets takes only what it needs at the moment: a
-// buffer while bytes are in hand, a pipe for splice(2) while they come in bulk,
-// and on Linux not even a goroutine while it is idle.
 package pump
 
 import (
@@ -12,7 +6,6 @@ import (
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -28,44 +21,6 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
-// Pump holds what its tunnels share. The zero value is ready to use and holds
-// nothing.
-type Pump struct {
-	idle  idleFlows
-	pipes pipePool
-}
-
-// Close releases the Pump's descriptors. Close its tunnels first.
-func (p *Pump) Close() {
-	p.idle.close()
-	p.pipes.close()
-}
-
-// Ends are the two ends of a tunnel, and what its owner does along the way.
-// Each function may be nil, and is called at most once.
-type Ends struct {
-	Client, Server io.ReadWriteCloser
-	// Opening runs before anything goes to the server, and returns bytes to
-	// send first. An error closes the tunnel. The server is heard meanwhile.
-	Opening func() ([]byte, error)
-	// Eager is set if Opening has work to do before Client becomes readable.
-	Eager bool
-	// Sent runs when nothing more will go to the server.
-	Sent func()
-	// Closed runs when both ends have been closed.
-	Closed func()
-}
-
-// Tunnel joins two connections. When one end finishes sending, the other sees
-// a half-close; when both have, or reading fails, both are closed.
-type Tunnel struct {
-	pump              *Pump
-	ends              Ends
-	outbound, inbound flow
-	finished          atomic.Int32
-	sent, closed      sync.Once
-}
-
 // flow is one direction of a tunnel. One goroutine at a time runs it.
 type flow struct {
 	tunnel   *Tunnel
@@ -73,62 +28,6 @@ type flow struct {
 	// source and sink are set if both ends are sockets.
 	source, sink syscall.RawConn
 	opening      func() ([]byte, error)
-}
-
-// Join returns a tunnel that owns both ends and has not started.
-func (p *Pump) Join(ends Ends) *Tunnel {
-	t := &Tunnel{pump: p, ends: ends}
-	t.outbound = flow{tunnel: t, from: ends.Client, to: ends.Server, opening: ends.Opening}
-	t.inbound = flow{tunnel: t, from: ends.Server, to: ends.Client}
-	if client, server := rawSocket(ends.Client), rawSocket(ends.Server); client != nil && server != nil {
-		t.outbound.source, t.outbound.sink = client, server
-		t.inbound.source, t.inbound.sink = server, client
-	}
-	return t
-}
-
-// rawSocket knows the types by name: a wrapper that merely exposes a descriptor
-// may hold bytes of its own, which going around it would lose.
-func rawSocket(end io.ReadWriteCloser) syscall.RawConn {
-	var raw syscall.RawConn
-	switch socket := end.(type) {
-	case *net.TCPConn:
-		raw, _ = socket.SyscallConn()
-	case *net.UnixConn:
-		raw, _ = socket.SyscallConn()
-	}
-	return raw
-}
-
-// Start begins to move bytes, and returns at once.
-func (t *Tunnel) Start() {
-	if !t.inbound.park() {
-		go t.inbound.run()
-	}
-	if t.ends.Eager || !t.outbound.park() {
-		go t.outbound.run()
-	}
-}
-
-// Close closes both ends, whatever is under way.
-func (t *Tunnel) Close() {
-	t.closed.Do(func() {
-		_ = t.ends.Client.Close()
-		_ = t.ends.Server.Close()
-		// A flow cannot park on a closed socket, so none comes back after this.
-		t.pump.idle.forget(&t.outbound)
-		t.pump.idle.forget(&t.inbound)
-		t.markSent()
-		if t.ends.Closed != nil {
-			t.ends.Closed()
-		}
-	})
-}
-
-func (t *Tunnel) markSent() {
-	if t.ends.Sent != nil {
-		t.sent.Do(t.ends.Sent)
-	}
 }
 
 // park reports whether the flow will be run anew when there is something to read.
@@ -148,27 +47,47 @@ func (f *flow) run() {
 	} else if err == nil {
 		err = f.moveBetweenStreams()
 	}
-	switch {
-	case errors.Is(err, errParked):
+	if errors.Is(err, errParked) {
 		return
-	case errors.Is(err, io.EOF):
+	}
+	f.finish(err)
+}
+
+// finish passes on the way in which the flow ended.
+func (f *flow) finish(cause error) {
+	if f == &f.tunnel.outbound {
+		f.tunnel.markDelivered()
+	}
+	switch {
+	case errors.Is(cause, io.EOF):
 		if !closeWrite(f.to) {
 			f.tunnel.Close()
 		}
-	case errors.Is(err, errSinkGone):
+	case errors.Is(cause, errSinkGone):
 		// A server may answer and hang up in the middle of an upload. The other
 		// flow still delivers that answer, and then meets the end itself.
 		if conn, ok := f.from.(net.Conn); ok {
 			_ = conn.SetWriteDeadline(time.Now().Add(lastWords))
 		}
+	case errors.Is(cause, syscall.ECONNRESET), errors.Is(cause, syscall.ETIMEDOUT):
+		// A stream that broke off must not look complete. A reset discards what
+		// the peer has yet to take, so that goes first.
+		if awaitTaken(f.to, time.Now().Add(lastWords)) {
+			ResetOnClose(f.to)
+		}
+		f.tunnel.Close()
 	default:
 		f.tunnel.Close()
 	}
-	if f == &f.tunnel.outbound {
-		f.tunnel.markSent()
-	}
 	if f.tunnel.finished.Add(1) == 2 {
 		f.tunnel.Close()
+	}
+}
+
+// ResetOnClose makes the peer of a TCP connection see an error, not an end.
+func ResetOnClose(end io.Closer) {
+	if tcp, ok := end.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
 	}
 }
 
