@@ -1,16 +1,22 @@
 package integration
 
 import (
+	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +24,9 @@ import (
 	"github.com/sbx-run/sbx/integration/internal/harness"
 	"github.com/sbx-run/sbx/integration/internal/procs"
 )
+
+// stressMaxMemory is for all of sbx's processes, under load.
+const stressMaxMemory = 48 << 20
 
 // stressSize returns full under "make stress", and quick otherwise.
 func stressSize(quick, full int) int {
@@ -95,11 +104,16 @@ func TestStressRunsInARowLeakNothing(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		w.GitInit()
 		// A descriptor can leak only into the command or a surviving process.
-		const line = `mkdir "$TMPDIR/dir"; sleep 60 & exec ls /proc/self/fd`
+		const line = `mkdir "$TMPDIR/dir"; sleep "$1" & exec ls /proc/self/fd`
 		var names []string
 		var pids []int
 		for i := range stressSize(15, 5000) {
-			run := w.Start(w.ExecCommand("sh", "-c", line))
+			// Not every run leaves a process to kill, since sbx gives it 100 ms first.
+			seconds := "0"
+			if i%stressSize(3, 25) == 0 {
+				seconds = "600"
+			}
+			run := w.Start(w.ExecCommand("sh", "-c", line, "sh", seconds))
 			run.Wait().OK().StdoutIs("0\n1\n2\n3\n") // 3 is the directory that ls reads
 			// Checked in batches, before the kernel can reuse an ID.
 			if pids = append(pids, run.Pid); i%50 == 0 {
@@ -133,13 +147,129 @@ func init() {
 		}
 		return 0
 	})
+	// stress-refusals N asks the proxy for N different names, and wants each refused.
+	harness.Register("stress-refusals", func(args []string) int {
+		count, _ := strconv.Atoi(args[0])
+		return stressStatus(stressRefusals(count))
+	})
+	// stress-tunnels N ADDRESS opens N tunnels to an echo server, and uses each
+	// before it says "ready" and again at the end of its input.
+	harness.Register("stress-tunnels", func(args []string) int {
+		count, _ := strconv.Atoi(args[0])
+		return stressStatus(stressTunnels(count, args[1]))
+	})
+}
+
+func stressStatus(err error) int {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+func stressDialProxy() (net.Conn, error) {
+	return net.Dial("tcp", strings.TrimPrefix(os.Getenv("http_proxy"), "http://"))
+}
+
+func stressConnect(address string) (net.Conn, error) {
+	conn, err := stressDialProxy()
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(conn, "CONNECT %s HTTP/1.0\r\n\r\n", address)
+	_, err = fmt.Fscanf(conn, "HTTP/1.0 200 Connection established\n\n")
+	return conn, err
+}
+
+func stressRefusals(count int) error {
+	conn, err := stressDialProxy()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	go func() {
+		requests := bufio.NewWriter(conn)
+		for i := range count {
+			fmt.Fprintf(requests, "GET http://n%060d.invalid/ HTTP/1.1\r\nHost: a\r\n\r\n", i)
+		}
+		_ = requests.Flush()
+	}()
+	for answers := bufio.NewReader(conn); count > 0; count-- {
+		response, err := http.ReadResponse(answers, nil)
+		if err != nil {
+			return err
+		}
+		if _ = response.Body.Close(); response.StatusCode != http.StatusForbidden {
+			return fmt.Errorf("the proxy answered %s", response.Status)
+		}
+	}
+	return nil
+}
+
+func stressTunnels(count int, address string) (err error) {
+	tunnels := make([]net.Conn, count)
+	for i := range tunnels {
+		if tunnels[i], err = stressConnect(address); err != nil {
+			return fmt.Errorf("tunnel %d: %w", i, err)
+		}
+	}
+	useAll := func() error {
+		for i, tunnel := range tunnels {
+			fmt.Fprintln(tunnel, i)
+		}
+		for i, tunnel := range tunnels {
+			var echoed int
+			if _, err := fmt.Fscanln(tunnel, &echoed); err != nil || echoed != i {
+				return errors.Join(fmt.Errorf("tunnel %d echoed %d", i, echoed), err)
+			}
+		}
+		return nil
+	}
+	if err := useAll(); err != nil {
+		return err
+	}
+	fmt.Println("ready")
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	return useAll()
+}
+
+func TestStressOpenTunnels(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		count := stressSize(200, 2000)
+		server := netListen(t, "tcp", "127.0.0.1:0")
+		var open atomic.Int64
+		go func() {
+			for conn, err := server.Accept(); err == nil; conn, err = server.Accept() {
+				open.Add(1)
+				go func() {
+					_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, struct{ io.Reader }{conn}, make([]byte, 16))
+					conn.Close()
+					open.Add(-1)
+				}()
+			}
+		}()
+		address := server.Addr().String()
+		run := w.Start(w.With("--allow-domain", address).ExecCommand(harness.Helper, "stress-tunnels", strconv.Itoa(count), address))
+		run.Await("ready")
+		memory := procs.MemoryOf(procs.Own(run.Pid, w.Binary)).Unshared
+		t.Logf("%d tunnels, %d KiB of memory", open.Load(), memory>>10)
+		if open.Load() != int64(count) || memory == 0 || memory > stressMaxMemory {
+			t.Errorf("want %d tunnels in at most %d KiB", count, stressMaxMemory>>10)
+		}
+		run.Wait().OK().Quiet()
+		harness.Eventually(t, "every tunnel is closed", func() bool { return open.Load() == 0 })
+	})
 }
 
 func TestStressDenialsStayBounded(t *testing.T) {
-	const maxMemory, maxLines, maxReport = 48 << 20, 20, 2 << 20
+	const maxLines, maxReport = 20, 2 << 20
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		count := stressSize(10_000, 1_000_000)
 		flood := []string{harness.Helper, "stress-denials", strconv.Itoa(count), w.Outside, w.Notes}
+		if !w.Host.HasListener() { // sbx sees no file denials there
+			flood = []string{harness.Helper, "stress-refusals", strconv.Itoa(count)}
+		}
 		run := w.Start(w.With("--explain", "--report", "report.json").ExecCommand(
 			append([]string{"sh", "-ec", `"$@"; echo ready; exec cat`, "sh"}, flood...)...))
 		run.Await("ready")
@@ -159,13 +289,15 @@ func TestStressDenialsStayBounded(t *testing.T) {
 			counted += denial.Count
 		}
 		t.Logf("%d of %d denials counted, %d KiB of memory, a report of %d bytes", counted, count, memory.Unshared>>10, len(content))
-		if w.Host.HasListener() && (len(report.Denials) == 0 || report.OmittedDenials == 0) {
-			t.Error("the report must list some denials, and say that it omits others")
+		if len(report.Denials) == 0 || report.OmittedDenials == 0 || counted < count {
+			t.Error("the report must list some denials, and count all the others")
 		}
-		if memory.Unshared == 0 || memory.Unshared > maxMemory || strings.Count(result.Stderr, "\n") > maxLines || len(content) > maxReport {
+		if memory.Unshared == 0 || memory.Unshared > stressMaxMemory || strings.Count(result.Stderr, "\n") > maxLines || len(content) > maxReport {
 			t.Errorf("too much, with this on standard error:\n%.4000s", result.Stderr)
 		}
-		w.Bare(flood...).Fails() // the control: the first open works
+		if w.Host.HasListener() {
+			w.Bare(flood...).Fails() // the control: the first open works
+		}
 	})
 }
 
@@ -201,8 +333,8 @@ func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
 			victim := i / 2 % len(own)
 			t.Logf("round %d: killing number %d of %+v", i, victim, own)
 			own[victim].Kill()
-			if !stressEndsSoon(run) {
-				// The victim was about to end anyway, or the run can do without it.
+			if i%2 == 1 && !stressEndsSoon(run) {
+				// Start-up can do without some, such as the one that tries namespaces.
 				_ = run.Kill()
 			}
 			if result := run.Wait().Lacks(harness.Canary, "panic:", "goroutine "); result.Code == 0 {

@@ -9,7 +9,9 @@ FUZZ ?= .
 bench:
 	$(GO) test -trimpath -count=1 -timeout 3h -v ./integration/bench -args -scale=1 -rounds=0 -rows=. -hosts= $(BENCHFLAGS)
 
+# The proxy's own stress tests have only one size.
 stress:
+	$(GO) test -trimpath -count=1 -v -run '^TestStress' ./netproxy
 	SBX_TEST_STRESS=full SBX_TEST_TIMEOUT=30m \
 		$(GO) test -trimpath -count=1 -timeout 3h -v -run '^TestStress' $(TESTFLAGS) ./integration
 

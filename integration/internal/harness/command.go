@@ -167,6 +167,10 @@ func (p *Process) Wait() Result {
 	if _, exited := errors.AsType[*exec.ExitError](p.err); p.err != nil && !exited {
 		t.Fatalf("%v\n%s", p.err, result)
 	}
+	// exec.Cmd reports this only of a command that succeeded.
+	if p.stdout.cutOff || p.stderr.cutOff {
+		t.Fatalf("a survivor keeps a stream open\n%s", result)
+	}
 	if result.Code == statusBroken && strings.HasPrefix(result.Stderr, "harness:") {
 		t.Fatalf("the harness failed\n%s", result)
 	}
@@ -187,6 +191,13 @@ func (p *Process) result() Result {
 type lockedBuffer struct {
 	mu     sync.Mutex
 	buffer bytes.Buffer
+	cutOff bool // the stream did not reach its end; valid once the command is done
+}
+
+func (b *lockedBuffer) ReadFrom(stream io.Reader) (int64, error) {
+	n, err := io.Copy(struct{ io.Writer }{b}, stream)
+	b.cutOff = err != nil
+	return n, err
 }
 
 func (b *lockedBuffer) Write(data []byte) (int, error) {
