@@ -13,8 +13,6 @@ import (
 	"github.com/sbx-run/sbx/profile"
 )
 
-func init() { commands = append(commands, newApprovalsCommand) }
-
 func newApprovalsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approvals",
@@ -63,7 +61,7 @@ func newApprovalsAddCommand() *cobra.Command {
 	var request approval.Request
 	cmd.Flags().StringVar(&request.Caller.Session, "session", "", "the session's `ID` (default: $SBX_SESSION)")
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		if _, err := stateDirs("approvals are"); err != nil {
+		if err := requireOutside("approvals are"); err != nil {
 			return err
 		}
 		if request.Profile, err = profile.Load(profile.Options{Flags: *flags}); err != nil {
@@ -114,14 +112,4 @@ func newApprovalsRevokeCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-// addCallerFlags adds the flags with which a hook marks the lines that it writes.
-func addCallerFlags(cmd *cobra.Command, caller *approval.Caller) {
-	cmd.Flags().StringVar(&caller.Agent, "agent", "", "the agent whose hook wrote this line")
-	cmd.Flags().StringVar(&caller.Session, "session", "", "the agent's session")
-	cmd.Flags().StringVar(&caller.Ticket, "ticket", "", "proof that the agent's prompt approved this line")
-	for _, name := range []string{"agent", "session", "ticket"} {
-		cmd.Flags().Lookup(name).Hidden = true
-	}
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/sbx-run/sbx/profile"
 )
 
-func init() { commands = append(commands, newCacheCommand) }
-
 func newCacheCommand() *cobra.Command {
 	cmd := newCacheShowCommand()
 	cmd.Use, cmd.Short = "cache", "Show and prune the caches kept for each workspace"

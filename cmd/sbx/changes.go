@@ -7,14 +7,10 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sbx-run/sbx/internal/checkpoint"
-	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )
-
-func init() { commands = append(commands, newChangesCommand) }
 
 type changesFlags struct {
 	policy            *profile.Flags
@@ -70,7 +66,7 @@ func (f *changesFlags) show(args []string) error {
 	case f.json:
 		return writeIndentedJSON(os.Stdout, report)
 	case f.patch:
-		_, err = fmt.Print(report.PatchText(term.IsTerminal(int(os.Stdout.Fd()))))
+		_, err = fmt.Print(report.PatchText(isTerminal(os.Stdout)))
 	default:
 		_, err = fmt.Print(report.Text())
 	}
@@ -105,8 +101,8 @@ func (f *changesFlags) open() (*checkpoint.Workspace, error) {
 }
 
 func locateCheckpoints(flags profile.Flags) (*checkpoint.Workspace, error) {
-	if run.Inside() {
-		return nil, errors.New("checkpoints are out of a sandbox's reach: run this outside")
+	if err := requireOutside("checkpoints are"); err != nil {
+		return nil, err
 	}
 	workspace, dirs, err := profile.Locate(profile.Options{Flags: flags})
 	if err != nil {

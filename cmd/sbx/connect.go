@@ -10,8 +10,6 @@ import (
 	"github.com/sbx-run/sbx/netproxy"
 )
 
-func init() { commands = append(commands, newConnectCommand) }
-
 func newConnectCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "connect HOST PORT",

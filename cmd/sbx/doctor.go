@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -12,8 +11,6 @@ import (
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/text"
 )
-
-func init() { commands = append(commands, newDoctorCommand) }
 
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -29,7 +26,7 @@ rest. The status is 1 if sbx cannot run commands here.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		host, write := run.Diagnose(), writeDiagnosis
 		if *asJSON {
-			write = writeDiagnosisJSON
+			write = writeIndentedJSON[run.Diagnosis]
 		}
 		if err := write(cmd.OutOrStdout(), host); err != nil || host.Usable {
 			return err
@@ -37,12 +34,6 @@ rest. The status is 1 if sbx cannot run commands here.`,
 		return exitStatus(1)
 	}
 	return cmd
-}
-
-func writeDiagnosisJSON(out io.Writer, host run.Diagnosis) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(host)
 }
 
 func writeDiagnosis(out io.Writer, host run.Diagnosis) error {

@@ -13,8 +13,6 @@ import (
 	"github.com/sbx-run/sbx/internal/run"
 )
 
-func init() { commands = append(commands, newElevateCommand) }
-
 func newElevateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "elevate [--network] --reason TEXT -- CMD [ARG...]",

@@ -15,8 +15,6 @@ import (
 	"github.com/sbx-run/sbx/profile"
 )
 
-func init() { commands = append(commands, newExecCommand) }
-
 func newExecCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- CMD [ARG...]",

@@ -24,8 +24,6 @@ const (
 	hookPatience = 20 * time.Second
 )
 
-func init() { commands = append(commands, newHookCommand) }
-
 func newHookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "hook AGENT [flags]",

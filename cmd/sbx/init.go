@@ -6,8 +6,6 @@ import (
 	"github.com/sbx-run/sbx/internal/effective"
 )
 
-func init() { commands = append(commands, newInitCommand) }
-
 func newInitCommand() *cobra.Command {
 	var workspace string
 	var force, printOnly bool

@@ -17,8 +17,6 @@ import (
 	"github.com/sbx-run/sbx/profile"
 )
 
-func init() { commands = append(commands, newLearnCommand) }
-
 func newLearnCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "learn [flags] -- CMD [ARG...]",

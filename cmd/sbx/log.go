@@ -5,20 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sbx-run/sbx/internal/audit"
-	"github.com/sbx-run/sbx/internal/run"
-	"github.com/sbx-run/sbx/profile"
 )
-
-func init() { commands = append(commands, newLogCommand) }
 
 // logOptions are the flags of sbx log.
 type logOptions struct {
@@ -69,8 +62,8 @@ func (o logOptions) read() (records []audit.Record, err error) {
 	if o.filter.Events, err = audit.ParseEvents(o.events); err != nil {
 		return nil, fmt.Errorf("--event: %w", err)
 	}
-	if kinds := []string{"read", "write", "connect", "socket", "network", "unsandboxed"}; o.filter.Kind != "" && !slices.Contains(kinds, o.filter.Kind) {
-		return nil, fmt.Errorf("--kind: unknown kind %q; choose one of %s", o.filter.Kind, strings.Join(kinds, ", "))
+	if err := audit.CheckKind(o.filter.Kind); err != nil {
+		return nil, fmt.Errorf("--kind: %w", err)
 	}
 	if o.filter.Since, err = audit.ParseSince(o.since, time.Now()); err != nil {
 		return nil, fmt.Errorf("--since: %w", err)
@@ -119,12 +112,4 @@ func (o logOptions) print(out io.Writer, records []audit.Record) (err error) {
 		}
 	}
 	return nil
-}
-
-// stateDirs refuses inside a sandbox, where sbx's hidden state would look empty.
-func stateDirs(subject string) (profile.Dirs, error) {
-	if run.Inside() {
-		return profile.Dirs{}, errors.New(subject + " out of a sandbox's reach: run this outside")
-	}
-	return profile.UserDirs(os.Environ())
 }

@@ -16,9 +16,6 @@ import (
 // statusRefused is env(1)'s status for a failure of the wrapper itself.
 const statusRefused = 125
 
-// commands holds a constructor for each subcommand; each file adds its own.
-var commands []func() *cobra.Command
-
 // exitStatus is an error that ends sbx with that status and no message.
 type exitStatus int
 
@@ -26,11 +23,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func main() {
 	args := asShell(agent.DecodeArgs(os.Args[1:]))
-	if len(args) > 0 && args[0] == "exec" {
-		// Defining every other command's flags would add to each run's start-up.
-		commands = []func() *cobra.Command{newExecCommand}
-	}
-	root := newRootCommand()
+	root := newRootCommand(commandsFor(args))
 	root.SetArgs(args)
 	err := root.Execute()
 	if err == nil {
@@ -49,7 +42,7 @@ func main() {
 	os.Exit(statusRefused)
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(commands []*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sbx",
 		Short: "Run a command in a sandbox",
@@ -65,9 +58,7 @@ directory, and reaches only the hosts that you allow.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; \"%s --help\" lists the flags", err, cmd.CommandPath())
 	})
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(commands...)
 	return root
 }
 

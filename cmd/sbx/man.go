@@ -14,7 +14,7 @@ import (
 )
 
 // Only "make share" builds this command; the installed binary lacks it.
-func init() { commands = append(commands, newManCommand) }
+func init() { buildOnlyCommands = append(buildOnlyCommands, newManCommand) }
 
 func newManCommand() *cobra.Command {
 	return &cobra.Command{

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -11,11 +9,6 @@ import (
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )
-
-// policyCommands holds a constructor for each subcommand of "sbx policy".
-var policyCommands []func() *cobra.Command
-
-func init() { commands = append(commands, newPolicyCommand) }
 
 func newPolicyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -32,13 +25,13 @@ func newPolicyCommand() *cobra.Command {
 			return cmd.Help()
 		},
 	}
-	for _, newCommand := range policyCommands {
-		cmd.AddCommand(newCommand())
-	}
+	cmd.AddCommand(newPolicyShowCommand(), newPolicyWhyCommand(), newPolicyCheckCommand(),
+		newPolicySchemaCommand(), newPolicyImportCommand(), newSeatbeltCommand())
 	return cmd
 }
 
-// inspectPolicy loads the policy that a run would get, and creates nothing.
+// inspectPolicy loads the policy that a run would get and says its notices. It
+// creates nothing.
 func inspectPolicy(flags profile.Flags) (*profile.Profile, error) {
 	inside := run.Inside()
 	policy, err := effective.Load(flags, effective.Options{Nested: inside})
@@ -48,18 +41,6 @@ func inspectPolicy(flags profile.Flags) (*profile.Profile, error) {
 	if inside {
 		say("this is inside a sandbox, whose own policy also applies and may hide policy files")
 	}
+	sayEach(policy.Profile.Notices)
 	return policy.Profile, nil
-}
-
-func sayNotices(p *profile.Profile) {
-	for _, notice := range p.Notices {
-		say(notice)
-	}
-}
-
-func writeIndentedJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }

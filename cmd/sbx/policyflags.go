@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx/internal/approval"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -30,4 +31,14 @@ func addPolicyFlags(cmd *cobra.Command) *profile.Flags {
 
 func addWorkspaceFlag(cmd *cobra.Command, values *profile.Flags) {
 	cmd.Flags().StringVar(&values.Workspace, "workspace", "", "make `DIR` the workspace (default: the enclosing project)")
+}
+
+// addCallerFlags adds the flags with which a hook marks the lines that it writes.
+func addCallerFlags(cmd *cobra.Command, caller *approval.Caller) {
+	cmd.Flags().StringVar(&caller.Agent, "agent", "", "the agent whose hook wrote this line")
+	cmd.Flags().StringVar(&caller.Session, "session", "", "the agent's session")
+	cmd.Flags().StringVar(&caller.Ticket, "ticket", "", "proof that the agent's prompt approved this line")
+	for _, name := range []string{"agent", "session", "ticket"} {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
 }

@@ -14,8 +14,6 @@ import (
 	"github.com/sbx-run/sbx/profile"
 )
 
-func init() { policyCommands = append(policyCommands, newPolicyImportCommand) }
-
 func newPolicyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE",
@@ -49,9 +47,7 @@ is standard input.`,
 		if err != nil {
 			return err
 		}
-		for _, note := range result.Notes {
-			say(note)
-		}
+		sayEach(result.Notes)
 		_, err = cmd.OutOrStdout().Write(policy)
 		return err
 	}

@@ -13,10 +13,6 @@ import (
 	"github.com/sbx-run/sbx/internal/text"
 )
 
-func init() {
-	policyCommands = append(policyCommands, newPolicyShowCommand, newPolicyWhyCommand, newPolicyCheckCommand, newPolicySchemaCommand)
-}
-
 func newPolicyShowCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show",
@@ -32,7 +28,6 @@ func newPolicyShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		sayNotices(p)
 		if *asJSON {
 			return writeIndentedJSON(cmd.OutOrStdout(), policyview.Summarize(p))
 		}
@@ -66,7 +61,6 @@ and 1 if it is not. Nothing is tried, and no name is looked up.`,
 		if err != nil {
 			return err
 		}
-		sayNotices(p)
 		answer, err := policyview.Why(p, args[0], args[1])
 		switch {
 		case err != nil:
@@ -102,7 +96,6 @@ otherwise 0; with --strict, a warning makes it 1.`,
 		if err != nil {
 			return err
 		}
-		sayNotices(p)
 		warnings := policylint.Check(p, os.Getenv("PATH"))
 		if err = writeWarnings(cmd.OutOrStdout(), warnings, *asJSON); err == nil && *strict && len(warnings) > 0 {
 			return exitStatus(1)

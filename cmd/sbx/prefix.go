@@ -14,8 +14,6 @@ import (
 // prefixCommand is what "sbx LINE" means; see asShell.
 const prefixCommand = "shell-prefix"
 
-func init() { commands = append(commands, newPrefixCommand) }
-
 func newPrefixCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     prefixCommand + " [flags] -- LINE",

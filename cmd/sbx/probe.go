@@ -6,12 +6,9 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sbx-run/sbx/internal/probe"
 )
-
-func init() { commands = append(commands, newProbeCommand, newProbeHelperCommand) }
 
 const probeHelper = "probe-helper"
 
@@ -55,7 +52,7 @@ func printProbeReport(report *probe.Report, format string) (err error) {
 	case "junit":
 		_, err = os.Stdout.Write(report.JUnit())
 	default:
-		colour := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+		colour := isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 		_, err = fmt.Print(report.Text(colour))
 	}
 	return err

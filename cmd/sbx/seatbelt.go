@@ -9,8 +9,6 @@ import (
 	"github.com/sbx-run/sbx/seatbelt"
 )
 
-func init() { policyCommands = append(policyCommands, newSeatbeltCommand) }
-
 func newSeatbeltCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "seatbelt [flags]",
@@ -28,9 +26,7 @@ directory, the proxy's port and the log tag are examples: each run has its own.`
 		if err != nil {
 			return err
 		}
-		for _, notice := range policy.Profile.Notices {
-			say(notice)
-		}
+		sayEach(policy.Profile.Notices)
 		listing, err := seatbelt.Compile(policy.Profile)
 		if err != nil {
 			return err

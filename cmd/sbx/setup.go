@@ -14,8 +14,6 @@ import (
 	"github.com/sbx-run/sbx/profile"
 )
 
-func init() { commands = append(commands, newSetupCommand) }
-
 func newSetupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "setup AGENT",
@@ -79,8 +77,6 @@ func carryOutSetup(out io.Writer, plan setup.Plan, dryRun bool) error {
 			show("wrote " + change.Path)
 		}
 	}
-	for _, note := range plan.Notes {
-		say(note)
-	}
+	sayEach(plan.Notes)
 	return nil
 }

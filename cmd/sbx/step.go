@@ -11,8 +11,6 @@ import (
 	"github.com/sbx-run/sbx/internal/run"
 )
 
-func init() { commands = append(commands, newStepCommand) }
-
 func newStepCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "step [flags] SCRIPT [ARG...]",

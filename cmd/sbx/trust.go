@@ -1,25 +1,20 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sbx-run/sbx/internal/policyview"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/text"
 	"github.com/sbx-run/sbx/profile"
 )
-
-func init() { commands = append(commands, newTrustCommand) }
 
 func newTrustCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -93,12 +88,10 @@ func trustWorkspace(out io.Writer, dirs profile.Dirs, workspace string, yes bool
 }
 
 func confirmTrust() error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !isTerminal(os.Stdin) {
 		return errors.New("there is no terminal to ask on; review the file, then run sbx trust --yes")
 	}
-	fmt.Fprint(os.Stderr, "Trust it? [y/N] ")
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+	if confirm("Trust it?") {
 		return nil
 	}
 	say("not trusted: the file still only tightens the policy")

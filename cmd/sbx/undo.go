@@ -1,21 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sbx-run/sbx/internal/checkpoint"
 	"github.com/sbx-run/sbx/profile"
 )
-
-func init() { commands = append(commands, newUndoCommand) }
 
 type undoFlags struct {
 	policy             profile.Flags
@@ -42,9 +37,7 @@ Network requests, commits and changes to ignored files cannot be taken back.`,
 			if !errors.Is(err, checkpoint.ErrConflict) {
 				return err
 			}
-			for line := range strings.SplitSeq(err.Error(), "\n") {
-				say(line)
-			}
+			sayEach(strings.Split(err.Error(), "\n"))
 			return exitStatus(1)
 		},
 	}
@@ -85,7 +78,8 @@ func (f *undoFlags) undo(args []string) error {
 	if f.dryRun || len(plan.Steps) == 0 && !plan.Finishes() {
 		return nil
 	}
-	if !f.yes && !confirmUndo() {
+	if !f.yes && !confirm("\nGo ahead?") {
+		say("nothing was changed: answer y, or pass --yes")
 		return exitStatus(1)
 	}
 	undo, err := workspace.Undo(plan, f.force)
@@ -93,17 +87,4 @@ func (f *undoFlags) undo(args []string) error {
 		fmt.Printf("\nDone. sbx undo %d takes this back.\n", undo)
 	}
 	return err
-}
-
-func confirmUndo() bool {
-	fmt.Fprint(os.Stderr, "\nGo ahead? [y/N] ")
-	answer, err := bufio.NewReader(os.Stdin).ReadString('\n')
-	if err != nil || !term.IsTerminal(int(os.Stdin.Fd())) {
-		fmt.Fprintln(os.Stderr)
-	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
-		return true
-	}
-	say("nothing was changed: answer y, or pass --yes")
-	return false
 }

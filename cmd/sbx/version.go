@@ -9,8 +9,6 @@ import (
 	"github.com/sbx-run/sbx/internal/version"
 )
 
-func init() { commands = append(commands, newVersionCommand) }
-
 func newVersionCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{

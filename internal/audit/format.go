@@ -3,7 +3,6 @@ package audit
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -46,37 +45,4 @@ func (s Summary) String() string {
 	section("MOST DENIED PATHS", s.Paths)
 	section("MOST DENIED HOSTS", s.Hosts)
 	return out.String()
-}
-
-// ParseEvents reads names of events, in the singular or the plural.
-func ParseEvents(names []string) ([]Event, error) {
-	events := make([]Event, len(names))
-	for i, name := range names {
-		events[i] = Event(strings.TrimSuffix(strings.ToLower(name), "s"))
-		if !slices.Contains([]Event{Run, Denial, Approval, Elevation}, events[i]) {
-			return nil, fmt.Errorf("unknown event %q; choose run, denial, approval or elevation", name)
-		}
-	}
-	return events, nil
-}
-
-// ParseSince reads an age or a time. The empty string is the beginning of time.
-func ParseSince(when string, now time.Time) (time.Time, error) {
-	if when == "" {
-		return time.Time{}, nil
-	}
-	if number, ok := strings.CutSuffix(when, "d"); ok {
-		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
-			return now.AddDate(0, 0, -int(days)), nil
-		}
-	}
-	if age, err := time.ParseDuration(when); err == nil && age >= 0 {
-		return now.Add(-age), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if moment, err := time.ParseInLocation(layout, when, now.Location()); err == nil {
-			return moment, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is neither an age such as 90m or 7d nor a date such as 2026-01-31", when)
 }

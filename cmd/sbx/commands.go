@@ -1,0 +1,28 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// buildOnlyCommands are added by files behind a build tag.
+var buildOnlyCommands []func() *cobra.Command
+
+func allCommands() []*cobra.Command {
+	commands := []*cobra.Command{
+		newExecCommand(), newStepCommand(), newElevateCommand(), newLearnCommand(),
+		newInitCommand(), newTrustCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
+		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
+		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
+		newConnectCommand(), newPrefixCommand(), newProbeHelperCommand(),
+	}
+	for _, newCommand := range buildOnlyCommands {
+		commands = append(commands, newCommand())
+	}
+	return commands
+}
+
+// commandsFor spares a run the definition of every other command's flags.
+func commandsFor(args []string) []*cobra.Command {
+	if len(args) > 0 && args[0] == "exec" {
+		return []*cobra.Command{newExecCommand()}
+	}
+	return allCommands()
+}
