@@ -30,6 +30,7 @@ func Check(p *profile.Profile, searchPath string) []Warning {
 	l.shadowedPaths()
 	l.shadowedDomains()
 	l.shadowedVariables()
+	l.shadowedCommands()
 	l.missingPaths()
 	l.wideGrants()
 	l.wideDomains()
@@ -56,6 +57,9 @@ func (l *linter) shadowedVariables() {
 			l.warn("shadowed", s.Origin, "%s has no effect, since env.deny covers it; remove one of them", s)
 		}
 	}
+}
+
+func (l *linter) shadowedCommands() {
 	for _, rule := range l.Commands.Rules {
 		i := slices.IndexFunc(l.Commands.Rules, func(other profile.CommandRule) bool {
 			return other.Action > rule.Action && coversCommand(other.Pattern, rule.Pattern)

@@ -1,0 +1,46 @@
+package policyimport
+
+import (
+	"slices"
+	"strings"
+)
+
+// noteRest names the settings below the prefixes that nothing has taken.
+func (im *importer) noteRest(prefixes ...string) {
+	for _, v := range im.rest(prefixes) {
+		name := v.key[strings.LastIndexByte(v.key, '.')+1:]
+		if on, isFlag := v.boolean(); v.isEmpty() || name == "$schema" || isFlag && !on && slices.Contains(offByDefault, name) {
+			continue
+		}
+		reason := "sbx has no such setting"
+		for _, advice := range advice {
+			if slices.Contains(advice.names, name) {
+				reason = advice.text
+			}
+		}
+		im.note(v, "not imported: %s", reason)
+	}
+}
+
+// offByDefault are switches whose "false" is what sbx does anyway.
+var offByDefault = []string{
+	"allowAllUnixSockets", "allowAppleEvents", "allowGitConfig", "allowLocalNetwork", "allowLocalOutbound", "disabled",
+	"enableWeakerNestedSandbox", "enableWeakerNetworkIsolation", "defaultDenyRead", "strictDenyRead",
+}
+
+var advice = []struct {
+	names []string
+	text  string
+}{
+	{[]string{"allowAllUnixSockets"}, "name each socket under network.allowSockets"},
+	{[]string{"allowLocalNetwork"}, "name the ranges under network.allowAddresses, and local ports under network.allowPorts"},
+	{[]string{"allowLocalOutbound", "allowLocalPorts"}, "name each port to be reached under network.allowPorts"},
+	{[]string{"allowGitConfig"}, "add .git/config to filesystem.allowWrite if you mean it"},
+	{[]string{"excludedCommands"}, "nothing runs outside the sandbox unasked; see sbx elevate"},
+	{[]string{"defaultDenyRead", "strictDenyRead"}, "the system stays readable in sbx, though home is not"},
+	{[]string{"allowDevToolAccess"}, "sbx always opens the toolchains on PATH for reading, and never their credentials"},
+	{[]string{"extends"}, "import the file that it names too, and load both"},
+	{[]string{"parentProxy", "upstreamProxy", "httpProxyPort", "socksProxyPort"}, "sbx runs its own proxy, and chains the one in HTTPS_PROXY"},
+	{[]string{"deniedResolvedAddresses"}, "sbx refuses non-public addresses by default; put single addresses under network.deniedDomains"},
+	{[]string{"autoApprove", "additionalDirectories"}, "it governs the agent's own tools, not commands"},
+}
