@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sbx-run/sbx/internal/checkpoint/internal/gitfile"
+	"github.com/sbx-run/sbx/internal/gitfile"
 )
 
 // coverage is how much of a name a snapshot records.

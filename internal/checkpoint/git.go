@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/checkpoint/internal/gitfile"
+	"github.com/sbx-run/sbx/internal/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -22,6 +23,8 @@ var ErrIndex = errors.New("not a git index of version 2, 3 or 4")
 const (
 	indexHeaderSize = 12
 	statSize        = 40 // times, device, inode, mode, owner, group and size
+	modeOffset      = 24
+	gitlinkType     = 0o16
 	extendedFlag    = 0x4000
 	nameLengthMask  = 0x0fff
 	// maxPathBytes bounds what version 4's prefix compression may expand to.
@@ -47,20 +50,34 @@ func ParseIndex(data []byte) (Index, error) {
 	return Index{}, ErrIndex
 }
 
+// Gitlinks yields the paths of the submodules in an index. Unlike ParseIndex it
+// gives what precedes any damage, since git may get that far too.
+func Gitlinks(data []byte, hashSize int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if len(data) < indexHeaderSize || string(data[:4]) != "DIRC" {
+			return
+		}
+		r := indexReader{rest: data[indexHeaderSize:], compressed: binary.BigEndian.Uint32(data[4:]) == 4, hashSize: hashSize}
+		for range binary.BigEndian.Uint32(data[8:]) {
+			if !r.readEntry() || r.mode>>12 == gitlinkType && !yield(r.previous) {
+				return
+			}
+		}
+	}
+}
+
 type indexReader struct {
 	rest       []byte
 	compressed bool
 	hashSize   int
 	previous   string
+	mode       uint32
+	pathBytes  int
 }
 
 func (r *indexReader) read(count uint32) (index Index, ok bool) {
-	total := 0
 	for range count {
 		if !r.readEntry() {
-			return Index{}, false
-		}
-		if total += len(r.previous); total > maxPathBytes {
 			return Index{}, false
 		}
 		index.paths = append(index.paths, r.previous)
@@ -79,12 +96,13 @@ func (r *indexReader) read(count uint32) (index Index, ok bool) {
 	return index, len(r.rest) == r.hashSize
 }
 
-// readEntry leaves the next entry's path in r.previous.
+// readEntry leaves the next entry's path in r.previous, and its mode in r.mode.
 func (r *indexReader) readEntry() bool {
 	at := statSize + r.hashSize + 2
 	if len(r.rest) < at+2 {
 		return false
 	}
+	r.mode = binary.BigEndian.Uint32(r.rest[modeOffset:])
 	flags := binary.BigEndian.Uint16(r.rest[at-2:])
 	if flags&extendedFlag != 0 {
 		at += 2
@@ -106,7 +124,7 @@ func (r *indexReader) readEntry() bool {
 	if !r.compressed {
 		end = (end + 7) &^ 7
 	}
-	if end > len(r.rest) {
+	if r.pathBytes += len(r.previous); end > len(r.rest) || r.pathBytes > maxPathBytes {
 		return false
 	}
 	r.rest = r.rest[end:]

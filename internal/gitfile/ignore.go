@@ -1,6 +1,5 @@
-// Package gitfile reads the two git formats that decide which files a
-// checkpoint covers: ignore rules and the index. It runs no git, touches no
-// file, and expects hostile input.
+// Package gitfile parses two of git's formats: ignore rules and the index. It
+// runs no git, touches no file, and expects hostile input.
 package gitfile
 
 import (
