@@ -52,7 +52,7 @@ func listApprovals(cmd *cobra.Command, _ []string) error {
 
 func newApprovalsAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "add [--session ID] -- LINE",
+		Use:     "add [flags] -- LINE",
 		Short:   "Approve one exact line for a session, for an agent that cannot ask",
 		Example: "  sbx approvals add --session build-7 -- 'git push origin main'",
 		Args:    cobra.ExactArgs(1),

@@ -15,7 +15,7 @@ import (
 
 func newElevateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "elevate [--network] --reason TEXT -- CMD [ARG...]",
+		Use:   "elevate [flags] --reason TEXT -- CMD [ARG...]",
 		Short: "Run one command with less confinement, after a person's yes",
 		Long: `Run one command with no sandbox, or with --network in a sandbox whose network is
 unrestricted. sbx shows the command and the reason, waits for a yes, and logs it.
