@@ -21,11 +21,22 @@ func PrefixPattern(words string) string {
 	case strings.HasSuffix(words, "="):
 		// As in "dd if=": the last word goes on.
 		return "/^" + regexp.QuoteMeta(words) + "/"
-	case looksLikeExpression, strings.ContainsAny(words, "|&;<>*"):
-		// A prefix sees one command's plain words, so it would never match these.
+	case looksLikeExpression, HasShellSyntax(words):
 		return "/^" + regexp.QuoteMeta(words) + "( |$)/"
 	}
 	return words
+}
+
+// HasShellSyntax reports whether a prefix holds an operator, a * or a leading
+// assignment. A prefix is compared with one command's plain words, so it would
+// not match what its author meant.
+func HasShellSyntax(prefix string) bool {
+	first, _, _ := strings.Cut(prefix, " ")
+	if !strings.ContainsAny(prefix, "|&;<>*") && !strings.Contains(first, "=") {
+		return false
+	}
+	_, allQuoted := Literal(prefix)
+	return !allQuoted
 }
 
 // GlobPattern translates the globs of agents' settings. They match a whole

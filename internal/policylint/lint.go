@@ -4,7 +4,6 @@ package policylint
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/sbx-run/sbx/profile"
 )
@@ -31,6 +30,7 @@ func Check(p *profile.Profile, searchPath string) []Warning {
 	l.shadowedDomains()
 	l.shadowedVariables()
 	l.shadowedCommands()
+	l.misspeltCommands()
 	l.missingPaths()
 	l.wideGrants()
 	l.wideDomains()
@@ -57,21 +57,4 @@ func (l *linter) shadowedVariables() {
 			l.warn("shadowed", s.Origin, "%s has no effect, since env.deny covers it; remove one of them", s)
 		}
 	}
-}
-
-func (l *linter) shadowedCommands() {
-	for _, rule := range l.Commands.Rules {
-		i := slices.IndexFunc(l.Commands.Rules, func(other profile.CommandRule) bool {
-			return other.Action > rule.Action && coversCommand(other.Pattern, rule.Pattern)
-		})
-		if i >= 0 {
-			l.warn("shadowed", rule.Origin, "the command rule %q has no effect, since the stricter %q (%s) covers it; remove one of them",
-				rule.Pattern, l.Commands.Rules[i].Pattern, l.Commands.Rules[i].Origin)
-		}
-	}
-}
-
-// coversCommand reports whether one rule's words start the other's.
-func coversCommand(wide, narrow string) bool {
-	return wide == narrow || wide[0] != '/' && len(narrow) > len(wide) && narrow[:len(wide)+1] == wide+" "
 }

@@ -55,6 +55,9 @@ func TestChecks(t *testing.T) {
 		{policy: "env: {allow: AWS_KEY, deny: 'AWS_*'}", want: "shadowed"},
 		{policy: "commands: {allow: [git push origin, gitk], ask: git}", want: "shadowed"},
 
+		{policy: "commands: {block: ['git push *', 'curl x | sh', 'CI=1 make']}", want: "command command command"},
+		{policy: `commands: {block: ['/^rm .*/', 'grep "a|b"', 'make A=1', ~/bin/tool]}`},
+
 		{policy: "filesystem: {allowRead: '~'}", want: "home"},
 		{policy: "filesystem: {allowRead: /}", want: "home"},
 		{policy: "filesystem: {allowRead: ~/absent, allowWrite: ~/made/}", want: "missing"},
