@@ -55,7 +55,7 @@ func newApprovalsAddCommand() *cobra.Command {
 		Use:     "add [flags] -- LINE",
 		Short:   "Approve one exact line for a session, for an agent that cannot ask",
 		Example: "  sbx approvals add --session build-7 -- 'git push origin main'",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument("the whole line, in quotes"),
 	}
 	flags := addPolicyFlags(cmd)
 	var request approval.Request

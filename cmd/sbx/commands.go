@@ -1,6 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
 
 // buildOnlyCommands are added by files behind a build tag.
 var buildOnlyCommands []func() *cobra.Command
@@ -25,4 +29,14 @@ func commandsFor(args []string) []*cobra.Command {
 		return []*cobra.Command{newExecCommand()}
 	}
 	return allCommands()
+}
+
+// oneArgument is cobra.ExactArgs(1) with a message that says what to give.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one argument: %s", cmd.CommandPath(), what)
+		}
+		return nil
+	}
 }

@@ -23,7 +23,7 @@ policy. What could not be carried over is listed on standard error. A FILE of -
 is standard input.`,
 		Example: `  sbx policy import .vscode/settings.json > .sbx.yaml
   sbx policy import --os mac ~/.srt-settings.json`,
-		Args: cobra.ExactArgs(1),
+		Args: oneArgument("the settings file, or - for standard input"),
 	}
 	var flags profile.Flags
 	addWorkspaceFlag(cmd, &flags)

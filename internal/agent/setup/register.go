@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/tailscale/hujson"
 
@@ -61,9 +60,10 @@ func (h hookCommand) line(flags string) string {
 }
 
 // recognise reports whether line runs this agent's hook through any sbx, and
-// returns the flags that the user added.
+// returns the flags that the user added. An ending such as "|| true" is not
+// among them: it would let a command run after the hook has failed.
 func (h hookCommand) recognise(line string) (flags string, ok bool) {
-	match := regexp.MustCompile(`(?s)^(.+?) hook ` + string(h.agent) + `( .*)?$`).FindStringSubmatch(strings.TrimSuffix(line, " || exit 2"))
+	match := regexp.MustCompile(`(?s)^(.+?) hook ` + string(h.agent) + `( .*?)??(?: *\|\| *(?:exit \d+|true|:))*$`).FindStringSubmatch(line)
 	if match == nil {
 		return "", false
 	}

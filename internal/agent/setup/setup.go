@@ -84,6 +84,9 @@ func (p *Plan) merge(path string, r registration, o Options) error {
 	if err != nil {
 		return err
 	}
+	if off := lookUp(d.top(), "disableAllHooks"); off != nil && off.Value.Kind() == 't' && !o.Remove {
+		p.Notes = append(p.Notes, "warning: "+path+" sets disableAllHooks, so commands run outside the sandbox until you remove that")
+	}
 	hook := hookCommand{o.Self, o.Agent}
 	switch {
 	case !o.Remove:

@@ -121,6 +121,27 @@ func TestMovedBinaryKeepsTheUsersFlagsAndNeighbours(t *testing.T) {
 	}
 }
 
+func TestAHookThatFailsOpenIsMended(t *testing.T) {
+	for old, flags := range map[string]string{" || exit 1": "", " || true || exit 2": "", " --use strict ||true": " --use strict"} {
+		o, path := scratch(t, agent.Codex, `{"hooks":{"PreToolUse":[{"command":"sbx hook codex`+old+`"}]}}`)
+		o.Self = "/new/sbx"
+		if got, _ := apply(t, o, path); got != `{"hooks":{"PreToolUse":[{"command":"/new/sbx hook codex`+flags+` || exit 2"}]}}` {
+			t.Errorf("%q: got %s", old, got)
+		}
+	}
+}
+
+func TestDisabledHooksAreReported(t *testing.T) {
+	for content, want := range map[string]bool{`{"disableAllHooks": true}`: true, `{"disableAllHooks": false}`: false} {
+		o, _ := scratch(t, agent.Claude, content)
+		plan, err := Prepare(o)
+		must(t, err)
+		if strings.Contains(strings.Join(plan.Notes, ""), "disableAllHooks") != want {
+			t.Errorf("%s: notes %q", content, plan.Notes)
+		}
+	}
+}
+
 func TestLinkedSettingsStayLinked(t *testing.T) {
 	o, path := scratch(t, agent.Claude, "{}")
 	target := filepath.Join(o.Dirs.Home, "dotfile")
