@@ -42,7 +42,7 @@ func mountInside(stagePID int, w planner.Watch, mask, outOfView int) error {
 	} else {
 		m.attach(m.readOnly(m.clone(target, unix.AT_RECURSIVE)), target)
 	}
-	child, err := program.Fork(0)
+	child, err := program.Fork()
 	if err != nil {
 		return err
 	}

@@ -7,18 +7,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// clone starts the child in this process's memory, on a stack of its own.
-// Copying the memory instead would make both processes fault on every page
-// that they write next, which is a tenth of sbx's start-up.
+// Clone is Fork for a process whose runtime has started. The child runs in this
+// process's memory, on a stack of its own. Copying the memory instead would make
+// both processes fault on every page that they write next, which is a tenth of
+// sbx's start-up.
 //
 //go:nosplit
 //go:norace
-func (p *Program) clone(flags uintptr) (uintptr, syscall.Errno) {
-	pid, errno := cloneOnStack(flags|unix.CLONE_VM, uintptr(unsafe.Pointer(&p.stack[len(p.stack)-1]))&^15, p)
+func (t *Thread) Clone(flags uintptr, body Body, argument unsafe.Pointer) (uintptr, syscall.Errno) {
+	t.block(body, argument)
+	pid, errno := cloneOnStack(flags|unix.CLONE_VM|uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&t.stack[len(t.stack)-1]))&^15, t)
+	t.Unblock()
 	return pid, syscall.Errno(errno)
 }
 
-// cloneOnStack returns in the parent only. The child calls runChild(p).
-func cloneOnStack(flags, stack uintptr, p *Program) (pid, errno uintptr)
-
-var _ = runChild // only the assembly calls it
+// cloneOnStack returns in the parent only. The child calls runChild(t).
+func cloneOnStack(flags, stack uintptr, t *Thread) (pid, errno uintptr)

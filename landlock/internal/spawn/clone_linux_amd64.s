@@ -2,11 +2,11 @@
 
 #define SYS_clone 56
 
-// func cloneOnStack(flags, stack uintptr, p *Program) (pid, errno uintptr)
+// func cloneOnStack(flags, stack uintptr, t *Thread) (pid, errno uintptr)
 TEXT ·cloneOnStack(SB), NOSPLIT|NOFRAME, $0-40
 	MOVQ flags+0(FP), DI
 	MOVQ stack+8(FP), SI
-	MOVQ p+16(FP), R12
+	MOVQ t+16(FP), R12
 	SUBQ $16, SI
 	MOVQ R12, 0(SI) // the argument of runChild
 	XORL DX, DX

@@ -2,18 +2,13 @@ package spawn
 
 import (
 	"syscall"
-
-	"golang.org/x/sys/unix"
+	"unsafe"
 )
 
-// clone starts the child in a copy of this process's memory.
+// Clone is Fork: only on amd64 can a child share this process's memory.
 //
 //go:nosplit
 //go:norace
-func (p *Program) clone(flags uintptr) (uintptr, syscall.Errno) {
-	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, flags, 0, 0, 0, 0, 0)
-	if errno == 0 && pid == 0 {
-		runChild(p)
-	}
-	return pid, errno
+func (t *Thread) Clone(flags uintptr, body Body, argument unsafe.Pointer) (uintptr, syscall.Errno) {
+	return t.Fork(flags, body, argument)
 }

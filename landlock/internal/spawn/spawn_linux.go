@@ -54,9 +54,7 @@ type Program struct {
 	// The child reports on its end of a socket pair, which closes on exec.
 	parentEnd, childEnd int
 	report              failure
-	mask                uint64
-	// stack is for a child that shares this memory; the linker holds nosplit code to less.
-	stack [2048]byte
+	thread              Thread
 }
 
 // failure is the child's message: the step that failed, counted from 1. With
@@ -121,7 +119,7 @@ func (p *Program) RestoreSignals(ignored uint64) {
 			p.Add("resetting a signal", unix.SYS_RT_SIGACTION, uintptr(sig), action, 0, sys.SigsetSize)
 		}
 	}
-	p.Add("unblocking signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Address(p, &p.mask), 0, sys.SigsetSize)
+	p.Add("unblocking signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Address(p, &p.thread.mask), 0, sys.SigsetSize)
 }
 
 // SendResult sends the descriptor that the last step returned to Child.Receive.
@@ -159,13 +157,13 @@ type Child struct {
 	program *Program
 }
 
-// Fork runs the program in a child made with the given extra clone flags. The
-// child inherits the calling thread's credentials and confinement.
-func (p *Program) Fork(flags uintptr) (*Child, error) {
+// Fork runs the program in a child, which inherits the calling thread's
+// credentials and confinement.
+func (p *Program) Fork() (*Child, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	syscall.ForkLock.RLock()
-	pid, errno := p.fork(flags | uintptr(unix.SIGCHLD))
+	pid, errno := p.thread.Clone(0, runSteps, unsafe.Pointer(p))
 	syscall.ForkLock.RUnlock()
 	sys.Close(p.childEnd)
 	if errno != 0 {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/birth"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/ruleset"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
@@ -67,7 +68,8 @@ func (s *stage) executeAgain() error {
 			return err
 		}
 	}
-	return syscall.Exec(selfPath, arguments(resumed, s.conn.FD, state), environment())
+	args := []string{birth.Name, strconv.Itoa(int(resumed)), strconv.Itoa(s.conn.FD), strconv.Itoa(state)}
+	return syscall.Exec(birth.Executable, args, []string{birth.Environment})
 }
 
 func (s *stage) resume(state string) error {

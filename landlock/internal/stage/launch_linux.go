@@ -34,7 +34,7 @@ func (s *stage) launch(terminal int) (*spawn.Child, error) {
 		program.Add("setting a limit", unix.SYS_PRLIMIT64, 0, uintptr(limit.Resource), value)
 	}
 	program.Exec(candidates(s.Command.Args[0], s.Command.Env), s.Command.Args, s.Command.Env)
-	child, err := program.Fork(0)
+	child, err := program.Fork()
 	return child, sys.Wrap("fork", err)
 }
 

@@ -16,39 +16,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/birth"
 	"github.com/sbx-run/sbx/landlock/internal/enclosure"
-	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/ruleset"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-const (
-	selfPath = "/proc/self/exe"
-	// stageName is argv[0] of a second stage.
-	stageName = "sbx-stage"
-)
-
-func arguments(mode Mode, fds ...int) []string {
-	args := []string{stageName, string(mode)}
-	for _, fd := range fds {
-		args = append(args, strconv.Itoa(fd))
-	}
-	return args
-}
-
-// environment holds nothing of the user's, so the stage has no secret to lose.
-func environment() []string { return []string{"GOMAXPROCS=4"} }
-
 func init() {
-	// os.Args is not ready yet.
-	commandLine, _ := sys.ReadFile("/proc/self/cmdline")
-	args := strings.SplitN(commandLine, "\x00", 5)
-	if len(args) > 3 && args[0] == stageName {
-		syscall.Exit(serve(Mode(args[1]), args[2], args[3]))
+	args := strings.SplitN(birth.CommandLine(), "\x00", 5)
+	if len(args) > 3 && args[0] == birth.Name {
+		syscall.Exit(serve(args[1], args[2], args[3]))
 	}
 	inheritedIgnored, inheritedFileLimit = readIgnoredSignals(), readFileLimit()
-	if len(args) > 2 && (args[1] == "exec" || args[1] == "step" || args[1] == "-c") && !filter.Installed() {
+	if birth.Expected() {
 		spawnEarly()
 	}
 }
@@ -60,11 +41,12 @@ type stage struct {
 	wire.Resume
 }
 
-func serve(mode Mode, channel, state string) (status int) {
+func serve(modeDigit, channel, state string) (status int) {
 	fd, err := strconv.Atoi(channel)
-	if err != nil {
+	if err != nil || len(modeDigit) != 1 {
 		return 125
 	}
+	mode := Mode(modeDigit[0] - '0')
 	s := &stage{conn: &wire.Conn{FD: fd}}
 	ignoreSignals()
 	if mode == resumed {

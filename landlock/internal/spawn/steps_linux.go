@@ -5,36 +5,14 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
-// The child is one thread that the Go runtime knows nothing of. It must not
-// allocate, grow its stack, write a pointer or run a signal handler, so everything
-// here is nosplit and makes raw calls only.
-
+// runSteps is the Body of a *Program.
+//
 //go:nosplit
 //go:norace
-func (p *Program) fork(flags uintptr) (uintptr, syscall.Errno) {
-	all := ^uint64(0)
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&p.mask)), sys.SigsetSize, 0, 0)
-	pid, errno := p.clone(flags)
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.mask)), 0, sys.SigsetSize, 0, 0)
-	return pid, errno
-}
-
-//go:nosplit
-//go:norace
-func runChild(p *Program) {
-	status := p.run()
-	for {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, status, 0, 0, 0, 0, 0)
-	}
-}
-
-//go:nosplit
-//go:norace
-func (p *Program) run() (status uintptr) {
+func runSteps(program unsafe.Pointer) (status uintptr) {
+	p := (*Program)(program)
 	var last syscall.Errno
 	for i, s := range p.steps {
 		if s.script && last != unix.ENOEXEC {

@@ -1,0 +1,20 @@
+//go:build !cgo
+
+#include "textflag.h"
+
+#define SYS_arch_prctl 158
+#define ARCH_SET_FS 0x1002
+
+// The runtime's entry code calls this function, if there is one, before it does anything else.
+DATA  _cgo_init+0(SB)/8, $hook<>(SB)
+GLOBL _cgo_init(SB), NOPTR, $8
+
+GLOBL threadStorage<>(SB), NOPTR, $16
+
+// On amd64 it then expects the first thread to have storage, with a word below the base.
+TEXT hook<>(SB), NOSPLIT|NOFRAME, $0
+	LEAQ threadStorage<>+8(SB), SI
+	MOVQ $ARCH_SET_FS, DI
+	MOVQ $SYS_arch_prctl, AX
+	SYSCALL
+	JMP  ·beforeRuntime(SB)

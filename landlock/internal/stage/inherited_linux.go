@@ -1,0 +1,45 @@
+package stage
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+)
+
+// inheritedIgnored is read before sbx handles any signal itself. The Go runtime
+// has by then replaced the dispositions of all but HUP, INT and the job-control
+// signals.
+var inheritedIgnored uint64
+
+// IgnoredSignals returns the set of signals that sbx inherited as ignored.
+func IgnoredSignals() uint64 { return inheritedIgnored }
+
+func readIgnoredSignals() (set uint64) {
+	for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
+		if sys.SignalAction(sig, nil).Handler == sys.HandlerIgnore {
+			set |= sys.SignalBit(sig)
+		}
+	}
+	return set
+}
+
+// inheritedFileLimit is the soft limit on open files that sbx was started with.
+var inheritedFileLimit unix.Rlimit
+
+// FileLimit returns the limit on open files that sbx was started with.
+func FileLimit() unix.Rlimit { return inheritedFileLimit }
+
+// readFileLimit recovers the limit that package syscall raised for this
+// process. It tells nobody the old value, but restores it before any exec, so
+// an exec that is bound to fail reveals it.
+func readFileLimit() (original unix.Rlimit) {
+	var raised unix.Rlimit
+	if unix.Prlimit(0, unix.RLIMIT_NOFILE, nil, &raised) != nil {
+		return original
+	}
+	_ = syscall.Exec("", nil, nil)
+	_ = unix.Prlimit(0, unix.RLIMIT_NOFILE, &raised, &original)
+	return original
+}
