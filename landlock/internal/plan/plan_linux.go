@@ -34,7 +34,8 @@ type Rights uint64
 const (
 	List       Rights = unix.LANDLOCK_ACCESS_FS_READ_DIR
 	Read       Rights = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE | List
-	Overwrite  Rights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	Truncate   Rights = unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	Overwrite  Rights = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | Truncate
 	RemoveDir  Rights = unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
 	MakeSocket Rights = unix.LANDLOCK_ACCESS_FS_MAKE_SOCK
 	Write      Rights = Overwrite | RemoveDir | MakeSocket | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
@@ -68,7 +69,7 @@ func KnownRights(abi int) Rights {
 	case abi >= ABITruncate:
 		return Ioctl - 1
 	default:
-		return unix.LANDLOCK_ACCESS_FS_TRUNCATE - 1
+		return Truncate - 1
 	}
 }
 

@@ -23,6 +23,7 @@ type call struct {
 	ownContext  bool
 	threadUmask int
 	last        caller
+	created     createdFile
 }
 
 // outcome is the answer to a call.
@@ -89,8 +90,11 @@ func (c *call) returnFD(fd int, closeOnExec bool) outcome {
 // sendFD is returnFD in one step instead of two. The caller may have closed its
 // copy before the supervisor has closed fd.
 func (c *call) sendFD(fd int, closeOnExec bool) outcome {
-	_, err := c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
-	return outcome{errno: sys.Errno(err), sent: err == nil}
+	number, err := c.install(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
+	if err != nil {
+		return result(err)
+	}
+	return outcome{value: number, sent: true}
 }
 
 // waiting reports whether the caller still waits for this call.

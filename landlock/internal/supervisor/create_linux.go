@@ -116,7 +116,17 @@ func (c *call) createPlain(o *opening) (answer outcome, done bool) {
 	if err != nil {
 		return outcome{}, false
 	}
-	return c.handOverNew(fd, o), true
+	answer = c.handOverNew(fd, o)
+	c.created = createdFile{c.tid, answer.value, full}
+	return answer, true
+}
+
+// createdFile is the descriptor that a receiver made last. Unpacking sets its
+// times next, which is then spared the test for O_PATH. No verdict rests on it.
+type createdFile struct {
+	tid  uint32
+	fd   int
+	path string
 }
 
 // handOverNew gives the caller a file that was just created.

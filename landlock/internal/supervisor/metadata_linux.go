@@ -51,18 +51,29 @@ func (c *call) resolveSubject(s subject) (object, error) {
 	if !s.open {
 		return c.objectAt(s.dirfd, s.address, s.flags)
 	}
-	// The link to an O_PATH descriptor has no permission bits.
-	var link unix.Stat_t
-	err := c.inProc(func(dir int) error { return unix.Fstatat(dir, procLink(s.dirfd), &link, unix.AT_SYMLINK_NOFOLLOW) })
-	if s.dirfd < 0 || err != nil || link.Mode&0o600 == 0 {
+	if s.dirfd < 0 {
 		return object{}, unix.EBADF
 	}
-	return c.lookup(name{dirfd: s.dirfd}, true)
+	file, err := c.lookup(name{dirfd: s.dirfd}, true)
+	if err == nil && c.created == (createdFile{c.tid, s.dirfd, file.path}) {
+		return file, nil
+	}
+	// The link to an O_PATH descriptor has no permission bits.
+	var link unix.Stat_t
+	if c.inProc(func(dir int) error { return unix.Fstatat(dir, procLink(s.dirfd), &link, unix.AT_SYMLINK_NOFOLLOW) }) != nil || link.Mode&0o600 == 0 {
+		return object{}, unix.EBADF
+	}
+	return file, err
 }
 
 // change checks the subject and calls perform with a path to that very file. A
 // link in /proc/self/fd leads to the file itself, even if that is a symbolic link.
 func (c *call) change(s subject, perform func(path string) error) outcome {
+	return c.changeHandle(s, func(handle int) error { return perform(sys.FDPath(handle)) })
+}
+
+// changeHandle is change for the calls that take an O_PATH descriptor, which is faster.
+func (c *call) changeHandle(s subject, perform func(handle int) error) outcome {
 	file, err := c.resolveSubject(s)
 	var stat unix.Stat_t
 	if err == nil {
@@ -79,7 +90,7 @@ func (c *call) change(s subject, perform func(path string) error) outcome {
 	if !c.GuardMetadata {
 		return pass
 	}
-	return result(perform(sys.FDPath(file.fd)))
+	return result(perform(file.fd))
 }
 
 // decideMetadata is stricter than decideFile: leave to write to a device, or in
@@ -109,7 +120,7 @@ func (c *call) chmod(s subject, mode uint64) outcome {
 }
 
 func (c *call) chown(s subject, uid, gid int) outcome {
-	return c.change(s, func(path string) error { return unix.Chown(path, uid, gid) })
+	return c.changeHandle(s, func(handle int) error { return unix.Fchownat(handle, "", uid, gid, unix.AT_EMPTY_PATH) })
 }
 
 // timeUnit is the unit of the fraction in a call's two timestamps.
@@ -131,7 +142,7 @@ func (c *call) utimes(s subject, address uint64, unit timeUnit) outcome {
 	if err != nil || times != nil && times[0].Nsec == unix.UTIME_OMIT && times[1].Nsec == unix.UTIME_OMIT {
 		return result(err)
 	}
-	return c.change(s, func(path string) error { return unix.UtimesNanoAt(unix.AT_FDCWD, path, times, 0) })
+	return c.changeHandle(s, func(handle int) error { return unix.UtimesNanoAt(handle, "", times, unix.AT_EMPTY_PATH) })
 }
 
 func (c *call) readTimes(address uint64, unit timeUnit) ([]unix.Timespec, error) {
