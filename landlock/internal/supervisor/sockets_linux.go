@@ -87,7 +87,8 @@ func (c *call) readAddress() (address, error) {
 		return nil, unix.EINVAL
 	}
 	a := make(address, size, maxSize)
-	return a, c.read(c.arg(1), a)
+	err := c.read(c.arg(1), a)
+	return c.withoutTmp(a), err
 }
 
 // use makes a bind or connect call with the address.
@@ -100,15 +101,16 @@ func (a address) use(call uintptr, fd int) error {
 func (c *call) guardsSockets() bool { return c.GuardIP || c.GuardUnix || c.KeepSockets }
 
 func (c *call) socket(family, kind, protocol int) outcome {
-	if c.GuardIP && kind&0xf == unix.SOCK_DGRAM && (family == unix.AF_INET || family == unix.AF_INET6) {
-		c.report(wire.Denied{Kind: "connect", Target: "udp", Rule: directRule, Incidental: true})
-		return fail(unix.EPROTONOSUPPORT)
-	}
-	if !c.KeepSockets {
+	muted := c.isMuted(socket{family: family, kind: kind & 0xf})
+	if !muted && !c.KeepSockets {
 		return pass
 	}
 	fd, err := c.hold(unix.Socket(family, kind|unix.SOCK_CLOEXEC, protocol))
-	if err == nil {
+	if err == nil && muted {
+		c.report(wire.Denied{Kind: "connect", Target: "udp", Rule: directRule, Incidental: true})
+		err = mute(fd)
+	}
+	if err == nil && c.KeepSockets {
 		err = c.sockets.kept.add(fd)
 	}
 	if err != nil {
@@ -160,6 +162,8 @@ func (c *call) bind() outcome {
 	case !c.guardsSockets():
 		c.release()
 		return pass
+	case c.isMuted(s):
+		err = bindMuted(s, a)
 	case s.isIP():
 		err = c.bindIP(s, a)
 	default:
@@ -207,6 +211,8 @@ func (c *call) connect() outcome {
 	case err != nil:
 	case s.family == unix.AF_UNIX:
 		a, err = c.checkUnix(s, a)
+	case c.isMuted(s):
+		err = unix.ENETUNREACH
 	case s.isIP() && !c.OpenNetwork:
 		a, undo, err = c.checkIP(s, a)
 	}

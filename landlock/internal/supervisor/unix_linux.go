@@ -39,6 +39,19 @@ func unixAddress(path string) address {
 	return append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), path...)
 }
 
+// withoutTmp gives the sockets of MSBuild's worker processes abstract names. It
+// puts them in /tmp whatever TMPDIR says, and only ever binds and connects to
+// them. The command could have chosen the new name itself, so it gains nothing.
+func (c *call) withoutTmp(a address) address {
+	path := a.unixPath()
+	pid, isMSBuild := strings.CutPrefix(path, "/tmp/MSBuild")
+	if !isMSBuild || pid == "" || len(pid) > 10 || strings.Trim(pid, "0123456789") != "" ||
+		c.Enclosed || !c.guardsSockets() || c.decide(access.Write, path).Allowed {
+		return a
+	}
+	return unixAddress("\x00sbx" + path)
+}
+
 func (c *call) bindUnix(s socket, a address) outcome {
 	text := a.unixPath()
 	if text == "" {

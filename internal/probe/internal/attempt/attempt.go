@@ -98,7 +98,7 @@ const errStandIn = refusal("the sandbox has a stand-in there")
 
 var refusalErrnos = []syscall.Errno{
 	unix.EACCES, unix.EPERM, unix.EROFS, unix.ENOENT, unix.ENOTDIR, unix.EXDEV, unix.EBUSY, unix.ESRCH,
-	unix.ECONNREFUSED, unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EADDRNOTAVAIL, unix.EAFNOSUPPORT, unix.EPROTONOSUPPORT,
+	unix.ECONNREFUSED, unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EADDRNOTAVAIL, unix.EAFNOSUPPORT, unix.EPROTONOSUPPORT, unix.EPIPE,
 }
 
 // Try makes the attempt.

@@ -43,13 +43,14 @@ func pieces(t target) []piece {
 			// nginx does not start if this fails, but works without the signals.
 			when(fail(0), "ioctl", is(1, 0x5452 /* FIOASYNC */)),
 		}},
-		{name: "NoFastOpen", rules: []rule{
+		{name: "NoFastOpen", rules: append(multicastJoins(),
 			when(fail(unix.EOPNOTSUPP), "sendto", has(3, unix.MSG_FASTOPEN)),
 			when(fail(unix.EOPNOTSUPP), "sendmsg", has(2, unix.MSG_FASTOPEN)),
 			when(fail(unix.EOPNOTSUPP), "sendmmsg", has(3, unix.MSG_FASTOPEN)),
-		}},
+		)},
 		{name: "NoUnixDatagrams", rules: []rule{
-			when(fail(unix.EPROTONOSUPPORT), "socket", is(0, unix.AF_UNIX), socketType(unix.SOCK_DGRAM)),
+			// From EPROTONOSUPPORT .NET would conclude that there are no Unix sockets at all.
+			when(fail(unix.EACCES), "socket", is(0, unix.AF_UNIX), socketType(unix.SOCK_DGRAM)),
 			when(notify, "socketpair", socketType(unix.SOCK_DGRAM)),
 		}},
 		{name: "Supervised", rules: []rule{
@@ -150,6 +151,19 @@ func knownSockets() []rule {
 	}
 	// getifaddrs needs this one. Without capabilities it can only read.
 	return append(rules, when(allow, "socket", is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE)))
+}
+
+// multicastJoins make the kernel announce a group of the caller's choosing on any interface.
+func multicastJoins() []rule {
+	join := func(level, option uint64) rule {
+		return when(fail(unix.ENODEV), "setsockopt", is(1, level), is(2, option))
+	}
+	return []rule{
+		join(unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP), join(unix.IPPROTO_IP, unix.IP_ADD_SOURCE_MEMBERSHIP),
+		join(unix.IPPROTO_IP, unix.MCAST_JOIN_GROUP), join(unix.IPPROTO_IP, unix.MCAST_JOIN_SOURCE_GROUP),
+		join(unix.IPPROTO_IPV6, unix.IPV6_ADD_MEMBERSHIP), join(unix.IPPROTO_IPV6, unix.IPV6_JOIN_ANYCAST),
+		join(unix.IPPROTO_IPV6, unix.MCAST_JOIN_GROUP), join(unix.IPPROTO_IPV6, unix.MCAST_JOIN_SOURCE_GROUP),
+	}
 }
 
 func unixSockets(call string) []rule {
