@@ -40,14 +40,15 @@ var workspaceAutoRun = []string{
 	".cursor/hooks.json", ".cursor/mcp.json", ".cursor/cli.json", ".gemini/settings.json",
 	".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".gemini/policies",
 	".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json",
-	"opencode.json", "opencode.jsonc", ".opencode/plugin", ".opencode/plugins",
+	"opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc", ".opencode/package.json",
+	".opencode/plugin", ".opencode/plugins", ".opencode/tool", ".opencode/tools",
 }
 
 // homeAutoRun matter only where a policy makes part of home writable.
 var homeAutoRun = []string{
 	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
 	".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d",
-	".local/bin", "bin", ".config/Code/User/settings.json", ".config/opencode",
+	".local/bin", "bin", ".config/Code/User/settings.json", ".config/opencode", ".config/cursor",
 	".claude/settings.json", ".claude/hooks", ".cursor/hooks.json", ".cursor/mcp.json", ".gemini/settings.json",
 	".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".copilot/hooks", ".copilot/settings.json",
 	".gemini/policies", ".cursor/cli-config.json", ".claude/shell-snapshots",

@@ -26,7 +26,7 @@ const (
 	NoOpenat2                         // its flags are out of the filter's sight
 	NoOwnLandlock                     // a performed call would bypass the command's own layer
 	NoAsyncIO                         // on a terminal it signals the foreground job, which may be outside
-	NoFastOpen                        // sends that connect, and multicast joins
+	NoHiddenSends                     // sends that connect, and multicast joins
 	NoUnixDatagrams                   // each send may name another socket
 
 	// Parts that hand calls to the supervisor.

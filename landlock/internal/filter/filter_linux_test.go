@@ -68,7 +68,7 @@ func TestVerdicts(t *testing.T) {
 		{"vsock is not left to the supervisor", NewSockets, unix.SYS_SOCKET, []uint64{unix.AF_VSOCK, tcp, 0}, refused(unix.EPROTONOSUPPORT)},
 		{"UDP", UDP, unix.SYS_SOCKET, []uint64{junkHigh | unix.AF_INET, unix.SOCK_DGRAM, 0}, trapped},
 		{"a datagram pair", NoUnixDatagrams, unix.SYS_SOCKETPAIR, []uint64{unix.AF_UNIX, unix.SOCK_DGRAM}, trapped},
-		{"fast open", NoFastOpen, unix.SYS_SENDTO, []uint64{3, 0, 0, unix.MSG_FASTOPEN | unix.MSG_NOSIGNAL}, refused(unix.EOPNOTSUPP)},
+		{"fast open", NoHiddenSends, unix.SYS_SENDTO, []uint64{3, 0, 0, unix.MSG_FASTOPEN | unix.MSG_NOSIGNAL}, refused(unix.EOPNOTSUPP)},
 		{"a read-only open", Writes, unix.SYS_OPENAT, []uint64{0, 0, unix.O_RDONLY | unix.O_CLOEXEC}, allowed},
 		{"a read-only open that truncates", Writes, unix.SYS_OPENAT, []uint64{0, 0, unix.O_TRUNC}, trapped},
 		{"an O_PATH open", Writes | Reads, unix.SYS_OPENAT, []uint64{0, 0, unix.O_PATH | unix.O_RDWR}, allowed},

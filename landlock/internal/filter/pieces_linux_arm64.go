@@ -247,7 +247,7 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x50016},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
-	{ // NoFastOpen
+	{ // NoHiddenSends
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
 		{Code: 0x15, Jt: 5, Jf: 0, K: 0xce},
 		{Code: 0x15, Jt: 0, Jf: 3, K: 0xd3},

@@ -279,7 +279,7 @@ func (p *planner) planFilter() {
 		filter.Signals:                       bare && abi < plan.ABIScopes,
 		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
 		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.GuardUnix || s.KeepSockets,
-		filter.NoFastOpen | filter.UDP:       s.GuardIP,
+		filter.NoHiddenSends | filter.UDP:    s.GuardIP,
 		filter.NoUnixDatagrams:               s.GuardUnix,
 		filter.NewSockets:                    s.KeepSockets,
 		filter.Writes:                        len(s.Trees) > 0 || bare || s.Explain,

@@ -1,6 +1,13 @@
 package supervisor
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+)
 
 // isMuted reports whether s is a UDP socket on the host's network. Refusing to
 // make one breaks programs that send nothing: .NET concludes that there is no IP,
@@ -9,6 +16,28 @@ func (c *call) isMuted(s socket) bool { return c.GuardIP && s.isIP() && s.kind =
 
 // mute makes a new UDP socket unable to send or receive, for good.
 func mute(fd int) error {
+	if !mutingWorks() {
+		return unix.EPROTONOSUPPORT
+	}
+	return shutDown(fd)
+}
+
+// mutingWorks tries it on a socket that sends to itself. No manual promises that
+// a UDP socket which is shut down stays silent.
+var mutingWorks = sync.OnceValue(func() bool {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer sys.Close(fd)
+	if shutDown(fd) != nil || unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}) != nil {
+		return false
+	}
+	self, err := unix.Getsockname(fd)
+	return err == nil && errors.Is(unix.Sendto(fd, []byte{0}, unix.MSG_NOSIGNAL, self), unix.EPIPE)
+})
+
+func shutDown(fd int) error {
 	// On an unconnected socket this reports ENOTCONN, and takes effect all the same.
 	_ = unix.Shutdown(fd, unix.SHUT_WR)
 	dropAll := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}

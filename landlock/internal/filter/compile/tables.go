@@ -43,7 +43,7 @@ func pieces(t target) []piece {
 			// nginx does not start if this fails, but works without the signals.
 			when(fail(0), "ioctl", is(1, 0x5452 /* FIOASYNC */)),
 		}},
-		{name: "NoFastOpen", rules: append(multicastJoins(),
+		{name: "NoHiddenSends", rules: append(multicastJoins(),
 			when(fail(unix.EOPNOTSUPP), "sendto", has(3, unix.MSG_FASTOPEN)),
 			when(fail(unix.EOPNOTSUPP), "sendmsg", has(2, unix.MSG_FASTOPEN)),
 			when(fail(unix.EOPNOTSUPP), "sendmmsg", has(3, unix.MSG_FASTOPEN)),
