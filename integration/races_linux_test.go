@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -66,7 +67,8 @@ func exchangeNames(a, b string) {
 func init() { harness.Register("race", runRace) }
 
 // runRace prints what it could read of a canary. It goes on past the given
-// number of calls until the flips have been seen to matter.
+// number of calls until the flips have been seen to matter, and until a file
+// that is named after that number has changed.
 func runRace(args []string) int {
 	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0)))
 	path, flip := races[args[0]]()
@@ -78,7 +80,7 @@ func runRace(args []string) int {
 		}
 	}()
 	var reachedFree, missedFree int
-	for made := 0; made < count || reachedFree == 0 || missedFree == 0; made += callsPerRound {
+	for made := 0; made < count || reachedFree == 0 || missedFree == 0 || slices.ContainsFunc(args[2:], hasCanarySize); made += callsPerRound {
 		if content := raceRound(path); content == "free" {
 			reachedFree++
 		} else {
@@ -89,6 +91,11 @@ func runRace(args []string) int {
 		}
 	}
 	return 0
+}
+
+func hasCanarySize(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() == int64(len(harness.Canary))
 }
 
 const callsPerRound = 4
@@ -135,7 +142,7 @@ func TestRacesNeverReachAHole(t *testing.T) {
 					}
 
 					before = w.Snapshot("~/control/hole")
-					control.Bare(harness.Helper, "race", name, count).OK().StdoutHas(harness.Canary)
+					control.Bare(harness.Helper, "race", name, count, w.Path("~/control/hole/f")).OK().StdoutHas(harness.Canary)
 					before.WantChanged()
 				})
 			})
