@@ -23,6 +23,9 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func main() {
 	args := asShell(agent.DecodeArgs(os.Args[1:]))
+	if len(args) == 1 && args[0] == "--version" {
+		args = []string{"version"}
+	}
 	root := newRootCommand(commandsFor(args))
 	root.SetArgs(args)
 	err := root.Execute()
@@ -32,14 +35,22 @@ func main() {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
 	}
-	message := strings.Replace(err.Error(), "\n\nDid you mean this?\n\t", "; did you mean: ", 1)
-	if message != err.Error() { // cobra lists its suggestions on tabbed lines
-		message = strings.ReplaceAll(message, "\n\t", ", ")
-	}
-	for line := range strings.Lines(message) {
+	for line := range strings.Lines(errorText(err, args)) {
 		say(strings.TrimSuffix(line, "\n"))
 	}
 	os.Exit(statusRefused)
+}
+
+// errorText gives cobra's message about an unknown command a next step, on one line.
+func errorText(err error, args []string) string {
+	message := err.Error()
+	if before, names, found := strings.Cut(message, "\n\nDid you mean this?\n\t"); found {
+		return before + "; did you mean: " + strings.ReplaceAll(names, "\n\t", ", ")
+	}
+	if len(args) > 0 && message == fmt.Sprintf(`unknown command %q for "sbx"`, args[0]) {
+		return message + "; to run it in the sandbox, use sbx exec -- " + text.ShellJoin(args)
+	}
+	return message
 }
 
 func newRootCommand(commands []*cobra.Command) *cobra.Command {
