@@ -144,19 +144,24 @@ func (s *session) chooseTemp(request *planner.Request) (err error) {
 	if s.features.Enclosure() {
 		return nil
 	}
-	// Never in a writable tree, where it would be a trace, and short enough for socket paths.
+	base, err := s.tempBase()
+	request.OwnTemp = filepath.Join(base, "sbx-"+rand.Text()[:10])
+	return err
+}
+
+// tempBase is where a run without an enclosure gets its temp directory: never in a
+// writable tree, where it would be a trace, and if possible short enough for socket paths.
+func (s *session) tempBase() (string, error) {
 	const longest = 48
 	for _, base := range []string{os.TempDir(), "/tmp", "/var/tmp", "/dev/shm"} {
-		base, err = filepath.EvalSymlinks(base)
+		base, err := filepath.EvalSymlinks(base)
 		verdict := s.profile.Files.Decide(access.Write, base)
 		if err == nil && filepath.IsAbs(base) && len(base) <= longest && verdict.Rule.Class != access.Named && unix.Access(base, unix.W_OK|unix.X_OK) == nil {
-			request.OwnTemp = filepath.Join(base, "sbx-"+rand.Text()[:10])
-			return nil
+			return base, nil
 		}
 	}
 	if base, err := filepath.EvalSymlinks(os.TempDir()); err == nil && !access.Within(base, s.profile.Workspace) {
-		request.OwnTemp = filepath.Join(base, "sbx-"+rand.Text()[:10])
-		return nil
+		return base, nil
 	}
-	return errors.New("found no place for a temp directory; set TMPDIR to a writable directory outside the workspace")
+	return "", errors.New("found no place for a temp directory; set TMPDIR to a writable directory outside the workspace")
 }

@@ -114,7 +114,7 @@ func (f *fileRules) finish(create bool) error {
 			rules = denial.appendSpellings(rules)
 		}
 	}
-	if create {
+	if create && slices.ContainsFunc(f.grants, func(grant pathRule) bool { return grant.create }) {
 		if err := f.createDirectories(access.NewRules(rules, foldCase)); err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ func (r *Resolver) resolveLast(path string) (string, error) {
 	case dir != written:
 		return r.Resolve(filepath.Join(dir, name))
 	}
-	target, err := os.Readlink(path)
+	target, err := readlink(path)
 	switch {
 	case errors.Is(err, syscall.EINVAL):
 		return filepath.Join(dir, name), nil
@@ -88,4 +88,14 @@ func (r *Resolver) resolveLast(path string) (string, error) {
 	r.depth++
 	defer func() { r.depth-- }()
 	return r.Resolve(target)
+}
+
+// readlink allocates nothing for a name that is no link, as most are not.
+func readlink(path string) (string, error) {
+	var buffer [256]byte
+	size, err := retry(func() (int, error) { return syscall.Readlink(path, buffer[:]) })
+	if size == len(buffer) {
+		return os.Readlink(path)
+	}
+	return string(buffer[:max(size, 0)]), err
 }

@@ -101,17 +101,20 @@ type Verdict struct {
 // Rules is an immutable set of rules. Their order never affects a verdict.
 type Rules struct {
 	list     []Rule
-	byPath   map[string][]Rule
 	foldCase bool
+	// first gives the first rule on each path, and next the one after each rule
+	// on the same path. Both count from 1, so that 0 is none.
+	first map[string]int32
+	next  []int32
 }
 
 // NewRules indexes rules. With foldCase, paths that differ only in letter case
 // are the same path, as on a case-insensitive volume.
 func NewRules(rules []Rule, foldCase bool) *Rules {
-	s := &Rules{list: slices.Clone(rules), byPath: make(map[string][]Rule, len(rules)), foldCase: foldCase}
-	for _, rule := range rules {
+	s := &Rules{list: slices.Clone(rules), foldCase: foldCase, first: make(map[string]int32, len(rules)), next: make([]int32, len(rules))}
+	for i, rule := range slices.Backward(rules) {
 		key := s.Key(rule.Path)
-		s.byPath[key] = append(s.byPath[key], rule)
+		s.next[i], s.first[key] = s.first[key], int32(i+1)
 	}
 	return s
 }
@@ -142,9 +145,8 @@ func (s *Rules) Decide(op Op, path string) Verdict {
 	var named, guard, grant, baseline *Rule
 	for at := s.Key(path); at != ""; at = Parent(at) {
 		var guardHere *Rule
-		rules := s.byPath[at]
-		for i := range rules {
-			rule := &rules[i]
+		for n := s.first[at]; n != 0; n = s.next[n-1] {
+			rule := &s.list[n-1]
 			switch {
 			case !rule.Effect.bearsOn(op):
 			case rule.Class == Baseline:

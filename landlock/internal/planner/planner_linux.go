@@ -85,7 +85,7 @@ type planner struct {
 
 // Make plans a run, or says which rule this host cannot enforce.
 func Make(request Request) (*Result, error) {
-	p := &planner{Request: request, survey: &survey{disk: request.Disk, seen: map[string]sighting{}}}
+	p := &planner{Request: request, survey: &survey{disk: request.Disk, seen: make(map[string]sighting, len(request.Profile.Files.All()))}}
 	p.choosePrivate()
 	p.layout = newLayout(p.rules, p.survey)
 	if root := p.layout.byPath["/"]; root.level == hidden {

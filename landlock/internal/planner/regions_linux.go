@@ -58,12 +58,12 @@ func levelOf(rules *access.Rules, path string) (level, access.Rule) {
 }
 
 func newLayout(rules *access.Rules, s *survey) *layout {
-	paths := []string{"/"}
+	paths := append(make([]string, 0, 1+len(rules.All())), "/")
 	for _, rule := range rules.All() {
 		paths = append(paths, rule.Path)
 	}
 	slices.Sort(paths)
-	l := &layout{byPath: map[string]*region{}}
+	l := &layout{byPath: make(map[string]*region, len(paths))}
 	for _, path := range slices.Compact(paths) {
 		r := &region{path: path, outer: l.around(path)}
 		if r.level, r.rule = levelOf(rules, path); r.outer != nil && r.level == r.outer.level {

@@ -24,6 +24,7 @@ import (
 )
 
 func init() {
+	growStack(nil)
 	args := strings.SplitN(birth.CommandLine(), "\x00", 5)
 	if len(args) > 3 && args[0] == birth.Name {
 		syscall.Exit(serve(args[1], args[2], args[3]))
@@ -32,6 +33,19 @@ func init() {
 	if birth.Expected() {
 		spawnEarly()
 	}
+}
+
+// growStack gives the main goroutine all the stack that a run needs, in one step.
+// Growing it when it is deep means reading the tables of every function on it.
+//
+//go:noinline
+func growStack(never *int) byte {
+	if never == nil {
+		return 0
+	}
+	var room [24 << 10]byte
+	room[*never] = 1
+	return room[0]
 }
 
 // stage is the state of the second process. Its methods run on the main

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 )
@@ -58,7 +59,7 @@ func length(c *codec, n int) int {
 func text(c *codec, value *string) {
 	n := length(c, len(*value))
 	if c.reading {
-		*value, c.data = string(c.data[:n]), c.data[n:]
+		*value, c.data = unsafe.String(unsafe.SliceData(c.data), n), c.data[n:]
 	} else {
 		c.data = append(c.data, *value...)
 	}

@@ -21,14 +21,19 @@ var errDamaged = errors.New("damaged message between sbx and its second stage")
 
 // Encode returns a message as one frame.
 func Encode(m Message) []byte {
-	c := codec{data: make([]byte, headerSize, 256)}
+	usual := 64
+	switch m.(type) {
+	case *Setup, *Start:
+		usual = 16 << 10
+	}
+	c := codec{data: make([]byte, headerSize, usual)}
 	k := m.code(&c)
 	binary.LittleEndian.PutUint32(c.data, uint32(len(c.data)-headerSize))
 	c.data[headerSize-1] = byte(k)
 	return c.data
 }
 
-// Decode is the inverse of Encode.
+// Decode is the inverse of Encode. The message shares the frame, which must not change.
 func Decode(frame []byte) (Message, error) {
 	if len(frame) < headerSize {
 		return nil, errDamaged
