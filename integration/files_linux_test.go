@@ -61,9 +61,6 @@ func checkEveryCallWorksInTheWorkspace(t *testing.T, w *harness.World, set *call
 	}
 	before := w.Snapshot("free-" + set.Name())
 	outcomes := set.Sandboxed(t, w, target)
-	// Opening for neither reading nor writing is meant for devices' ioctls. With
-	// O_TRUNC it is in the set only as a way around Landlock.
-	delete(outcomes, "open-noaccess-trunc "+target)
 	outcomes.WantSuccess(t, "in the workspace, the sandboxed call")
 	before.WantChanged()
 }
