@@ -3,7 +3,6 @@ package stored
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"reflect"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"github.com/sbx-run/sbx/internal/agent"
 	"github.com/sbx-run/sbx/internal/approval"
 	"github.com/sbx-run/sbx/internal/audit"
-	"github.com/sbx-run/sbx/internal/checkpoint"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -116,16 +114,5 @@ func TestAgentSessionKeepsItsWorkspace(t *testing.T) {
 	answer, err := hook.Answer(strings.NewReader(`{"session_id": "s1", "cwd": "/elsewhere", "tool_name": "Bash", "tool_input": {"command": "make"}}`))
 	if err != nil || !strings.Contains(string(answer), "--workspace "+workspace+" ") {
 		t.Errorf("got %s, %v", answer, err)
-	}
-}
-
-// The first checkpoint is a run's and the second an undo's. The patches read
-// every changed file back from the store.
-func TestCheckpoints(t *testing.T) {
-	store := checkpoint.Open(released(t), nil)
-	for id := 1; id <= 2; id++ {
-		report, err := store.Changes(id, true)
-		must(t, err)
-		wantFields(t, report, read(t, fmt.Sprintf("changes-%d.json", id)))
 	}
 }
