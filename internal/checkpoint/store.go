@@ -218,11 +218,29 @@ func (s *store) putFile(f io.ReaderAt, size int64, mayAdd bool) (h hash, stored 
 // diskSize rounds up to whole blocks, which is what small files really cost.
 func diskSize(size int64) int64 { return (size + 4095) &^ 4095 }
 
+// errDamaged reports an object that is missing or is not what its name says.
+// One that merely cannot be read at the moment may be the only copy of a file.
+var errDamaged = errors.New("the checkpoint store is damaged")
+
+func readError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	return fmt.Errorf("cannot read the checkpoint store: %w", err)
+}
+
+func (s *store) checkContent(name, content hash) error {
+	if content != name {
+		return fmt.Errorf("%w: %s has the wrong content", errDamaged, s.objectPath(name))
+	}
+	return nil
+}
+
 // copyObject writes an object to w and fails if it is not what its name says.
 func (s *store) copyObject(w io.Writer, h hash) error {
 	f, err := os.Open(s.objectPath(h))
 	if err != nil {
-		return fmt.Errorf("the checkpoint store is damaged: %w", err)
+		return readError(err)
 	}
 	defer f.Close()
 	digest := sha256.New()
@@ -231,19 +249,16 @@ func (s *store) copyObject(w io.Writer, h hash) error {
 	if _, err := io.CopyBuffer(io.MultiWriter(digest, w), struct{ io.Reader }{f}, buffer[:]); err != nil {
 		return err
 	}
-	if hash(digest.Sum(nil)) != h {
-		return fmt.Errorf("the checkpoint store is damaged: %s has the wrong content", f.Name())
-	}
-	return nil
+	return s.checkContent(h, hash(digest.Sum(nil)))
 }
 
 func (s *store) get(h hash) ([]byte, error) {
 	data, err := os.ReadFile(s.objectPath(h))
 	if err != nil {
-		return nil, fmt.Errorf("the checkpoint store is damaged: %w", err)
+		return nil, readError(err)
 	}
-	if sha256.Sum256(data) != h {
-		return nil, fmt.Errorf("the checkpoint store is damaged: %s has the wrong content", s.objectPath(h))
+	if err := s.checkContent(h, sha256.Sum256(data)); err != nil {
+		return nil, err
 	}
 	return data, nil
 }
@@ -283,4 +298,14 @@ func (s *store) putDir(mode uint16, t tree) (node, error) {
 	h, err := s.put(t.encode())
 	s.trees.Store(h, t)
 	return node{kind: directory, mode: mode, hash: h}, err
+}
+
+// forget drops a damaged object and the stat caches that vouch for it, so that
+// the next snapshot to meet that content stores it again.
+func (s *store) forget(h hash) {
+	dirs, _ := s.workspaceDirs()
+	for _, dir := range dirs {
+		_ = os.Remove(filepath.Join(dir, statCacheName))
+	}
+	_ = os.Remove(s.objectPath(h))
 }

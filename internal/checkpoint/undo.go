@@ -278,7 +278,9 @@ func (w *Workspace) verify(from, to node) error {
 	for _, n := range []node{from, to} {
 		if n.hasContent() {
 			if err := w.store.copyObject(io.Discard, n.hash); err != nil {
-				w.forget(n.hash)
+				if errors.Is(err, errDamaged) {
+					w.store.forget(n.hash)
+				}
 				return fmt.Errorf("%w\nnothing was changed: run sbx undo again, and if it still fails, name the paths that can be restored", err)
 			}
 		}
@@ -293,14 +295,4 @@ func (w *Workspace) verify(from, to node) error {
 		}
 	}
 	return nil
-}
-
-// forget drops a damaged object and the stat caches that vouch for it, so that
-// the next snapshot to meet that content stores it again.
-func (w *Workspace) forget(h hash) {
-	dirs, _ := w.store.workspaceDirs()
-	for _, dir := range dirs {
-		_ = os.Remove(filepath.Join(dir, statCacheName))
-	}
-	_ = os.Remove(w.store.objectPath(h))
 }

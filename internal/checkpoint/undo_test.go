@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -239,6 +240,20 @@ func TestADamagedStoreChangesNothing(t *testing.T) {
 			f.wantFile("z", "old\n")
 		}
 	}
+}
+
+func TestACopyThatCannotBeOpenedIsKept(t *testing.T) {
+	asUser(t)
+	f := newFixture(t)
+	must(t, os.WriteFile(f.root+"/a", []byte("old"), 0o644))
+	f.around(func() { must(t, os.Remove(f.root+"/a")) })
+	only := f.store.objectPath(sha256.Sum256([]byte("old")))
+	must(t, os.Chmod(only, 0))
+	_, err := f.tryUndo(Latest, false)
+	wantText(t, fmt.Sprint(err), "permission denied", "nothing was changed")
+	must(t, os.Chmod(only, 0o600))
+	f.undo(Latest)
+	f.wantFile("a", "old")
 }
 
 func TestRunsThatOverlapOrNeverEnd(t *testing.T) {
