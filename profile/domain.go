@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -50,8 +49,7 @@ func ParseDomain(text string) (Domain, error) {
 
 func trimURL(text string) (string, error) {
 	if strings.Contains(text, "@") {
-		// The entry is not repeated, since it may hold a password.
-		return "", errors.New("the entry holds a user name; give the host alone")
+		return "", errUserName
 	}
 	rest := text
 	if scheme, after, ok := strings.Cut(text, "://"); ok {

@@ -263,6 +263,16 @@ func TestLetterCaseFollowsTheVolume(t *testing.T) {
 	}
 }
 
+// Unicode also pairs k with the Kelvin sign and s with the long s, which a
+// volume that ignores case need not do.
+func TestLetterCaseIsTriedWithOrdinaryLetters(t *testing.T) {
+	for name, want := range map[string]string{"tasks": "TASKS", "Kiosk": "KIOSK", "SDK": "sdk", "2024": "2024"} {
+		if got := inOtherCase(name); got != want {
+			t.Errorf("%s is tried as %+q", name, got)
+		}
+	}
+}
+
 func TestMacOSTables(t *testing.T) {
 	f := newFixture(t)
 	f.GOOS, f.Flags.DenyRead = "darwin", []string{"secret", "/System/Volumes/Data/opt/x"}

@@ -146,6 +146,9 @@ func ParseHostPort(text string) (Host, uint16, error) {
 	return host, port, err
 }
 
+// errUserName does not repeat the entry, which may hold a password.
+var errUserName = errors.New("the entry holds a user name; give the host alone")
+
 // ParseTarget parses a destination as a person types it: host:port, a URL, or a
 // bare host, which means port 443.
 func ParseTarget(text string) (Host, uint16, error) {
@@ -156,8 +159,11 @@ func ParseTarget(text string) (Host, uint16, error) {
 			port = "80"
 			fallthrough
 		case "https":
-			text, _, _ = strings.Cut(rest, "/")
+			text = rest[:strings.IndexAny(rest+"/", "/?#")]
 		}
+	}
+	if strings.Contains(text, "@") {
+		return Host{}, 0, errUserName
 	}
 	if _, _, ok := cutPort(text); ok {
 		return ParseHostPort(text)

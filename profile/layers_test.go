@@ -175,8 +175,12 @@ func TestLocksLetLaterLayersTighten(t *testing.T) {
 
 func TestPolicyFilesThatCannotBeUsed(t *testing.T) {
 	for want, prepare := range map[string]func(*fixture){
-		"no such file":          func(f *fixture) { f.Flags.Policies = []string{"gone.yaml"} },
-		"is empty":              func(f *fixture) { f.touch("p.yaml"); f.Flags.Policies = []string{"p.yaml"} },
+		"no such file": func(f *fixture) { f.Flags.Policies = []string{"gone.yaml"} },
+		"is empty":     func(f *fixture) { f.touch("p.yaml"); f.Flags.Policies = []string{"p.yaml"} },
+		"mark.yaml is empty": func(f *fixture) {
+			f.write("mark.yaml", "\xff\xfe\r\x00\n\x00")
+			f.Flags.Policies = []string{"mark.yaml"}
+		},
 		"not a regular file":    func(f *fixture) { f.must(syscall.Mkfifo(f.path(FileName), 0o600)) },
 		"which does not exist":  func(f *fixture) { f.link(userPolicy, "gone.yaml") },
 		"is not a regular file": func(f *fixture) { f.mkdir(userPolicy) },

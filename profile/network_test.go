@@ -26,6 +26,17 @@ func TestParseHost(t *testing.T) {
 	}
 }
 
+func TestParseTarget(t *testing.T) {
+	for text, want := range map[string]string{
+		"example.com": "example.com:443", "example.com:22": "example.com:22", "::1": "[::1]:443", "HTTP://example.com/a:1": "example.com:80",
+		"https://example.com:8443/@scope": "example.com:8443", "https://example.com?at=a:1": "example.com:443", "http://example.com#top": "example.com:80",
+	} {
+		if host, port, err := ParseTarget(text); err != nil || host.WithPort(port) != want {
+			t.Errorf("ParseTarget(%q) = %s, %v; want %s", text, host.WithPort(port), err, want)
+		}
+	}
+}
+
 // FuzzParseHost checks that a host has one spelling, which is safe to dial and print.
 func FuzzParseHost(f *testing.F) {
 	for _, seed := range []string{"Example.com.", "bücher.example", "[::1]:80", "0x7f.1", "*.example.com:*", "https://a.example/"} {

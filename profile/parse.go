@@ -219,6 +219,8 @@ func (p *parser) probe(node *yaml.Node) error {
 	var target *yaml.Node
 	err := p.pairs("a probe", node, func(name, value *yaml.Node) error {
 		switch {
+		case name.Value == "expect" && value.Kind != yaml.ScalarNode:
+			return p.errorf(value, "expect takes one word, allow or deny; remove the brackets")
 		case name.Value == "expect":
 			probe.Expect = value.Value
 		case !isProbeKind(name.Value):

@@ -145,6 +145,7 @@ func TestDoubtfulFilesAreRefused(t *testing.T) {
 		{"locked: [network.allowedDomain]", `did you mean "network.allowedDomains"?`},
 		{"probes: [{read: a}]", "expect"},
 		{"probes: [{read: a, write: a, expect: deny}]", "two probes"},
+		{"probes: [{run: make, expect: [deny]}]", "one word"},
 		{"probes: [{expect: deny}]", "one of read"},
 		{"novelty: 1\nversion: 2", "p.yaml:2", "upgrade sbx"},
 		{"```yaml\nuse: strict\n```", "p.yaml:1", "Markdown"},
@@ -165,7 +166,10 @@ func TestDoubtfulFilesAreRefused(t *testing.T) {
 }
 
 func TestErrorsDoNotRepeatSecrets(t *testing.T) {
-	for _, content := range []string{"network: {allowedDomains: ['https://me:hunter2@example.com']}", "env: {allow: [A=hunter2]}", "hunter2"} {
+	for _, content := range []string{
+		"network: {allowedDomains: ['https://me:hunter2@example.com']}", "env: {allow: [A=hunter2]}", "hunter2",
+		"probes: [{connect: 'https://me:hunter2@example.com/', expect: deny}]",
+	} {
 		if _, err := Parse("p.yaml", []byte(content)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", content, err)
 		}
@@ -176,7 +180,7 @@ func TestWrittenTextStaysText(t *testing.T) {
 	document := Document{Comment: "first\nuse: [gpu]\ruse: [gpu]"}
 	values := []string{"~", "*.x", "null", "true", "007", "a: b", "a #b", "-", "line\nuse: [gpu]", "\u2028", "<<", " x "}
 	for _, value := range values {
-		if err := document.Add(KeyDenyRead, value+"", "why\nuse: [gpu]\u0085use: [gpu]"); err != nil && value != "\u2028" {
+		if err := document.Add(KeyDenyRead, value, "why\nuse: [gpu]\u0085use: [gpu]"); err != nil && value != "\u2028" {
 			t.Fatal(err)
 		}
 	}

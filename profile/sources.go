@@ -208,7 +208,7 @@ func readNamed(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--policy: %w; name a policy file that exists and can be read", err)
 	}
-	if len(bytes.TrimSpace(content)) == 0 {
+	if text, err := DecodeText(content); err == nil && len(bytes.TrimSpace(text)) == 0 {
 		return nil, fmt.Errorf("--policy: %s is empty, as if writing it had failed; put \"version: 1\" in it if you mean no rules", path)
 	}
 	return content, nil

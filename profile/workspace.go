@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -53,8 +52,6 @@ func Locate(options Options) (workspace string, dirs Dirs, err error) {
 
 func locate(options Options) (*site, error) {
 	s := &site{resolver: newResolver(options.GOOS), environ: options.Environ}
-	// Room for the built-in rules, so that the map never grows without a policy.
-	s.seen = make(map[string]dirEntry, 112)
 	if s.environ == nil {
 		s.environ = os.Environ()
 	}
@@ -186,7 +183,7 @@ func (s *site) foldsCase() bool {
 	}
 	for ; len(dir) > 1; dir = access.Parent(dir) {
 		name := filepath.Base(dir)
-		other := strings.Map(unicode.SimpleFold, name)
+		other := inOtherCase(name)
 		if other == name {
 			continue
 		}
@@ -198,4 +195,12 @@ func (s *site) foldsCase() bool {
 		return err == nil && os.SameFile(first, second)
 	}
 	return false
+}
+
+// inOtherCase avoids unicode.SimpleFold, which turns k into the Kelvin sign.
+func inOtherCase(name string) string {
+	if upper := strings.ToUpper(name); upper != name {
+		return upper
+	}
+	return strings.ToLower(name)
 }
