@@ -43,8 +43,8 @@ type Workspace struct {
 }
 
 // Open returns the checkpoints of the profile's workspace, and creates nothing.
-// Files may be nil if no checkpoint is to be begun.
-// say, which may be nil, receives lines of progress during a long snapshot.
+// p.Files may be nil if no checkpoint is to be begun. say, which may be nil,
+// receives lines of progress during a long snapshot.
 func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if say == nil {
 		say = func(string) {}
@@ -140,7 +140,7 @@ func (r *Run) Finish(exitCode int) error {
 	if err = errors.Join(err, r.alive.Close()); err != nil {
 		return fmt.Errorf("checkpoint %d holds the workspace before the command, but not after it: %w", r.ID(), err)
 	}
-	if r.ID()%100 != 0 && !w.store.pruneIsDue() {
+	if r.ID()%pruneEvery != 0 && !w.store.pruneIsDue() {
 		return nil
 	}
 	if err := w.store.prune(); err != nil {

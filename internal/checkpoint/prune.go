@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const pruneInterval = 24 * time.Hour
+const (
+	pruneInterval = 24 * time.Hour
+	// pruneEvery counts a workspace's checkpoints. It holds those that add
+	// nothing to the store's size near the limit on their number.
+	pruneEvery = 100
+)
 
 // noteUsage appends what this process has added to the usage file. A lost line
 // only delays pruning until its daily turn.
@@ -176,9 +182,7 @@ func (l *liveSet) add(h hash, size int64) {
 }
 
 func (l *liveSet) absorb(more *liveSet) {
-	for h := range more.objects {
-		l.objects[h] = true
-	}
+	maps.Copy(l.objects, more.objects)
 	l.size += more.size
 }
 
