@@ -170,20 +170,6 @@ func (p *parser) section(section string, node *yaml.Node) error {
 	})
 }
 
-func suggestKey(section, name string) string {
-	nearest := nearestKey(section, name)
-	switch in, last := Key(nearest).Split(); {
-	case nearest == "":
-		return "\"sbx policy schema\" lists the keys"
-	case in == section:
-		return fmt.Sprintf("did you mean %q?", last)
-	case in == "":
-		return fmt.Sprintf("did you mean %q, at the top level?", last)
-	default:
-		return fmt.Sprintf("did you mean %q, indented under %q?", last, in+":")
-	}
-}
-
 // list reads a list, or one value in place of it. An alias of a list adds that
 // list's entries.
 func (p *parser) list(info *KeyInfo, node *yaml.Node) error {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -69,7 +70,7 @@ func (s *site) readLayers(options Options) ([]layer, error) {
 	var layers []layer
 	for _, source := range s.sources(options) {
 		content, name, err := s.read(source)
-		if source.Layer != LayerNamed && (isAbsent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
+		if source.Layer != LayerNamed && (hostfs.Absent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
 			continue
 		}
 		if err != nil {
@@ -160,11 +161,10 @@ func (s *site) readIfPresent(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the policy %s: %w", path, err)
 	}
-	if !found.exists {
-		if len(found.links) > 0 && slices.Contains(found.aliases, found.links[len(found.links)-1].Path) {
-			return nil, fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, found.path)
-		}
+	if !found.exists && len(found.links) > 0 && slices.Contains(found.aliases, found.links[len(found.links)-1].Path) {
+		return nil, fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, found.path)
 	}
+	// A file in a closed directory looks absent to the resolver. Opening it tells.
 	content, err := readRegular(found.path)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("cannot read the policy: %w; make it readable, and check that HOME is your own", err)
@@ -230,8 +230,4 @@ func readRegular(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a regular file; remove it", path)
 	}
 	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }

@@ -3,8 +3,6 @@ package ci
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -62,8 +60,10 @@ func TestReportsAreBounded(t *testing.T) {
 func TestSecretsAreRedacted(t *testing.T) {
 	token := "ghp_" + strings.Repeat("a", 36)
 	result := denied("/tmp/" + token)
-	if got := annotations(result, nil) + summaryTable(result, "/home/dev"); strings.Contains(got, token) {
-		t.Errorf("got %s", got)
+	for _, got := range []string{annotations(result, nil), summaryTable(result, "/home/dev")} {
+		if strings.Contains(got, token) || !strings.Contains(got, "/tmp/") {
+			t.Errorf("got %s", got)
+		}
 	}
 }
 
@@ -81,44 +81,4 @@ func FuzzTargetsStayText(f *testing.F) {
 			t.Errorf("table %q", rows)
 		}
 	})
-}
-
-func holdSummary(t *testing.T, content string) (*results, string) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "summary")
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	held, err := runner{func(name string) string { return map[string]string{"GITHUB_ACTIONS": "true", summaryFile: path}[name] }}.holdResults()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(held.close)
-	return held, path
-}
-
-func TestTheTableNeverCostsTheStepItsSummary(t *testing.T) {
-	full := strings.Repeat("x", maxSummary-1)
-	held, path := holdSummary(t, full)
-	err := held.finish("table")
-	if got, _ := os.ReadFile(path); err != nil || string(got) != full {
-		t.Errorf("the summary has %d bytes; %v", len(got), err)
-	}
-}
-
-func TestALinkInPlaceOfAResultIsRemoved(t *testing.T) {
-	held, path := holdSummary(t, "")
-	victim := path + "-victim"
-	if err := errors.Join(os.WriteFile(victim, []byte("kept"), 0o600), os.Remove(path), os.Symlink(victim, path)); err != nil {
-		t.Fatal(err)
-	}
-	if err := held.finish("table"); err == nil {
-		t.Error("no error")
-	}
-	if _, err := os.Lstat(path); err == nil {
-		t.Error("the link is still there")
-	}
-	if got, _ := os.ReadFile(victim); string(got) != "kept" {
-		t.Errorf("the link's target holds %q", got)
-	}
 }

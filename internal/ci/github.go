@@ -120,3 +120,29 @@ func (r runner) commandFileVariables(p *profile.Profile) []string {
 	}
 	return env
 }
+
+func startsWithUUID(name string) bool {
+	const shape = "00000000-0000-0000-0000-000000000000"
+	zeroed := strings.Map(func(c rune) rune {
+		if strings.ContainsRune("0123456789abcdef", c) {
+			return '0'
+		}
+		return c
+	}, name)
+	return strings.HasPrefix(zeroed, shape)
+}
+
+// entries returns the paths in dir that match.
+func entries(dir string, match func(os.DirEntry) bool) ([]string, error) {
+	all, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot look for the job's credentials: %w", err)
+	}
+	var paths []string
+	for _, entry := range all {
+		if match(entry) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, nil
+}

@@ -234,13 +234,13 @@ func nearestExisting(path string) string {
 
 // display spells a path as a policy would.
 func (s *suite) display(path string) string {
-	for _, base := range []struct{ dir, name string }{{s.profile.Workspace, "."}, {s.profile.Dirs.Home, "~"}} {
-		switch {
-		case path == s.profile.Workspace:
-			return "the workspace"
-		case base.dir != "/" && access.Within(path, base.dir):
-			return base.name + path[len(base.dir):]
-		}
+	switch workspace, home := s.profile.Workspace, s.profile.Dirs.Home; {
+	case path == workspace:
+		return "the workspace"
+	case workspace != "/" && access.Within(path, workspace):
+		return "." + path[len(workspace):]
+	case home != "/" && access.Within(path, home):
+		return "~" + path[len(home):]
 	}
 	return path
 }

@@ -10,10 +10,10 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/sbx-run/sbx/internal/effective"
+	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
@@ -122,7 +122,8 @@ func (s *suite) policyWith(more []access.Rule) *effective.Policy {
 	return &policy
 }
 
+// exists differs from hostfs.Exists in counting a path that cannot be examined.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+	return !hostfs.Absent(err)
 }

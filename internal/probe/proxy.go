@@ -76,7 +76,7 @@ func (s *suite) addConnect(c check, host profile.Host, port uint16, isReal bool)
 func (s *suite) controlFor(try attempt.Attempt, online bool) (attempt.Attempt, error) {
 	n := s.network
 	if n.controlProxies[online] == "" {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := net.Listen("tcp", loopback+":0")
 		if err != nil {
 			return try, err
 		}
@@ -111,10 +111,10 @@ type nowhereNet struct {
 	dialled atomic.Bool
 }
 
-// LookupNetIP answers with an address that counts as public, which those set
-// aside for documentation do not. It is never dialled.
+// LookupNetIP answers with an address set aside for documentation, which the
+// proxy counts as public. It is never dialled.
 func (*nowhereNet) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
-	return []netip.Addr{netip.AddrFrom4([4]byte{1, 2, 3, 4})}, nil
+	return []netip.Addr{netip.AddrFrom4([4]byte{203, 0, 113, 217})}, nil
 }
 
 func (n *nowhereNet) DialContext(context.Context, string, string) (net.Conn, error) {

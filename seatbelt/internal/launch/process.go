@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -71,25 +70,6 @@ func startWarden(host Host, program sbpl.Program, lifeline *os.File, inherited [
 		return nil, errors.New(ready.Error)
 	}
 	return nil, refusal(host.diagnose(describeStatus(p.status), <-printed))
-}
-
-// readDiagnostics delivers the start of what a helper prints, when it has ended.
-func readDiagnostics(output *os.File) <-chan string {
-	printed := make(chan string, 1)
-	go func() {
-		defer output.Close()
-		start, _ := io.ReadAll(io.LimitReader(output, 4096))
-		_, _ = io.Copy(io.Discard, output)
-		printed <- string(start)
-	}()
-	return printed
-}
-
-func describeStatus(status syscall.WaitStatus) error {
-	if status.Signaled() {
-		return fmt.Errorf("signal: %v", status.Signal())
-	}
-	return fmt.Errorf("exit status %d", status.ExitStatus())
 }
 
 // receive sorts the warden's messages until it is gone. It never waits for the

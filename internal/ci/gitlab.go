@@ -1,0 +1,13 @@
+package ci
+
+import "github.com/sbx-run/sbx/profile/access"
+
+// gitLabRules closes the directory beside the checkout in which the runner keeps
+// file variables, git's credentials and the variables for later stages.
+func (r runner) gitLabRules() []access.Rule {
+	var rules []access.Rule
+	for _, project := range r.paths("CI_PROJECT_DIR") {
+		rules = secret("the job's files", project+".tmp")
+	}
+	return append(rules, opened(access.AllowRead, "the server's certificate", r.paths("CI_SERVER_TLS_CA_FILE")...)...)
+}
