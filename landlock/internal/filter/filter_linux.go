@@ -35,6 +35,7 @@ const (
 	Reads          // every open
 	Listings       // opens of directories
 	Execs          // execve
+	LaterExecs     // execve, unless it is marked with FirstExec
 	Lookups        // stat and chdir, to observe
 	Access         // access(), to answer as open would
 	MetadataByName // mode, owner, times, attributes
@@ -51,6 +52,11 @@ const (
 	MarkerOption = 0x73627821
 	MarkerErrno  = 0xb58
 )
+
+// FirstExec, as a fourth argument that execve ignores, lets the command start
+// before the supervisor listens. Any program could use it, so nothing but that
+// program's own convenience may depend on LaterExecs.
+const FirstExec = 0x73627831
 
 // lastKnownCall is the newest system call that the tables were reviewed for.
 // Newer ones, and the x32 numbers far above, get ENOSYS.

@@ -411,6 +411,18 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
+	{ // LaterExecs
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 5, Jf: 0, K: 0x142},
+		{Code: 0x15, Jt: 0, Jf: 5, K: 0x3b},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x2c},
+		{Code: 0x15, Jt: 0, Jf: 2, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x28},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0x73627831},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
 	{ // Lookups
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
 		{Code: 0x15, Jt: 11, Jf: 0, K: 0x4},

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"unsafe"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/birth"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
@@ -44,14 +46,30 @@ func (f Features) WSL1() bool { return strings.HasSuffix(f.Kernel, "-Microsoft")
 func (f Features) WSL2() bool { return strings.Contains(f.Kernel, "microsoft") }
 
 // Probe finds every feature but the enclosure.
-func Probe() Features {
+func Probe() Features { return probed() }
+
+var probed = sync.OnceValue(probe)
+
+// Under a container's filter probing takes a thread and a filter of its own, so
+// it overlaps the reading of the policy.
+func init() {
+	if birth.Expected() && isFiltered() {
+		go probed()
+	}
+}
+
+// isFiltered reports whether a filter may hold the listener or refuse pidfd_getfd.
+func isFiltered() bool {
+	mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	return err != nil || mode != 0
+}
+
+func probe() Features {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // cannot fail
 	f := Features{Kernel: unix.ByteSliceToString(name.Release[:]), UID: unix.Geteuid(), TakesSockets: true}
 	f.LandlockABI, f.NoLandlock = landlockABI()
-	// Only a filter can hold the listener or refuse pidfd_getfd.
-	mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
-	if filtered := err != nil || mode != 0; filtered {
+	if isFiltered() {
 		f.NoListener, f.TakesSockets = tryListener(), tryTakingDescriptor()
 	} else if err := installListener(nil); !errors.Is(err, unix.EFAULT) { // the flags are checked first
 		f.NoListener = fmt.Errorf("the kernel has no seccomp listener with killable waits: %w", err)

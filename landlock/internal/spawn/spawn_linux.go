@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
@@ -139,7 +140,7 @@ func (p *Program) Exec(candidates, args, env []string) {
 	argv, envp, shell := p.cStrings(args), Address(p, &p.cStrings(env)[0]), p.String("/bin/sh")
 	for _, candidate := range candidates {
 		path := p.String(candidate)
-		p.Add("", unix.SYS_EXECVE, path, Address(p, &argv[0]), envp).search = true
+		p.Add("", unix.SYS_EXECVE, path, Address(p, &argv[0]), envp, filter.FirstExec).search = true
 		shellArgv := append([]uintptr{shell, path}, argv[1:]...)
 		p.Add("", unix.SYS_EXECVE, shell, Address(p, &shellArgv[0]), envp).script = true
 	}

@@ -19,7 +19,7 @@ type piece struct {
 }
 
 // These repeat package filter's, which cannot be imported before it is generated.
-const markerOption, markerErrno = 0x73627821, 0xb58
+const markerOption, markerErrno, firstExec = 0x73627821, 0xb58, 0x73627831
 
 // Inode-flag ioctls, the same on both architectures.
 const ioctlSetFlags, ioctlSetFlags32, ioctlSetXattr = 0x40086602, 0x40046602, 0x401c5820
@@ -69,6 +69,8 @@ func pieces(t target) []piece {
 			when(notify, "open", masked(1, unix.O_PATH, 0)), when(notify, "openat", masked(2, unix.O_PATH, 0)))},
 		{name: "Listings", rules: opens(t.directoryFlag)},
 		{name: "Execs", rules: calls(notify, "execve", "execveat")},
+		{name: "LaterExecs", rules: append(calls(notify, "execveat"),
+			when(notify, "execve", seccomp.ScmpCondition{Argument: 3, Op: seccomp.CompareNotEqual, Operand1: firstExec}))},
 		{name: "Lookups", rules: append(calls(notify, "stat", "lstat", "chdir"),
 			when(notify, "newfstatat", masked(3, unix.AT_EMPTY_PATH, 0)), when(notify, "statx", masked(2, unix.AT_EMPTY_PATH, 0)))},
 		{name: "Access", rules: calls(notify, "access", "faccessat", "faccessat2")},
