@@ -249,3 +249,10 @@ func TestLearnOnATerminal(t *testing.T) {
 		s.expectStatus("130")
 	}, harness.On(harness.Full, harness.Docker))
 }
+
+func TestNestedElevationIsRefusedWithoutADenial(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Exec("true").OK() // makes the log
+		w.Exec(w.Binary, "elevate", "--reason", "why", "--", "true").Refused("inside a sandbox").Lacks("audit.jsonl")
+	})
+}

@@ -143,6 +143,10 @@ true`
 		r.WantFile(r.Getenv("GITHUB_ENV"), "A=b\n")
 		r.WantFile(r.Getenv("GITHUB_PATH"), "/x\n")
 
+		if w.Host.HasListener() {
+			r.step(`echo A=c >>"$GITHUB_ENV"`, "--explain").Fails().StderrHas("allow with --allow-runner env").Lacks("--allow-write")
+		}
+
 		// Granting the directory opens neither the command files nor the credentials.
 		r.step(script+`; echo >"$RUNNER_TEMP/scratch"`, "--allow-write", r.temp).OK().StdoutIs("")
 		r.WantFile(r.temp+"/scratch", "\n")

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/denial"
 	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -42,7 +43,9 @@ func (r runner) gitHubRules() ([]access.Rule, error) {
 		opened(access.AllowRead, "the step's inputs", r.paths("GITHUB_EVENT_PATH", "GITHUB_ACTION_PATH")...),
 		rulesLike(access.Rule{Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: the runner's tools"}, r.paths("RUNNER_TOOL_CACHE")...),
 		readOnly("the runner's tools", r.paths("RUNNER_TOOL_CACHE")...),
-		readOnly("steers later steps; see --allow-runner", r.paths(envFile, pathFile, stateFile)...),
+		readOnly("steers later steps; see "+denial.AllowRunner+" "+grantEnv, r.paths(envFile)...),
+		readOnly("steers later steps; see "+denial.AllowRunner+" "+grantPath, r.paths(pathFile)...),
+		readOnly("steers later steps", r.paths(stateFile)...),
 	)
 	for _, temp := range r.paths("RUNNER_TEMP") {
 		work := filepath.Dir(temp)

@@ -44,6 +44,8 @@ const (
 	AllowAddress = "--allow-address"
 	AllowPort    = "--allow-port"
 	AllowSocket  = "--allow-socket"
+	// AllowRunner is the fix for a rule whose origin ends with it and its value.
+	AllowRunner = "--allow-runner"
 )
 
 // Shell returns the grant as words of a shell line.

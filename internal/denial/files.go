@@ -1,11 +1,11 @@
 package denial
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -39,6 +39,10 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	case x.isOwnFile(d.Target):
 		return remedy{note: "it is one of sbx's own files, so sbx suggests no grant"}
 	}
+	if _, value, ok := strings.Cut(rule.Origin, AllowRunner+" "); ok {
+		// The file's name changes with every step, so no grant could spell it.
+		return remedy{Grant{AllowRunner, value}, "the step could then run code in every later step"}
+	}
 	fix := x.narrowestGrant(d)
 	for _, skipped := range x.Missing {
 		if access.Within(d.Target, skipped.Path) || d.Directory && access.Within(skipped.Path, d.Target) {
@@ -57,7 +61,7 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 	if d.Kind == sandbox.KindWrite {
 		flag = AllowWrite
 	}
-	switch present := exists(path); {
+	switch present := hostfs.Exists(path); {
 	case present && !d.Entry && IsTooWide(x.Profile, path):
 		return remedy{note: "grant the files it needs, not this whole directory"}
 	case present && !d.Entry:
@@ -65,7 +69,7 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 	case !present && d.Directory:
 		return remedy{grant: Grant{flag, path + "/"}} // sbx creates it
 	case !IsTooWide(x.Profile, parent) && x.lifts(parent, d):
-		if !exists(parent) {
+		if !hostfs.Exists(parent) {
 			parent += "/"
 		}
 		return remedy{grant: Grant{flag, parent}}
@@ -142,9 +146,4 @@ func resolve(path string, followLast bool) string {
 		}
 	}
 	return filepath.Join(resolve(filepath.Dir(path), true), filepath.Base(path))
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -14,11 +15,13 @@ import (
 func (x explainer) isHarmless(d sandbox.Denial) bool {
 	switch d.Kind {
 	case sandbox.KindSocket:
-		return !exists(d.Target) || isSystemLookup(d.Target)
+		return !hostfs.Exists(d.Target) || isSystemLookup(d.Target)
 	case sandbox.KindWrite:
-		return d.Directory && exists(d.Target) || slices.Contains(strings.Split(d.Target, "/"), "__pycache__")
+		// Gradle tries to open its read-only cache for writing first.
+		return strings.Contains(d.Target, "/caches/modules-2/metadata-") && x.Files.Decide(access.Read, d.Target).Allowed ||
+			d.Directory && hostfs.Exists(d.Target) || slices.Contains(strings.Split(d.Target, "/"), "__pycache__")
 	}
-	return !exists(d.Target)
+	return !hostfs.Exists(d.Target)
 }
 
 // isSystemLookup recognises the sockets that the C library tries by itself.
