@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sbx-run/sbx/internal/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -266,7 +267,7 @@ func TestNewSubmoduleIsReported(t *testing.T) {
 func FuzzGitlinks(f *testing.F) {
 	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x02" + strings.Repeat("\x00\x00\xe0\x00", 40)))
 	f.Fuzz(func(t *testing.T, index []byte) {
-		if paths := gitlinks(index, 20); len(paths) > len(index)/62 {
+		if paths := slices.Collect(gitfile.Gitlinks(index, 20)); len(paths) > len(index)/62 {
 			t.Errorf("%d paths in %d bytes", len(paths), len(index))
 		}
 	})
