@@ -116,7 +116,7 @@ func registryZip(files map[string]string) string {
 
 func registryTarball(files map[string]string) string {
 	var out bytes.Buffer
-	compressed := gzip.NewWriter(&out)
+	compressed, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
 	archive := tar.NewWriter(compressed)
 	for name, content := range files {
 		_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))})

@@ -233,29 +233,6 @@ func TestClientsFindTheProxy(t *testing.T) {
 	}
 }
 
-func TestPython(t *testing.T) {
-	const wheel = "/leaf-1.0-py3-none-any.whl"
-	files := map[string]string{
-		"/simple/leaf/": `<!DOCTYPE html><html><a href="` + wheel + `">leaf</a></html>`,
-		wheel: registryZip(map[string]string{
-			"leaf.py":                     "print('from leaf')\n",
-			"leaf-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: leaf\nVersion: 1.0\n",
-			"leaf-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-			"leaf-1.0.dist-info/RECORD":   "",
-		}),
-	}
-	toolchainHosts(t, func(t *testing.T, w *harness.World) {
-		w.Need("python3")
-		if w.Bare("python3", "-c", "import ensurepip").Code != 0 {
-			harness.Skip(t, "python3-venv is not installed")
-		}
-		w.Write("~/.config/pip/pip.conf", "[global]\nindex-url = https://"+registryHost+"/simple\n")
-		(&mockRegistry{files: files}).allowed(t, w).
-			Sh("python3 -m venv .venv && .venv/bin/pip install -q leaf && .venv/bin/python -c 'import leaf'").OK().StdoutIs("from leaf\n").Quiet()
-		w.WantAbsent("~/.cache/pip")
-	})
-}
-
 func TestC(t *testing.T) {
 	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
 		w.Need("cc", "make")

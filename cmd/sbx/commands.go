@@ -15,7 +15,7 @@ func allCommands() []*cobra.Command {
 		newInitCommand(), newTrustCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
 		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
 		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
-		newConnectCommand(), newPrefixCommand(), newProbeHelperCommand(),
+		newConnectCommand(), newInstallScriptCommand(), newPrefixCommand(), newProbeHelperCommand(),
 	}
 	for _, newCommand := range buildOnlyCommands {
 		commands = append(commands, newCommand())

@@ -87,7 +87,7 @@ func (p *Policy) builtinRules(partial *profile.Profile) ([]access.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.tools = toolchain.New(toolchain.Host{Workspace: partial.Workspace, Home: partial.Dirs.Home, CacheRoot: partial.Dirs.Cache, Getenv: getenv})
+	p.tools = toolchain.New(toolchain.Host{Workspace: partial.Workspace, Dir: partial.Dir, Home: partial.Dirs.Home, CacheRoot: partial.Dirs.Cache, Getenv: getenv})
 	rules := slices.Concat(p.repo.Rules, p.tools.Rules(), p.options.Rules, p.agentRules(partial, getenv("SSH_AUTH_SOCK")))
 	if p.cache = p.chooseCache(partial, getenv(cacheVariable)); p.cache != "" {
 		rules = append(rules, p.cache.Rules()...)

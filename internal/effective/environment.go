@@ -18,7 +18,7 @@ import (
 
 // extendedVariables are those that sbx adds to. A policy's value for any other,
 // or an empty one, stands as written.
-var extendedVariables = []string{"PATH", "NODE_OPTIONS", "JAVA_TOOL_OPTIONS", "GOPROXY", "GEM_PATH", "GIT_SSH_COMMAND", "GIT_CONFIG_PARAMETERS"}
+var extendedVariables = []string{"PATH", "NODE_OPTIONS", "JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "GOPROXY", "GEM_PATH", "GIT_SSH_COMMAND", "GIT_CONFIG_PARAMETERS"}
 
 // Environment returns the command's whole environment, and the sorted names of
 // the variables that were withheld. proxy is the host:port that the command
@@ -29,12 +29,13 @@ func (p *Policy) Environment(proxy, tempDir string) (environ, withheld []string)
 		return p.nestedEnvironment(kept, proxy, tempDir), withheld
 	}
 	env := toMap(kept)
+	binary, _ := os.Executable() // without it there is no connector, and install scripts run as they are
 	p.tools.Configure(env, toolchain.Run{
 		Files: p.Profile.Files, Cache: p.cache, TempDir: tempDir,
 		Proxy: proxy, Direct: p.directHosts(), Reachable: p.reachable, Offline: p.offline(),
-		HooksGuarded: p.repo.HooksGuarded(p.Profile.Files), Browser: p.Profile.Uses(profile.PresetBrowser),
+		GuardedHooks: p.repo.GuardedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
 	})
-	p.configureGit(env, proxy)
+	p.configureGit(env, proxy, binary)
 	env[cacheVariable] = string(p.cache)
 	for _, entry := range p.Profile.Env.Set {
 		name, _, _ := strings.Cut(entry, "=")
@@ -103,14 +104,14 @@ func toList(env map[string]string) []string {
 	return list
 }
 
-func (p *Policy) configureGit(env map[string]string, proxy string) {
+func (p *Policy) configureGit(env map[string]string, proxy, binary string) {
 	ssh := gitrepo.SSH{
 		Command:    env["GIT_SSH_COMMAND"],
 		Config:     p.ifReadable(p.Profile.Dirs.Home + "/.ssh/config"),
 		KnownHosts: p.ifReadable(knownHosts(p.Profile)),
 	}
 	if proxy != "" {
-		ssh.Connector, _ = os.Executable()
+		ssh.Connector = binary
 	}
 	env["GIT_SSH_COMMAND"] = ssh.GitSSHCommand()
 	env["GIT_CONFIG_PARAMETERS"] = strings.TrimSpace(env["GIT_CONFIG_PARAMETERS"] + " " + p.repo.ConfigParameters(proxy))

@@ -45,6 +45,8 @@ type Repo struct {
 	gitDirs map[string]os.FileInfo
 	// hasRepository is false if the workspace root is not a repository's root.
 	hasRepository bool
+	// hooks is the hooks directory of the workspace's repository.
+	hooks string
 	// index is the path of the workspace's index, and indexBefore its state.
 	index       string
 	indexBefore os.FileInfo

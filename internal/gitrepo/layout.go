@@ -35,7 +35,7 @@ func (r *Repo) inspectRoot(root string) bool {
 	}
 	gitDir, common := r.guardCheckout(root, info)
 	if gitDir != "" {
-		r.index = gitDir + "/index"
+		r.index, r.hooks = gitDir+"/index", common+"/hooks"
 		r.indexBefore, _ = os.Stat(r.index)
 	}
 	if !info.IsDir() && gitDir != "" && !access.Within(common, root) {

@@ -41,14 +41,25 @@ func isSSHURL(url string) bool {
 	return host == "ssh" || ok && strings.Contains(host, "@") && !strings.HasPrefix(path, "//")
 }
 
-// HooksGuarded reports whether the rules keep a tool from setting up hooks.
-func (r *Repo) HooksGuarded(files *access.Rules) bool {
+// GuardedHooks returns the workspace's directories of hooks as a message would
+// spell them, or nil unless the rules keep a tool from setting up hooks.
+func (r *Repo) GuardedHooks(files *access.Rules) []string {
+	var dirs []string
+	guarded := false
 	for config := range r.gitDirs {
-		if !files.Decide(access.Write, config).Allowed || !files.Decide(access.Write, access.Parent(config)+"/hooks").Allowed {
-			return true
+		hooks := access.Parent(config) + "/hooks"
+		guarded = guarded || !files.Decide(access.Write, config).Allowed || !files.Decide(access.Write, hooks).Allowed
+	}
+	if !guarded {
+		return nil
+	}
+	for _, dir := range slices.Concat([]string{".git/hooks", r.hooks}, values(r.settings(), "core.hookspath")) {
+		dir = strings.TrimSuffix(strings.TrimPrefix(filepath.Clean(dir), r.options.Workspace+"/"), "/_")
+		if len(dir) > 2 && dir != "/dev/null" && !strings.Contains(dir, ":") && !strings.HasSuffix(dir, "/.git/hooks") && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
 		}
 	}
-	return false
+	return dirs
 }
 
 // ConfigParameters returns settings for GIT_CONFIG_PARAMETERS. proxy is the

@@ -46,16 +46,24 @@ var node = toolchain{
 	markers: []string{"package.json"},
 	defaults: []variable{
 		{"NVM_DIR", "~/.nvm"}, {"VOLTA_HOME", "~/.volta"}, {"FNM_DIR", "$XDG_DATA_HOME/fnm"}, {"NODENV_ROOT", "~/.nodenv"},
-		{"PNPM_HOME", "$XDG_DATA_HOME/pnpm"}, {"BUN_INSTALL", "~/.bun"}, {"NPM_CONFIG_USERCONFIG", "~/.npmrc"},
-		{"COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"},
+		{"PNPM_HOME", pnpmHome}, {"BUN_INSTALL", "~/.bun"}, {"NPM_CONFIG_USERCONFIG", "~/.npmrc"},
+		{"COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack"}, {"npm_config_cache", "~/.npm"},
+		{"YARN_GLOBAL_FOLDER", "~/.yarn/berry"}, {"BUN_INSTALL_CACHE_DIR", "$BUN_INSTALL/install/cache"},
 	},
 	installs: []install{
 		{root: "$NVM_DIR"}, {root: "$VOLTA_HOME"}, {root: "$FNM_DIR"}, {root: "~/.fnm"}, {root: "$NODENV_ROOT"},
-		{root: "$PNPM_HOME"}, {root: "~/Library/pnpm"},
+		{root: "$PNPM_HOME"},
 		{root: "$BUN_INSTALL", parts: []string{"bin", "install/global"}},
 		{root: "~/.yarn", parts: []string{"bin", "lib", "package.json", "$XDG_CONFIG_HOME/yarn/global"}},
 	},
 	downloads: []string{corepackDownloads},
+	locked: []lockedCache{
+		{path: "$npm_config_cache/_cacache/content-v2", lock: "package-lock.json", variable: "SBX_HOST_NPM"},
+		{path: "$PNPM_HOME/store", lock: "pnpm-lock.yaml", variable: "SBX_HOST_PNPM"},
+		{path: yarnCache + "/v6", lock: "yarn.lock", variable: "SBX_HOST_YARN"},
+		{path: "$YARN_GLOBAL_FOLDER/cache", lock: "yarn.lock", variable: "SBX_HOST_YARN_BERRY"},
+		{path: "$BUN_INSTALL_CACHE_DIR", lock: "bun.lock", dir: "bun", bring: linkBunDownloads},
+	},
 	settings: []settings{
 		{
 			path: "$NPM_CONFIG_USERCONFIG", commands: []string{"npm", "npx", "pnpm", "pnpx", "yarn", "bun", "bunx", "corepack"},
@@ -64,6 +72,8 @@ var node = toolchain{
 				"legacy-peer-deps strict-* engine-strict omit* include prefer-* offline fetch-* loglevel progress cafile " +
 				"nodedir python yes package-lock lockfile-version install-* init-* node-linker auto-install-peers",
 		},
+		{path: "$XDG_CONFIG_HOME/pnpm/rc", commands: []string{"pnpm", "pnpx"}, open: true},
+		{path: "~/.yarnrc", commands: []string{"yarn"}, open: true},
 		{path: "~/.yarnrc.yml", commands: []string{"yarn"}},
 		{path: "~/.bunfig.toml", commands: []string{"bun", "bunx"}},
 	},
@@ -86,7 +96,7 @@ var python = toolchain{
 	markers: []string{"pyproject.toml", "requirements*.txt", "setup.py", "Pipfile"},
 	defaults: []variable{
 		{"PYENV_ROOT", "~/.pyenv"}, {"PIPX_HOME", "$XDG_DATA_HOME/pipx"}, {"PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pip/pip.conf"},
-		{"UV_PYTHON_INSTALL_DIR", "$XDG_DATA_HOME/uv/python"},
+		{"UV_PYTHON_INSTALL_DIR", "$XDG_DATA_HOME/uv/python"}, {"POETRY_CONFIG_DIR", userConfig + "/pypoetry"},
 	},
 	installs: []install{
 		{root: "$PYENV_ROOT"}, {root: "$PIPX_HOME"}, {root: "~/.local/pipx"},
@@ -95,10 +105,13 @@ var python = toolchain{
 	prefixes: []string{"$VIRTUAL_ENV"},
 	// A project's .venv links here, and a link in the workspace opens nothing.
 	downloads: []string{"$UV_PYTHON_INSTALL_DIR"},
+	configure: configurePython,
+	open:      openWheelhouses,
 	settings: []settings{
 		{path: "~/.pip/pip.conf", commands: []string{"pip", "pip3"}, variable: "PIP_CONFIG_FILE", keep: pipKeys, authorities: "cert"},
 		{path: "$PIP_CONFIG_FILE", commands: []string{"pip", "pip3"}, variable: "PIP_CONFIG_FILE", keep: pipKeys, authorities: "cert"},
 		{path: "$XDG_CONFIG_HOME/uv/uv.toml", commands: []string{"uv", "uvx"}, open: true},
+		{path: "$POETRY_CONFIG_DIR/auth.toml", commands: []string{"poetry"}},
 	},
 	caches: []variable{
 		{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"}, {"UV_TOOL_DIR", "uv-tools"}, {"POETRY_CACHE_DIR", "poetry"},
@@ -138,7 +151,7 @@ var java = toolchain{
 		mavenDownloads, gradleDownloads + "/modules-2", "$GRADLE_USER_HOME/wrapper/dists",
 	},
 	settings: []settings{
-		{path: "~/.m2/settings.xml", commands: []string{"mvn", "mvnw"}},
+		{path: mavenSettingsFile, commands: []string{"mvn", "mvnw"}},
 		{path: "$GRADLE_USER_HOME/gradle.properties", commands: []string{"gradle", "gradlew"}},
 	},
 	caches:     []variable{{"GRADLE_USER_HOME", "gradle"}, {"MAVEN_USER_HOME", "m2"}},
@@ -153,7 +166,7 @@ var dotnet = toolchain{
 	installs:  []install{{root: "~/.dotnet", parts: []string{"dotnet", "host", "shared", "sdk", "sdk-manifests", "packs", "templates", "metadata", "tools"}}},
 	prefixes:  []string{"$DOTNET_ROOT"},
 	downloads: []string{"$NUGET_PACKAGES", nugetMigrations},
-	settings:  []settings{{path: "~/.nuget/NuGet/NuGet.Config", commands: []string{"dotnet"}}},
+	settings:  []settings{{path: nugetSettingsFile, commands: []string{"dotnet"}}},
 	caches: []variable{
 		{"DOTNET_CLI_HOME", "dotnet"}, {"NUGET_PACKAGES", "nuget/packages"}, {"NUGET_HTTP_CACHE_PATH", "nuget/http"},
 		{"NUGET_PLUGINS_CACHE_PATH", "nuget/plugins"}, {"NUGET_SCRATCH", "nuget/scratch"},
@@ -176,7 +189,7 @@ var ruby = toolchain{
 	downloads: []string{"$GEM_HOME", "~/.gem/ruby", "$XDG_DATA_HOME/gem/ruby"},
 	settings: []settings{
 		{path: "~/.gemrc", commands: []string{"gem"}, open: true},
-		{path: "~/.bundle/config", commands: []string{"bundle", "bundler"}},
+		{path: bundlerSettingsFile, commands: []string{"bundle", "bundler"}},
 	},
 	caches:     []variable{{"GEM_HOME", "gem"}, {"GEM_SPEC_CACHE", "gem-specs"}, {"BUNDLE_USER_CACHE", "bundle/cache"}, {"BUNDLE_USER_PLUGIN", "bundle/plugin"}},
 	configure:  configureRuby,

@@ -26,8 +26,10 @@ type Run struct {
 	Reachable func(url string) bool
 	// Offline is true if the policy allows no host at all.
 	Offline bool
-	// HooksGuarded is true if the repository's hooks cannot be set up.
-	HooksGuarded bool
+	// GuardedHooks spells the directories in which hooks cannot be set up.
+	GuardedHooks []string
+	// Binary is the path of sbx, or "".
+	Binary string
 	// Browser is true under the browser preset.
 	Browser bool
 }
@@ -59,6 +61,9 @@ func (t *Tools) Configure(env map[string]string, run Run) {
 		}
 		for _, file := range tc.settings {
 			s.copySettings(file)
+		}
+		for _, cache := range tc.locked {
+			s.reuse(cache)
 		}
 		if tc.configure != nil {
 			tc.configure(s)
@@ -196,11 +201,20 @@ func (s *setup) mayCopy(path string) bool {
 	return true
 }
 
+// copyable returns the content of a settings file that the command cannot read,
+// if plain settings may be taken from it, or "".
+func (s *setup) copyable(path string) string {
+	if path = s.expand(path); s.read(path) == "" || s.readable(path) != "" || !s.mayCopy(path) {
+		return ""
+	}
+	return s.read(path)
+}
+
 // copySettings gives a tool its registry and other plain settings from a file
 // that stays unreadable.
 func (s *setup) copySettings(file settings) {
 	path := s.expand(file.path)
-	if file.variable == "" || s.read(path) == "" || s.readable(path) != "" || !s.mayCopy(path) {
+	if file.variable == "" || s.copyable(path) == "" {
 		return
 	}
 	if own := s.get(file.variable); own != "" && own != path && s.Files.Decide(access.Read, own).Allowed {

@@ -60,6 +60,9 @@ func (f *finder) openToolchain(tc *toolchain) {
 	for _, path := range tc.downloads {
 		f.open(f.expand(path), "the host's downloads")
 	}
+	for _, cache := range tc.locked {
+		f.openLockedCache(cache)
+	}
 	if tc.open != nil {
 		tc.open(f)
 	}

@@ -10,13 +10,15 @@ import (
 // helpersDigest names the helpers' directory after their content, so that runs
 // of different versions never disturb each other. A test keeps it current,
 // which spares every run the hashing.
-const helpersDigest = "21553948e33e89f5f0470f67"
+const helpersDigest = "f95332bf4b3cdc9900cf96c5"
 
 var (
 	//go:embed support/preload.cjs
 	nodePreload string
-	//go:embed support/script-shell.sh
-	scriptShell string
+	//go:embed support/package-manager.cjs
+	packageManager string
+	//go:embed support/bash-env.sh
+	bashEnv string
 	//go:embed support/hook-installer.sh
 	hookInstaller string
 )
@@ -28,7 +30,7 @@ type helper struct{ name, content string }
 
 // helpers are the files of sbx's own that tools load in the sandbox.
 func helpers() []helper {
-	files := []helper{{"go-telemetry/mode", "off"}, {"sh", scriptShell}}
+	files := []helper{{"go-telemetry/mode", "off"}, {"package-manager.cjs", packageManager}, {"bash-env.sh", bashEnv}}
 	for _, name := range []string{"lefthook", "pre-commit", "prek", "simple-git-hooks", "cp", "ln", "chmod", "git"} {
 		files = append(files, helper{"shims/" + name, hookInstaller})
 	}

@@ -10,10 +10,7 @@ import (
 	"github.com/sbx-run/sbx/internal/hostfs"
 )
 
-const (
-	mavenDownloads  = "~/.m2/repository"
-	gradleDownloads = "$GRADLE_USER_HOME/caches"
-)
+const gradleDownloads = "$GRADLE_USER_HOME/caches"
 
 // configureJava uses system properties, since the JVM reads neither the proxy
 // variables nor TMPDIR. Of two settings of a property, the later one wins.
@@ -42,7 +39,12 @@ func configureJava(s *setup) {
 	if downloads := s.readable(mavenDownloads); downloads != "" {
 		set("maven.repo.local.tail", downloads)
 	}
+	// A daemon would only be ended with the run.
+	if !strings.Contains(s.env["JAVA_TOOL_OPTIONS"], "org.gradle.daemon=") {
+		set("org.gradle.daemon", "false")
+	}
 	s.extend("JAVA_TOOL_OPTIONS", " ", options...)
+	configureMaven(s)
 
 	if s.moved("GRADLE_USER_HOME") {
 		if modules := s.readable(gradleDownloads + "/modules-2"); modules != "" && s.env["GRADLE_RO_DEP_CACHE"] == "" {

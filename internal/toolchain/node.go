@@ -1,10 +1,12 @@
 package toolchain
 
 import (
+	"cmp"
 	"os"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/hostfs"
+	"github.com/sbx-run/sbx/internal/installscript"
 )
 
 const corepackDownloads = "$COREPACK_HOME"
@@ -24,8 +26,11 @@ func configureNode(s *setup) {
 	if hostfs.Exists(s.host.Workspace + "/pnpm-lock.yaml") {
 		s.set("npm_config_store_dir", s.env["pnpm_config_store_dir"])
 	}
+	s.offerRegistry("BUN_CONFIG_REGISTRY", cmp.Or(tomlRegistry(s.copyable("~/.bunfig.toml")), settingValue(s.copyable("$NPM_CONFIG_USERCONFIG"), "registry")),
+		"registry", "bunfig.toml", ".npmrc")
+	s.offerRegistry("YARN_NPM_REGISTRY_SERVER", yamlValue(s.copyable("~/.yarnrc.yml"), "npmRegistryServer"), "npmRegistryServer", ".yarnrc.yml")
 	s.linkCorepackDownloads()
-	if s.HooksGuarded {
+	if len(s.GuardedHooks) > 0 {
 		s.tolerateHookInstallers()
 	}
 }
@@ -45,17 +50,67 @@ func (s *setup) linkCorepackDownloads() {
 	s.copyOnce(host+"/lastKnownGood.json", "corepack/lastKnownGood.json")
 }
 
-// tolerateHookInstallers keeps a package's install scripts from failing because
-// they cannot set up git hooks. It must touch no other command: HUSKY=0 would
-// also turn off the hooks that are already there.
+// tolerateHookInstallers lets the helpers send install scripts through sbx.
 func (s *setup) tolerateHookInstallers() {
-	if s.helpers == "" {
+	if s.helpers == "" || s.Binary == "" {
 		s.env["HUSKY"] = "0"
 		return
 	}
-	s.env["SBX_HOOKS_GUARDED"] = "1"
-	npmrc, _ := hostfs.ReadFile(s.host.Workspace+"/.npmrc", maxSettingsSize)
-	if s.get("npm_config_script_shell") == "" && !strings.Contains(string(npmrc), "script-shell") && !strings.Contains(s.read(s.expand("$NPM_CONFIG_USERCONFIG")), "script-shell") {
-		s.set("npm_config_script_shell", s.helpers+"/sh")
+	s.env[installscript.HooksVariable] = strings.Join(s.GuardedHooks, ":")
+	s.env[installscript.BinaryVariable], s.env[installscript.HelpersVariable] = s.Binary, s.helpers
+	// bash expands the value as if it stood in double quotes.
+	if script := s.helpers + "/bash-env.sh"; !strings.ContainsAny(script, "$`\\") && s.env["BASH_ENV"] != script {
+		if own := s.env["BASH_ENV"]; own != "" {
+			s.env["SBX_BASH_ENV"] = own
+		}
+		s.env["BASH_ENV"] = script
+	}
+}
+
+// offerRegistry names the user's registry to a tool that cannot be pointed at a
+// copy of its settings. The variable would outrank the project's own files, so it
+// is left unset if one of them mentions key.
+func (s *setup) offerRegistry(variable, registry, key string, projectFiles ...string) {
+	if registry = withoutUserinfo(strings.Trim(registry, `"'`)); !strings.HasPrefix(registry, "http") || holdsCredential(registry) ||
+		s.env[variable] != "" || s.get("npm_config_registry") != "" {
+		return
+	}
+	for _, name := range projectFiles {
+		if path := s.findInProject(name); path != "" {
+			if content, _ := hostfs.ReadFile(path, maxSettingsSize); settingValue(string(content), key)+yamlValue(string(content), key) != "" {
+				return
+			}
+		}
+	}
+	s.env[variable] = registry
+}
+
+// tomlRegistry reads registry = "URL", and registry = { url = "URL", ... }.
+func tomlRegistry(content string) string {
+	if urls := urlsIn(settingValue(content, "registry")); len(urls) > 0 {
+		return urls[0]
+	}
+	return ""
+}
+
+// withoutPrerelease is needed because bun spells that part of a version as a hash.
+func withoutPrerelease(version string) string {
+	return version[:strings.IndexAny(version+"-", "-+")]
+}
+
+// linkBunDownloads links the packages that bun.lock names. A directory in bun's
+// cache is named NAME@VERSION@@ and then after its registry.
+func linkBunDownloads(s *setup, host, lock string) {
+	for _, scope := range append([]string{""}, namesIn(host)...) {
+		if scope != "" && scope[0] != '@' {
+			continue
+		}
+		for _, name := range namesIn(host + "/" + scope) {
+			name = strings.TrimPrefix(scope+"/"+name, "/")
+			id, _, isPackage := strings.Cut(name, "@@")
+			if at := strings.LastIndexByte(id, '@'); isPackage && at > 0 && strings.Contains(lock, `"`+id[:at]+withoutPrerelease(id[at:])) {
+				s.link(host+"/"+name, "bun/"+name)
+			}
+		}
 	}
 }

@@ -1,14 +1,11 @@
 package toolchain
 
 import (
-	"archive/zip"
 	"cmp"
 	"context"
 	"encoding/json"
-	"encoding/xml"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -268,45 +265,4 @@ func cargoRegistries(t *Tools) []string {
 		urls = append(urls, urlsIn(downloads)...)
 	}
 	return urls
-}
-
-// mavenRegistries reads the user's mirrors, or else the repository that the
-// installed Maven comes with. Asking mvn would make it download a plugin.
-func mavenRegistries(t *Tools) []string {
-	var settings struct {
-		Mirrors      []string `xml:"mirrors>mirror>url"`
-		Repositories []string `xml:"profiles>profile>repositories>repository>url"`
-	}
-	_ = xml.Unmarshal([]byte(t.read(t.expand("~/.m2/settings.xml"))), &settings) // leaves it empty
-	if len(settings.Mirrors) == 0 {
-		settings.Mirrors = t.mavenCentral()
-	}
-	return urlsIn(strings.Join(append(settings.Mirrors, settings.Repositories...), " "))
-}
-
-// mavenCentral reads the POM that every project inherits from.
-func (t *Tools) mavenCentral() []string {
-	home := filepath.Dir(filepath.Dir(t.resolve(t.lookPath("mvn"))))
-	for _, lib := range []string{home + "/lib", home + "/libexec/lib"} {
-		jars, _ := filepath.Glob(lib + "/maven-model-builder*.jar")
-		for _, jar := range jars {
-			var pom struct {
-				Repositories []string `xml:"repositories>repository>url"`
-			}
-			if t.resolve(jar) != "" && xml.Unmarshal(readZipped(jar, "org/apache/maven/model/pom-4.0.0.xml"), &pom) == nil {
-				return pom.Repositories
-			}
-		}
-	}
-	return nil
-}
-
-func readZipped(archive, name string) []byte {
-	reader, err := zip.OpenReader(archive)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = reader.Close() }()
-	content, _ := fs.ReadFile(reader, name)
-	return content
 }

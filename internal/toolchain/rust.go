@@ -10,10 +10,7 @@ import (
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-const (
-	maxLockSize     = 16 << 20
-	maxDownloadSize = 256 << 20
-)
+const maxDownloadSize = 256 << 20
 
 func configureRust(s *setup) {
 	host := s.resolve(s.expand("$CARGO_HOME"))
@@ -41,37 +38,34 @@ func configureRust(s *setup) {
 // cargo cannot read a second cache, so the crates that Cargo.lock names, and
 // their index entries, are copied once for each version of that file.
 func (s *setup) copyLockedCrates(host string) {
-	lock := s.host.Workspace + "/Cargo.lock"
-	info, err := os.Lstat(lock)
-	if err != nil {
+	cache := s.resolve(host + "/registry/cache")
+	if cache == "" || s.findInProject("Cargo.lock") == "" {
 		return
 	}
-	registries, _ := os.ReadDir(host + "/registry/cache")
-	stamp := fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+	registries := namesIn(cache)
+	// A directory's time changes when the host downloads a crate.
+	var dirs []string
 	for _, registry := range registries {
-		// The directory's time changes when the host downloads a crate.
-		if info, err := registry.Info(); err == nil {
-			stamp += fmt.Sprint(" ", info.ModTime().UnixNano())
-		}
+		dirs = append(dirs, cache+"/"+registry)
 	}
-	const stampName = "cargo/.copied-from-host"
-	if done, _ := hostfs.ReadFile(s.cacheDir(stampName), 1<<16); string(done) == stamp || len(registries) == 0 {
+	s.withLock("Cargo.lock", "cargo", dirs, func(lock string) {
+		for name, version := range lockedCrates(lock) {
+			for _, registry := range registries {
+				s.copyCrate(host, registry, name, version)
+			}
+		}
+	})
+}
+
+func (s *setup) copyCrate(host, registry, name, version string) {
+	crate := fmt.Sprintf("/registry/cache/%s/%s-%s.crate", registry, name, version)
+	if !s.copyOnce(host+crate, "cargo"+crate) {
 		return
 	}
-	content, _ := hostfs.ReadFile(lock, maxLockSize)
-	for name, version := range lockedCrates(string(content)) {
-		for _, registry := range registries {
-			crate := fmt.Sprintf("/registry/cache/%s/%s-%s.crate", registry.Name(), name, version)
-			if !s.copyOnce(host+crate, "cargo"+crate) {
-				continue
-			}
-			index := "/registry/index/" + registry.Name()
-			s.copyOnce(host+index+"/config.json", "cargo"+index+"/config.json")
-			entry := index + "/.cache/" + indexPath(name)
-			s.copyFile(host+entry, "cargo"+entry)
-		}
-	}
-	s.inData(func(data *os.Root) error { return hostfs.Replace(data, stampName, []byte(stamp), 0o600) })
+	index := "/registry/index/" + registry
+	s.copyOnce(host+index+"/config.json", "cargo"+index+"/config.json")
+	entry := index + "/.cache/" + indexPath(name)
+	s.copyFile(host+entry, "cargo"+entry)
 }
 
 // lockedCrates yields the name and version of each package in a Cargo.lock. The

@@ -1,9 +1,12 @@
 package toolchain
 
 import (
+	"encoding/xml"
 	"fmt"
+	"io"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -26,7 +29,7 @@ func withoutUserinfo(text string) string {
 	pieces := strings.Split(text, "://")
 	for i := 1; i < len(pieces); i++ {
 		authority := pieces[i]
-		if end := strings.IndexAny(authority, "/ \t\r\n"); end >= 0 {
+		if end := strings.IndexAny(authority, "/ \t\r\n<\""); end >= 0 {
 			authority = authority[:end]
 		}
 		pieces[i] = pieces[i][strings.LastIndexByte(authority, '@')+1:]
@@ -76,6 +79,31 @@ func settingValue(content, key string) (value string) {
 	return value
 }
 
+// yamlValue returns the value of a key at the top level of a YAML file.
+func yamlValue(content, key string) string {
+	for line := range strings.Lines(content) {
+		if rest, ok := strings.CutPrefix(line, key+":"); ok {
+			rest, _, _ = strings.Cut(rest, " #")
+			return strings.TrimSpace(rest)
+		}
+	}
+	return ""
+}
+
+// parseXML fills settings with what it can read of a file. The values that matter
+// are ASCII, so whatever encoding the file declares is taken as it comes.
+func parseXML[Settings mavenSettings | nugetSettings](content string, settings *Settings) {
+	decoder := xml.NewDecoder(strings.NewReader(strings.ToValidUTF8(content, "?")))
+	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
+	_ = decoder.Decode(settings)
+}
+
+// formatXML leaves the users and passwords out of URLs.
+func formatXML[Settings mavenSettings | nugetSettings](settings Settings) string {
+	content, _ := xml.MarshalIndent(settings, "", " ") // these types cannot fail
+	return withoutUserinfo(string(content)) + "\n"
+}
+
 // Hints explains, after a command line of these words failed, which credentials its programs
 // had to do without. It names no flag: sbx never suggests opening a credential.
 func (t *Tools) Hints(files *access.Rules, words []string) []string {
@@ -93,5 +121,5 @@ func (t *Tools) Hints(files *access.Rules, words []string) []string {
 			hints = append(hints, fmt.Sprintf("%s ran without the credentials in %s, which would explain a 401 or 403 from a registry", filepath.Base(words[used]), path))
 		}
 	}
-	return append(hints, t.msbuildHint(words)...)
+	return append(hints, t.msbuildHint(runtime.GOOS, words)...)
 }

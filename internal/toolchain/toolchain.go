@@ -25,6 +25,7 @@ type toolchain struct {
 	prefixes []string
 	// downloads are the host's, which the tools reuse read-only.
 	downloads []string
+	locked    []lockedCache
 	settings  []settings
 
 	// caches map a variable to a directory in the workspace's cache.
@@ -69,7 +70,9 @@ type settings struct {
 // Host is the user's side of a run. Its paths are absolute and free of links.
 type Host struct {
 	Workspace string
-	Home      string
+	// Dir is the working directory; "" means the workspace.
+	Dir  string
+	Home string
 	// CacheRoot is sbx's own cache directory.
 	CacheRoot string
 	// Getenv reads the unfiltered environment.

@@ -196,7 +196,7 @@ func TestMSBuildHintOnlyWithoutTmp(t *testing.T) {
 	}{{"/tmp/sbx-1", "dotnet build", 1}, {"/tmp/sbx-1", "dotnet build -m:1", 0}, {"/tmp/sbx-1", "make", 0}, {"/tmp", "dotnet build", 0}} {
 		tools := s.tools()
 		tools.Configure(map[string]string{}, Run{Files: s.files(), TempDir: c.temp})
-		if hints := tools.Hints(s.files(), strings.Fields(c.line)); len(hints) != c.want {
+		if hints := tools.msbuildHint("darwin", strings.Fields(c.line)); len(hints) != c.want {
 			t.Errorf("%s in %s: %q", c.line, c.temp, hints)
 		}
 	}

@@ -10,7 +10,7 @@ done
 last=
 for last; do :; done
 case "$name $*" in
-"git config "*core.hooks[Pp]ath\ * | "git config "*unset*core.hooks[Pp]ath | "git lfs install"*) ;;
+"git "*"config "*core.hooks[Pp]ath\ * | "git "*"config "*unset*core.hooks[Pp]ath | "git lfs install"*) ;;
 "lefthook install"* | "pre-commit install"* | "prek install"* | "simple-git-hooks "*) ;;
 "cp "* | "ln "* | "chmod "*)
 	case $last in

@@ -3,21 +3,14 @@
 
 const { env } = process;
 
-// For the package managers that ignore npm's script-shell: see script-shell.sh.
+if (/\/(npm|npx|pnpm|pnpx|yarn|yarnpkg|berry|corepack)(-cli|-\d[^/]*)?(\.[cm]?js)?$/.test(process.argv[1] || '')) {
+  require('./package-manager.cjs');
+}
+
+// This reaches an install script even under a package manager that sbx does not know.
 if (env.SBX_HOOKS_GUARDED && /^(pre|post)?(install|prepare)$/.test(env.npm_lifecycle_event || '')) {
   env.HUSKY = '0';
   env.SKIP_INSTALL_SIMPLE_GIT_HOOKS = '1';
-}
-
-// With no store that it can hard-link from, pnpm would make one in the project.
-if (env.pnpm_config_store_dir && !env.npm_config_store_dir && /\/pnp[mx](\.c?js)?$/.test(process.argv[1] || '')) {
-  env.npm_config_store_dir = env.pnpm_config_store_dir;
-}
-
-// Yarn 1 tries to make a global bin directory whenever it runs a script.
-if (env.YARN_GLOBAL_FOLDER && !env.npm_config_prefix && !env.PREFIX && /\/yarn(pkg|\.js)?$/.test(process.argv[1] || '')) {
-  env.npm_config_prefix = env.YARN_GLOBAL_FOLDER;
-  require('fs').mkdirSync(`${env.YARN_GLOBAL_FOLDER}/bin`, { recursive: true });
 }
 
 // Before 22.21 and 24.0, fetch ignores the proxy variables. Nothing is loaded

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# install.sh DIR [node] puts the tools that the integration tests run in DIR, each
+# with a directory of its own for PATH. With "node" it leaves out conda-forge's.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$1/npm"
+cd "$1"
+
+# offer TOOL PROGRAM TARGET
+offer() {
+	mkdir -p "path/$1"
+	ln -sfn "$PWD/$3" "path/$1/$2"
+}
+
+if ! cmp -s "$here/package.json" npm/installed.json; then
+	cp "$here/package.json" npm/
+	# The scripts of half of these would set up git hooks.
+	(cd npm && npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts)
+	cp "$here/package.json" npm/installed.json
+fi
+modules=npm/node_modules
+offer pnpm pnpm $modules/pnpm/bin/pnpm.cjs
+offer yarn1 yarn $modules/yarn1/bin/yarn.js
+offer yarn4 yarn $modules/yarn4/bin/yarn.js
+offer esbuild esbuild $modules/esbuild/bin/esbuild
+buns=("$modules"/@oven/bun-*/bin/bun)
+offer bun bun "${buns[0]}"
+[ "${2-}" != node ] || exit 0
+
+if [ ! -s conda/conda-meta/history ]; then
+	micromamba create -y -q -p "$PWD/conda" -c conda-forge gradle=9 maven=3.9 uv poetry=2
+fi
+for tool in gradle uv poetry; do
+	offer $tool $tool conda/bin/$tool
+done
+offer maven3.9 mvn conda/bin/mvn
