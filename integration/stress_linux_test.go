@@ -311,14 +311,16 @@ func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
 		w.Write("loop.sh", "exec 2>/dev/null; echo ready; while [ -e loop.sh ]; do "+attempts+"; done")
 		protected := w.Snapshot(w.Outside, ".git/config")
 		random := rand.New(rand.NewPCG(1, 1))
+		const ready = "ready\nready\n"
 		var startUp time.Duration
+		var whole int // how many processes of its own a running sbx has
 		for i := range stressSize(12, 600) {
 			started := time.Now()
 			run := w.Start(w.With("--deny-read", "secret").ExecCommand("sh", "-c", `(setsid sh loop.sh "$1" &); exec sh loop.sh "$1"`, "sh", w.Outside))
 			// Half of the kills find the command running, and half fall within start-up.
 			if i%2 == 0 {
-				run.Await("ready\nready\n")
-				startUp = time.Since(started)
+				run.Await(ready)
+				startUp, whole = time.Since(started), len(procs.Own(run.Pid, w.Binary))
 			} else {
 				time.Sleep(time.Duration(random.Int64N(int64(startUp))))
 			}
@@ -330,13 +332,17 @@ func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
 			if len(own) == 0 {
 				t.Fatalf("sbx ended by itself: %s", run.Wait())
 			}
-			victim := i / 2 % len(own)
-			t.Logf("round %d: killing number %d of %+v", i, victim, own)
-			own[victim].Kill()
-			if i%2 == 1 && !stressEndsSoon(run) {
-				// Start-up can do without some, such as the one that tries namespaces.
-				_ = run.Kill()
-			}
+			victim := own[i/2%len(own)]
+			t.Logf("round %d: killing %d of %+v", i, victim.PID, own)
+			victim.Kill()
+			// Start-up can do without some, such as the one that tries namespaces. That
+			// run is ended only once it is whole again: two kills leave nobody to clean up.
+			harness.Eventually(t, fmt.Sprintf("the run ends or recovers in round %d, after killing %+v", i, victim), func() bool {
+				if run.Output() == ready && len(slices.DeleteFunc(procs.Own(run.Pid, w.Binary), func(p procs.Process) bool { return p.PID == victim.PID })) >= whole {
+					_ = run.Kill()
+				}
+				return run.Ended()
+			})
 			if result := run.Wait().Lacks(harness.Canary, "panic:", "goroutine "); result.Code == 0 {
 				t.Errorf("a broken run looks like a success: %s", result)
 			}
@@ -346,13 +352,6 @@ func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
 		w.BareSh(attempts, w.Outside).StdoutHas(harness.Canary)
 		protected.WantChanged()
 	})
-}
-
-func stressEndsSoon(run *harness.Process) bool {
-	for deadline := time.Now().Add(time.Second); !run.Ended() && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
-	}
-	return run.Ended()
 }
 
 // stressRemounted runs a prepared command with bwrap's mounts in place, after a

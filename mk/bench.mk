@@ -12,7 +12,7 @@ bench:
 # The proxy's own stress tests have only one size.
 stress:
 	$(GO) test -trimpath -count=1 -v -run '^TestStress' ./netproxy
-	SBX_TEST_STRESS=full SBX_TEST_TIMEOUT=30m \
+	SBX_TEST_STRESS=full SBX_TEST_TIMEOUT=10m \
 		$(GO) test -trimpath -count=1 -timeout 3h -v -run '^TestStress' $(TESTFLAGS) ./integration
 
 # go fuzzes one target at a time. FUZZ is a pattern that picks some of them.
