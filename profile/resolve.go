@@ -17,9 +17,6 @@ import (
 // maxLinks is Linux's limit on the links in one path.
 const maxLinks = 40
 
-// usualNames is about how many names the built-in rules make a resolver look at.
-const usualNames = 200
-
 // resolver follows paths as the kernel does, and looks at each name only once.
 type resolver struct {
 	seen   map[string]dirEntry
@@ -29,7 +26,7 @@ type resolver struct {
 
 // newResolver makes a resolver for an operating system, or for this one if goos is "".
 func newResolver(goos string) *resolver {
-	return &resolver{seen: make(map[string]dirEntry, usualNames), darwin: cmp.Or(goos, runtime.GOOS) == "darwin", self: uint32(os.Geteuid())}
+	return &resolver{seen: map[string]dirEntry{}, darwin: cmp.Or(goos, runtime.GOOS) == "darwin", self: uint32(os.Geteuid())}
 }
 
 // dirEntry is what lstat and readlink say about a name.

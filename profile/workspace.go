@@ -52,6 +52,7 @@ func Locate(options Options) (workspace string, dirs Dirs, err error) {
 
 func locate(options Options) (*site, error) {
 	s := &site{resolver: newResolver(options.GOOS), environ: options.Environ}
+	s.seen = make(map[string]dirEntry, 200) // about what the built-in rules look at
 	if s.environ == nil {
 		s.environ = os.Environ()
 	}

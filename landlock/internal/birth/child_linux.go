@@ -24,9 +24,11 @@ func run(child unsafe.Pointer) uintptr {
 	call(unix.SYS_FCNTL, uintptr(c.channel[1]), unix.F_DUPFD_CLOEXEC, 1000)
 	var f failure
 	if c.mode != Bare {
-		f = c.enclose()
+		if f = c.enclose(); f.errno == 0 {
+			f = failure{keepingCapabilities, c.keepCapabilities()}
+		}
 	}
-	if f.step == 0 {
+	if f.errno == 0 {
 		c.restoreSignals()
 		f = failure{executing, c.execute()}
 	}
@@ -66,9 +68,6 @@ func (c *Child) enclose() failure {
 	}
 	if errno := call(unix.SYS_UNSHARE, others, 0, 0); errno != 0 {
 		return failure{unsharing, errno}
-	}
-	if errno := c.keepCapabilities(); errno != 0 {
-		return failure{keepingCapabilities, errno}
 	}
 	return failure{}
 }

@@ -11,8 +11,10 @@ GLOBL _cgo_init(SB), NOPTR, $8
 
 GLOBL threadStorage<>(SB), NOPTR, $16
 
-// On amd64 it then expects the first thread to have storage, with a word below the base.
+// On amd64 it then expects the first thread to have storage, whose word below
+// the base is the current goroutine. It passes that in DI.
 TEXT hook<>(SB), NOSPLIT|NOFRAME, $0
+	MOVQ DI, threadStorage<>(SB)
 	LEAQ threadStorage<>+8(SB), SI
 	MOVQ $ARCH_SET_FS, DI
 	MOVQ $SYS_arch_prctl, AX
