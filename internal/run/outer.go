@@ -131,21 +131,28 @@ func (o *outer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (o *outer) answer(restrictions []restriction) (reply answer) {
-	own := map[string]bool{}
-	for _, r := range restrictionsOf(o.profile, true) {
-		own[r.fingerprint()] = true
-	}
-	files := o.enforcedRules()
-	for _, r := range restrictions {
-		reply.Enforced = append(reply.Enforced, own[r.fingerprint()] || o.implies(r, files))
-	}
 	for _, rule := range o.profile.Commands.Rules {
 		if rule.Action == profile.Block {
 			reply.Blocked = append(reply.Blocked, rule.Pattern)
 		}
 	}
 	reply.Provided = o.provided
+	if len(restrictions) > 0 { // none are asked about at start-up, where this work would show
+		reply.Enforced = o.enforces(restrictions)
+	}
 	return reply
+}
+
+func (o *outer) enforces(restrictions []restriction) (enforced []bool) {
+	own := map[string]bool{}
+	for _, r := range restrictionsOf(o.profile, true) {
+		own[r.fingerprint()] = true
+	}
+	files := o.enforcedRules()
+	for _, r := range restrictions {
+		enforced = append(enforced, own[r.fingerprint()] || o.implies(r, files))
+	}
+	return enforced
 }
 
 // enforcedRules adds what the backend grants by itself, and leaves out the
