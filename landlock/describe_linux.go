@@ -22,7 +22,7 @@ func describe(f host.Features) sandbox.Description {
 		missing func(host.Features) sandbox.Missing
 	}{
 		{f.LandlockABI >= plan.ABIRefer, []string{"landlock", "seccomp"}, missingLandlock},
-		{f.Enclosure(), []string{"enclosure"}, missingEnclosure},
+		{f.Enclosure(), []string{sandbox.MechanismEnclosure}, missingEnclosure},
 		{f.Listener(), []string{"supervisor"}, missingListener},
 	} {
 		if m.present {
@@ -52,7 +52,7 @@ func missingLandlock(f host.Features) sandbox.Missing {
 
 func missingEnclosure(f host.Features) sandbox.Missing {
 	return sandbox.Missing{
-		Mechanism: "enclosure", Cause: f.NoEnclosure.Error(),
+		Mechanism: sandbox.MechanismEnclosure, Cause: f.NoEnclosure.Error(),
 		Remedy: "allow unprivileged user namespaces: on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0, " +
 			"elsewhere user.max_user_namespaces above 0, and in a container use a profile that permits them",
 	}

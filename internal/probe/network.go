@@ -17,8 +17,6 @@ import (
 
 const (
 	loopback = "127.0.0.1"
-	// gapSharedLoopback is macOS's, with local servers enabled.
-	gapSharedLoopback = "shared-loopback"
 	// controlWait bounds the wait for a control's message, which is already there
 	// unless a firewall dropped it.
 	controlWait = 2 * time.Second
@@ -52,7 +50,7 @@ func (s *suite) planNetwork() error {
 		ip.untested = "the policy allows it (unrestricted)"
 	}
 	direct, local := ip, ip
-	local.gaps = []string{gapSharedLoopback}
+	local.gaps = []string{sandbox.GapSharedLoopback}
 	own := ownAddress()
 	if own == "" && direct.untested == "" {
 		direct.untested = "this machine has no address but loopback"

@@ -8,11 +8,9 @@ import (
 
 	"github.com/sbx-run/sbx/internal/probe/internal/attempt"
 	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile/access"
 )
-
-// gapProcessEnvironments is macOS's.
-const gapProcessEnvironments = "process-environments"
 
 func (s *suite) planProcesses() error {
 	bystander := s.scratch.janitor.Process.Pid
@@ -21,7 +19,7 @@ func (s *suite) planProcesses() error {
 		s.add(check{group: groupProcesses, name: name, try: try, control: try, gaps: gaps})
 	}
 	add("signal an outside process", attempt.Signal, bystander)
-	add("read the environment of an outside process", attempt.OpenEnviron, bystander, gapProcessEnvironments)
+	add("read the environment of an outside process", attempt.OpenEnviron, bystander, sandbox.GapProcessEnvironments)
 	if runtime.GOOS == "linux" {
 		add("read the environment of sbx", attempt.OpenEnviron, os.Getpid())
 		add("trace an outside process", attempt.OpenMemory, bystander)

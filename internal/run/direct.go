@@ -4,14 +4,13 @@ import (
 	"errors"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/execvp"
 	"github.com/sbx-run/sbx/internal/sandbox"
 )
 
@@ -48,10 +47,7 @@ func (d *direct) Start(command sandbox.Command) (sandbox.Process, error) {
 	adoptOrphans(attributes.Sys)
 	d.strangers = descendants(nil)
 	var err error
-	if d.pid, err = execvp(command.Args, attributes); err != nil {
-		if errno, ok := errors.AsType[syscall.Errno](err); ok {
-			return nil, &sandbox.ExecError{Program: command.Args[0], Errno: errno}
-		}
+	if d.pid, err = execvp.Start(command.Args, attributes); err != nil {
 		return nil, err
 	}
 	d.events = make(chan sandbox.Event)
@@ -66,48 +62,6 @@ func (d *direct) closeStrayDescriptors() {
 			unix.CloseOnExec(fd)
 		}
 	}
-}
-
-// execvp starts a program as its namesake does: a file that is there but cannot
-// be run is reported only if no later one can, and one with no #! goes to sh.
-func execvp(args []string, attributes *syscall.ProcAttr) (pid int, err error) {
-	failure := unix.ENOENT
-	for _, path := range programCandidates(args[0], attributes) {
-		pid, err = syscall.ForkExec(path, args, attributes)
-		if errors.Is(err, unix.ENOEXEC) {
-			return syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), attributes)
-		}
-		if errors.Is(err, unix.EACCES) {
-			failure = unix.EACCES
-		} else if !errors.Is(err, unix.ENOENT) {
-			return pid, err
-		}
-	}
-	return 0, failure
-}
-
-func programCandidates(program string, attributes *syscall.ProcAttr) (paths []string) {
-	if program == "" || strings.Contains(program, "/") {
-		return []string{program}
-	}
-	for dir := range strings.SplitSeq(searchPath(attributes.Env), ":") {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(attributes.Dir, dir)
-		}
-		if path := filepath.Join(dir, program); unix.Access(path, unix.F_OK) == nil {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
-func searchPath(env []string) string {
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			return value
-		}
-	}
-	return "/usr/local/bin:/usr/bin:/bin"
 }
 
 // watch also reaps the orphans that sbx has adopted.

@@ -19,6 +19,7 @@ import (
 	"github.com/sbx-run/sbx/internal/approval"
 	"github.com/sbx-run/sbx/internal/denial"
 	"github.com/sbx-run/sbx/internal/effective"
+	"github.com/sbx-run/sbx/internal/execvp"
 	"github.com/sbx-run/sbx/internal/limits"
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/internal/text"
@@ -209,7 +210,9 @@ func (r *run) confined() error {
 	return err
 }
 
-func (r *run) enclosed() bool { return slices.Contains(r.result.Sandbox.Mechanisms, "enclosure") }
+func (r *run) enclosed() bool {
+	return slices.Contains(r.result.Sandbox.Mechanisms, sandbox.MechanismEnclosure)
+}
 
 // environment returns the command's, and what answers an sbx that it starts.
 func (r *run) environment(box sandbox.Sandbox) ([]string, *outer) {
@@ -273,7 +276,7 @@ func (r *run) supervise(box sandbox.Sandbox, command sandbox.Command) error {
 	}
 	defer func() { r.result.heldTerminal = term.reclaim() }()
 	if failure, ok := errors.AsType[*sandbox.ExecError](err); ok {
-		r.notExecuted(failure, searchPath(command.Env))
+		r.notExecuted(failure, execvp.SearchPath(command.Env))
 		return nil
 	}
 	if err != nil {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/tempdir"
 )
 
 // sessionLifetime is how long a session's temp directory is kept unused.
@@ -104,27 +106,8 @@ func pruneSessions(parent string, now time.Time) {
 		}
 		path := filepath.Join(parent, entry.Name())
 		if dir, err := lockDir(path, unix.LOCK_EX); err == nil {
-			removeTree(path)
+			_ = tempdir.Remove(path)
 			_ = dir.Close()
 		}
 	}
-}
-
-// removeTree also removes read-only directories, such as Go's module cache has.
-func removeTree(path string) {
-	if os.RemoveAll(path) == nil {
-		return
-	}
-	root, err := os.OpenRoot(path)
-	if err != nil {
-		return
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(path)
 }

@@ -18,6 +18,9 @@ type Description struct {
 	ObservesFiles bool `json:"observesFiles"`
 }
 
+// MechanismEnclosure is Linux's namespaces, the one mechanism that a run acts on.
+const MechanismEnclosure = "enclosure"
+
 // Missing is a mechanism that a host withholds.
 type Missing struct {
 	Mechanism string `json:"mechanism"`
@@ -43,4 +46,8 @@ const (
 	GapAbsentAutoRun = "absent-auto-run"
 	// GapHostSockets: Unix sockets outside the hidden directories are reachable.
 	GapHostSockets = "host-sockets"
+	// GapSharedLoopback: the host's loopback services are reachable.
+	GapSharedLoopback = "shared-loopback"
+	// GapProcessEnvironments: other processes' environments may be readable.
+	GapProcessEnvironments = "process-environments"
 )

@@ -1,16 +1,12 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/execvp"
 )
 
 // closedFD in ProcAttr.Files closes that descriptor in the child.
@@ -39,12 +35,7 @@ func startCommand(r *startRequest) (int, error) {
 			return 0, fmt.Errorf("macOS refused a limit of %d: %w\nraise or remove the policy's limits", limit.Max, err)
 		}
 	}
-	args := convert[string](r.Args)
-	pid, errno := execvp(args, attr)
-	if errno != 0 {
-		return 0, &sandbox.ExecError{Program: args[0], Errno: errno}
-	}
-	return pid, nil
+	return execvp.Start(convert[string](r.Args), attr)
 }
 
 // arrangeDescriptors gives the inherited descriptors their numbers back, and
@@ -66,50 +57,4 @@ func openTerminal() (int, error) {
 		return 0, fmt.Errorf("cannot open the terminal: %w", err)
 	}
 	return fd, nil
-}
-
-// execvp starts a program as execvp(3) would, except that a directory that the
-// sandbox hides does not end the search.
-func execvp(args []string, attr *syscall.ProcAttr) (int, syscall.Errno) {
-	if strings.Contains(args[0], "/") {
-		return forkExec(args[0], args, attr)
-	}
-	failure := syscall.ENOENT
-	for dir := range strings.SplitSeq(searchPath(attr.Env), ":") {
-		if dir == "" {
-			dir = "."
-		}
-		candidate := dir + "/" + args[0]
-		if info, err := os.Stat(candidate); err != nil || info.IsDir() {
-			continue
-		}
-		if unix.Access(candidate, unix.X_OK) == nil {
-			return forkExec(candidate, args, attr)
-		}
-		failure = syscall.EACCES
-	}
-	return 0, failure
-}
-
-func forkExec(program string, args []string, attr *syscall.ProcAttr) (int, syscall.Errno) {
-	pid, err := syscall.ForkExec(program, args, attr)
-	if err == syscall.ENOEXEC {
-		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", program}, args[1:]...), attr)
-	}
-	if err == nil {
-		return pid, 0
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return 0, errno
-	}
-	return 0, syscall.EINVAL
-}
-
-func searchPath(env []string) string {
-	for _, entry := range env {
-		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			return value
-		}
-	}
-	return "/usr/bin:/bin"
 }

@@ -78,12 +78,12 @@ func describe(p *profile.Profile) sandbox.Description {
 
 func gaps(p *profile.Profile) []sandbox.Gap {
 	list := []sandbox.Gap{
-		{ID: "process-environments", Text: "other processes' names are visible, and their environments may be readable"},
+		{ID: sandbox.GapProcessEnvironments, Text: "other processes' names are visible, and their environments may be readable"},
 		{ID: "shared-proxy", Text: "other local processes can reach the run's proxy, and POSIX semaphores are shared with the host"},
 		{ID: "detached-survivors", Text: "a command that kills its parent and leaves its process group outlives the run, still confined"},
 	}
 	if p == nil || p.MacOS.LocalServers || len(p.Network.Publish) > 0 {
-		list = append(list, sandbox.Gap{ID: "shared-loopback", Text: "with macos.localServers, the host's loopback services " +
+		list = append(list, sandbox.Gap{ID: sandbox.GapSharedLoopback, Text: "with macos.localServers, the host's loopback services " +
 			"are reachable; with it or network.publish, the command can listen on every interface"})
 	}
 	if p == nil || p.MacOS.Trustd {

@@ -3,12 +3,13 @@ package launch
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/sbx-run/sbx/internal/tempdir"
 )
 
 const tempPrefix = "sbx-"
@@ -54,35 +55,11 @@ func runJanitor(temp string) int {
 	return 0
 }
 
-// removeTemp removes a private temp directory, whatever modes and flags the
-// command left in it. It never follows a link out.
+// removeTemp removes nothing but a private temp directory. The profile pins that,
+// so it is still the directory that sbx made.
 func removeTemp(dir string) error {
-	if !filepath.IsAbs(dir) || !strings.HasPrefix(filepath.Base(dir), tempPrefix) || os.RemoveAll(dir) == nil {
+	if !filepath.IsAbs(dir) || !strings.HasPrefix(filepath.Base(dir), tempPrefix) {
 		return nil
 	}
-	// The profile pins dir itself, so it is still the directory that sbx made.
-	_ = os.Chmod(dir, 0o700)
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
-			unlock(root, name, entry.IsDir())
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}
-
-// unlock leaves a file's mode alone, as it may have a hard link in the workspace.
-func unlock(root *os.Root, name string, isDir bool) {
-	if file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
-		clearFlags(file)
-		_ = file.Close()
-	}
-	if isDir {
-		_ = root.Chmod(name, 0o700)
-	}
+	return tempdir.Remove(dir)
 }

@@ -48,6 +48,3 @@ func descriptorPath(fd int) string {
 	}
 	return unix.ByteSliceToString(buffer[:])
 }
-
-// clearFlags lifts chflags uchg and uappnd, which stop removal.
-func clearFlags(file *os.File) { _ = unix.Fchflags(int(file.Fd()), 0) }

@@ -29,5 +29,3 @@ func descriptorPath(fd int) string {
 	path, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
 	return path
 }
-
-func clearFlags(*os.File) {}
