@@ -354,6 +354,30 @@ func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
 	})
 }
 
+// A random moment seldom falls between the command's fork and its request for
+// a signal at its parent's death, so strace holds the command there.
+func TestStressKillingTheStageJustAfterItForks(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("strace")
+		w.Write("secret", harness.Canary)
+		program := w.WriteProgram("script", "exec sleep 600\n") // with no "#!", executing it is a trapped call
+		run := w.Start(w.Command("strace", "-DDf", "-o", "/dev/null", "-e", "trace=setpgid", "-e", "inject=setpgid:delay_enter=1s:when=1",
+			w.Binary, "exec", "--deny-read", "secret", "--", program))
+		var stage procs.Process
+		harness.Eventually(t, "the command is forked", func() bool {
+			for _, stage = range procs.Own(run.Pid, w.Binary) {
+				if stage.Parent == run.Pid && slices.ContainsFunc(procs.Of(run.Pid), func(p procs.Process) bool { return p.Parent == stage.PID }) {
+					return true
+				}
+			}
+			return false
+		})
+		stage.Kill()
+		run.Wait().Refused("was killed")
+		stressWantNothingLeft(t, w, run.Pid)
+	}, harness.On(harness.Docker))
+}
+
 // stressRemounted runs a prepared command with bwrap's mounts in place, after a
 // shell line. They have to be made before the simulated host forbids mounting.
 func stressRemounted(w *harness.World, mounts []string, first string, cmd *exec.Cmd) harness.Result {

@@ -78,6 +78,9 @@ func New(minFD int) (*Program, error) {
 			return nil, sys.Wrap("moving a descriptor", err)
 		}
 	}
+	// So that SendResult fails if the parent died before PDEATHSIG was set. The
+	// child would otherwise wait for ever in its first trapped call.
+	p.Add("closing the parent's end", unix.SYS_CLOSE, uintptr(p.parentEnd))
 	return p, nil
 }
 
