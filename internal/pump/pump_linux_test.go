@@ -64,6 +64,23 @@ func TestResetComesAfterTheBytesBeforeIt(t *testing.T) {
 	}
 }
 
+func TestOnlyTheInsideStopsPacing(t *testing.T) {
+	control := func(end io.ReadWriteCloser) (name string) {
+		_ = rawSocket(end).Control(func(fd uintptr) { name, _ = unix.GetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION) })
+		return name
+	}
+	r := newRig(t, newPump(t), nil)
+	for _, way := range [][2]*net.TCPConn{{r.client, r.server}, {r.server, r.client}} {
+		go func() { _, _ = way[0].Write(make([]byte, 8<<20)) }()
+		if _, err := io.CopyN(io.Discard, way[1], 8<<20); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if inside, outside := control(r.tunnel.ends.Inside), control(r.tunnel.ends.Outside); inside != "reno" || outside != control(r.server) {
+		t.Errorf("congestion control is %q inside and %q outside", inside, outside)
+	}
+}
+
 func TestUrgentDataDoesNotStallABurst(t *testing.T) {
 	r := newRig(t, newPump(t), nil)
 	const size = 1 << 20
