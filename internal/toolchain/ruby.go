@@ -29,7 +29,7 @@ func keepBundlerSettings(content string) string {
 	for line := range strings.Lines(content) {
 		isPlain := func(key string) bool { return strings.HasPrefix(line, "BUNDLE_"+key) }
 		if slices.ContainsFunc([]string{"MIRROR__", "PATH:", "JOBS:", "RETRY:", "WITHOUT:", "FROZEN:", "DEPLOYMENT:"}, isPlain) {
-			if line = withoutUserinfo(strings.TrimSpace(line)); !holdsCredential(line) {
+			if line = withoutUserinfo(withoutComment(line)); !holdsCredential(line) {
 				kept.WriteString(line + "\n")
 			}
 		}

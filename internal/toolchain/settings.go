@@ -44,12 +44,15 @@ func keepSettings(content, patterns string) string {
 	keys := strings.Fields(patterns)
 	keeping, indent := false, 0
 	for line := range strings.Lines(content) {
-		trimmed := strings.TrimSpace(line)
+		trimmed := withoutComment(line)
 		if trimmed == "" || trimmed[0] == '#' || trimmed[0] == ';' {
 			continue
 		}
 		depth := len(line) - len(strings.TrimLeft(line, " \t"))
 		key, _, assigns := strings.Cut(trimmed, "=")
+		if name, _, ok := strings.Cut(trimmed, ": "); ok && len(name) < len(key) {
+			key, assigns = name, true // pip's other spelling
+		}
 		switch {
 		case trimmed[0] == '[' && strings.HasSuffix(trimmed, "]"):
 			keeping = true
@@ -59,6 +62,9 @@ func keepSettings(content, patterns string) string {
 			indent = depth
 			keeping = assigns && slices.ContainsFunc(keys, func(pattern string) bool {
 				matches, _ := path.Match(pattern, key)
+				if !matches {
+					matches, _ = path.Match(pattern, strings.ReplaceAll(key, "_", "-"))
+				}
 				return matches
 			})
 		}
@@ -73,18 +79,25 @@ func keepSettings(content, patterns string) string {
 func settingValue(content, key string) (value string) {
 	for line := range strings.Lines(content) {
 		if name, rest, ok := strings.Cut(line, "="); ok && strings.TrimSpace(name) == key {
-			value = strings.TrimSpace(rest)
+			value = withoutComment(rest)
 		}
 	}
 	return value
+}
+
+// withoutComment trims a line, and drops a comment that follows a blank.
+func withoutComment(line string) string {
+	for _, start := range [...]string{" #", "\t#", " ;", "\t;"} {
+		line, _, _ = strings.Cut(line, start)
+	}
+	return strings.TrimSpace(line)
 }
 
 // yamlValue returns the value of a key at the top level of a YAML file.
 func yamlValue(content, key string) string {
 	for line := range strings.Lines(content) {
 		if rest, ok := strings.CutPrefix(line, key+":"); ok {
-			rest, _, _ = strings.Cut(rest, " #")
-			return strings.TrimSpace(rest)
+			return withoutComment(rest)
 		}
 	}
 	return ""

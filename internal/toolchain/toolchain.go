@@ -160,6 +160,7 @@ func (t *Tools) read(path string) string {
 		if resolved := t.resolve(path); resolved != "" {
 			raw, _ := hostfs.ReadFile(resolved, maxSettingsSize)
 			content = strings.TrimPrefix(string(raw), "\ufeff")
+			content = strings.ReplaceAll(strings.ReplaceAll(content, "\r\n", "\n"), "\r", "\n")
 			t.files[path] = content
 		}
 	}

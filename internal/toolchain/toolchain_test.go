@@ -188,6 +188,38 @@ func TestSettingsAreCopiedWithoutCredentials(t *testing.T) {
 	}
 }
 
+func TestSettingsAsPeopleWriteThem(t *testing.T) {
+	s := newSite(t, `file ca.pem .pip/pip.conf; printf 'registry = "https://npm.example.com/" ; SECRET\rcafile="~/ca.pem"\r' >.npmrc
+		printf '[global]\nindex_url: https://py.example.com/?a=b\n' >.pip/pip.conf`)
+	env := s.configure()
+	if got := s.sh("cat '" + env["npm_config_userconfig"] + "' '" + env["PIP_CONFIG_FILE"] + "'"); got != `registry = "https://npm.example.com/"
+cafile="~/ca.pem"
+[global]
+index_url: https://py.example.com/?a=b
+` {
+		t.Errorf("copied %q", got)
+	}
+	if !s.files().Decide(access.Read, s.home+"/ca.pem").Allowed {
+		t.Error("the certificate is closed")
+	}
+	if got := env["BUN_CONFIG_REGISTRY"]; got != "https://npm.example.com/" {
+		t.Errorf("bun is sent to %q", got)
+	}
+	s.sh("echo registry=https://own.example.com >app/.npmrc")
+	if got := s.configure()["BUN_CONFIG_REGISTRY"]; got != "" {
+		t.Errorf("the project's registry is outranked by %q", got)
+	}
+}
+
+func TestLockedCachesAreOpenOnlyToTheirProjects(t *testing.T) {
+	s := newSite(t, `file .npm/_cacache/content-v2/x .npm/_logs/x .yarn/berry/cache/x app/package-lock.json`)
+	for path, want := range map[string]bool{".npm/_cacache/content-v2/x": true, ".npm/_logs/x": false, ".yarn/berry/cache/x": false} {
+		if got := s.files().Decide(access.Read, s.home+"/"+path).Allowed; got != want {
+			t.Errorf("read %s: allowed = %v", path, got)
+		}
+	}
+}
+
 func TestMSBuildHintOnlyWithoutTmp(t *testing.T) {
 	s := newSite(t, "")
 	for _, c := range []struct {
