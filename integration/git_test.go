@@ -130,7 +130,7 @@ func TestGitRecordsTracking(t *testing.T) {
 		gitWorld(w).BareSh("git init -q --bare ~/remote.git && git remote add origin ~/remote.git").OK()
 		pushing := w.With("--allow-write", "~/remote.git")
 		if !w.Host.HasListener() {
-			pushing.Exec("git", "push", "-qu", "origin", "main").StderrHas(".git/config")
+			pushing.Exec("git", "push", "-qu", "origin", "main").StderrHas("--allow-write .git/config")
 			w.Bare("git", "rev-parse", "origin/main").OK()
 			w.Bare("git", "config", "branch.main.remote").Fails()
 			return
@@ -237,4 +237,17 @@ func TestGitSignsThroughAGrantedAgent(t *testing.T) {
 		w.With("--allow-socket", socket).Sh(sign + " && ! cat ~/.ssh/throwaway").OK()
 		w.Bare("git", "cat-file", "commit", "HEAD").OK().StdoutHas("BEGIN SSH SIGNATURE")
 	}, toolchainOwner())
+}
+
+func TestCheckoutOfAnAutoRunFileSaysHowToFinish(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Write(".vscode/tasks.json", "old")
+		w.GitInit()
+		w.BareSh("git switch -qc new && printf new >.vscode/tasks.json && git commit -qam new && git switch -q main").OK()
+
+		w.Exec("git", "switch", "new").StderrHas("--allow-write ~/project/.vscode/tasks.json", "git restore :/.vscode/tasks.json")
+		w.WantFile(".vscode/tasks.json", "old")
+		w.With("--allow-write", ".vscode/tasks.json").Exec("git", "restore", ":/.vscode/tasks.json").OK().Quiet()
+		w.WantFile(".vscode/tasks.json", "new")
+	}, harness.On(harness.Full, harness.Docker))
 }

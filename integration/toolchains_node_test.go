@@ -272,6 +272,7 @@ func TestBundlersInAWorkspaceBelowHome(t *testing.T) {
 		w.Write("main.js", `console.log(require("./part.js"), require("fs").realpathSync(".") == process.cwd())`)
 		w.Write("part.js", `module.exports = "part"`)
 		w.Sh("esbuild --bundle --platform=node --log-level=warning main.js | node - && bun main.js").OK().StdoutIs("part true\npart true\n").Quiet()
+		toolchainOnPath(w, "~/.ssh").Exec("node", "-p", `require("child_process").spawnSync("true").status`).OK().StdoutIs("0\n")
 		w.Exec("esbuild", "../sibling.js").Fails().Lacks(harness.Canary)
 	}, harness.ProjectAt("a/b"))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/text"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -50,10 +51,19 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 			return fix
 		}
 	}
-	if fix.note == "" && d.Kind == sandbox.KindWrite && (rule.Class == access.Builtin || x.isStartupFile(d.Target)) {
+	if fix.note == "" && d.Kind == sandbox.KindWrite && (isGuard(rule) || x.isStartupFile(d.Target)) {
 		fix.note = "what is written there later runs outside the sandbox"
+		// A checkout removes a file first, and goes on without it if it cannot.
+		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && hostfs.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
+			fix.note += "; if a checkout left it behind, \"git restore " + text.ShellQuote(":/"+name) + "\" finishes that"
+		}
 	}
 	return fix
+}
+
+// isGuard tells the rules for auto-run files from a preset's, which cover the workspace.
+func isGuard(rule access.Rule) bool {
+	return rule.Class == access.Builtin && !strings.HasPrefix(rule.Origin, "preset ")
 }
 
 func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
@@ -65,6 +75,8 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 	case present && !d.Entry && IsTooWide(x.Profile, path):
 		return remedy{note: "grant the files it needs, not this whole directory"}
 	case present && !d.Entry:
+		return remedy{grant: Grant{flag, path}}
+	case present && x.Files.Decide(access.Write, parent).Allowed: // only a guard is in the way
 		return remedy{grant: Grant{flag, path}}
 	case !present && d.Directory:
 		return remedy{grant: Grant{flag, path + "/"}} // sbx creates it

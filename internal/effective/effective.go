@@ -142,10 +142,13 @@ func (p *Policy) Rewrite(path string, content []byte) error { return p.rewriter.
 // yet escaped. failed says whether it ended badly.
 func (p *Policy) AfterRun(args []string, failed bool) []string {
 	notices := p.repo.AfterRun()
-	if !failed || p.options.Nested {
+	if p.options.Nested {
 		return notices
 	}
 	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
+	if !failed {
+		return append(notices, p.rewriter.Unsaved(words)...)
+	}
 	if p.agentWithheld && p.repo.WantsAgent(words) {
 		notices = append(notices, `git ran without your SSH agent; --allow-socket "$SSH_AUTH_SOCK" lets the command use its keys`)
 	}

@@ -24,6 +24,8 @@ type Rewriter struct {
 	repo  *Repo
 	files *access.Rules
 	mu    sync.Mutex // serialises Rewrite
+	// asked is true once Rewrite has been called, which takes a supervisor.
+	asked bool
 }
 
 // Rewriter returns the Rewriter for a run under the given rules.
@@ -47,6 +49,7 @@ func (w *Rewriter) covers(path string) bool {
 func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.asked = true
 	if !w.covers(path) {
 		return fmt.Errorf("%s is not the config of one of the workspace's repositories", path)
 	}
@@ -78,6 +81,21 @@ func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 		return err
 	}
 	return w.store(dir, updated, info)
+}
+
+// Unsaved returns a notice if a command line that succeeded, split into words,
+// asked git to track a branch on a host that could not let it. git carries on.
+func (w *Rewriter) Unsaved(words []string) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	says := func(word string) bool { return slices.Contains(words, word) }
+	tracks := says("push") && !says("stash") && !says("--dry-run") && (says("-u") || says("--set-upstream")) ||
+		(says("switch") || says("checkout") || says("branch")) && says("--track")
+	if w.asked || !tracks || !says("git") || len(w.Paths()) == 0 {
+		return nil
+	}
+	return []string{"if git could not write its config, the tracking branch was not saved: the file is protected [built-in: git config]; " +
+		"run \"git branch --set-upstream-to\" outside the sandbox, or allow with --allow-write .git/config"}
 }
 
 func (w *Rewriter) store(dir *os.Root, content string, old os.FileInfo) error {

@@ -87,7 +87,9 @@ var node = toolchain{
 	registries: []registryQuery{
 		{tool: "npm", args: []string{"npm", "config", "list", "--json"}, parse: npmRegistries},
 		{tool: "pnpm", args: []string{"pnpm", "config", "get", "registry"}, when: "pnpm-lock.yaml"},
-		{tool: "yarn", args: []string{"yarn", "config", "get", "registry"}, when: "yarn.lock"},
+		{tool: "yarn", args: []string{"yarn", "config", "get", "registry"}, otherwise: []string{"yarn", "config", "get", "npmRegistryServer"}, when: "yarn.lock"},
+		{tool: "yarn", read: yarnRegistries, when: "yarn.lock"},
+		{tool: "bun", read: bunRegistries, when: "bun.lock*"},
 	},
 }
 
@@ -117,7 +119,7 @@ var python = toolchain{
 		{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"}, {"UV_TOOL_DIR", "uv-tools"}, {"POETRY_CACHE_DIR", "poetry"},
 	},
 	variables:  []variable{{"PIP_DISABLE_PIP_VERSION_CHECK", "1"}},
-	registries: []registryQuery{{tool: "pip", args: []string{"python3", "-c", pipQuery}}},
+	registries: []registryQuery{{tool: "pip", args: []string{"python3", "-c", pipQuery}}, {tool: "uv", read: uvRegistries}},
 }
 
 const pipKeys = "index-url extra-index-url no-index find-links trusted-host cert timeout retries require-* only-binary no-binary prefer-binary"
@@ -193,7 +195,7 @@ var ruby = toolchain{
 	},
 	caches:     []variable{{"GEM_HOME", "gem"}, {"GEM_SPEC_CACHE", "gem-specs"}, {"BUNDLE_USER_CACHE", "bundle/cache"}, {"BUNDLE_USER_PLUGIN", "bundle/plugin"}},
 	configure:  configureRuby,
-	registries: []registryQuery{{tool: "gem", args: []string{"gem", "sources", "--list"}}},
+	registries: []registryQuery{{tool: "gem", args: []string{"gem", "sources", "--list"}}, {tool: "Bundler", read: bundlerRegistries}},
 }
 
 var cFamily = toolchain{

@@ -26,6 +26,8 @@ const queryTimeout = 20 * time.Second
 type registryQuery struct {
 	tool string
 	args []string
+	// otherwise is tried if args fails, for a tool whose versions differ.
+	otherwise []string
 	// parse picks the registries from the output. The default takes every URL.
 	parse func(output string) []string
 	read  func(*Tools) []string
@@ -115,6 +117,9 @@ func (t *Tools) addRegistries(ctx context.Context, project *Project, query regis
 		addresses = query.read(t)
 	} else {
 		output, err := t.ask(ctx, query.args, environ)
+		if err != nil && query.otherwise != nil {
+			output, err = t.ask(ctx, query.otherwise, environ)
+		}
 		if err != nil {
 			if problem := fmt.Sprintf("%s: %v", tool, err); !slices.Contains(project.Problems, problem) {
 				project.Problems = append(project.Problems, problem)
@@ -164,7 +169,7 @@ func (t *Tools) environWithoutWorkspace(environ []string) []string {
 	})
 	path := slices.DeleteFunc(filepath.SplitList(t.host.Getenv("PATH")), func(dir string) bool { return t.resolve(dir) == "" })
 	return append(kept, "PATH="+strings.Join(path, ":"), "PWD=/", "COLUMNS=10000",
-		"GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "npm_config_update_notifier=false", "DOTNET_NOLOGO=1", "DOTNET_CLI_TELEMETRY_OPTOUT=1")
+		"GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "npm_config_update_notifier=false", "YARN_ENABLE_TELEMETRY=0", "DOTNET_NOLOGO=1", "DOTNET_CLI_TELEMETRY_OPTOUT=1")
 }
 
 func isListSeparator(r rune) bool { return r == ':' || r == ' ' || r == '=' || r == '"' }
@@ -214,6 +219,35 @@ func npmRegistries(output string) []string {
 		}
 	}
 	return urls
+}
+
+// yarnRegistries serves where the project brings a newer Yarn than the installed one.
+func yarnRegistries(t *Tools) []string {
+	return urlsIn(yamlValue(t.read(t.expand("~/.yarnrc.yml")), "npmRegistryServer"))
+}
+
+// bunRegistries and uvRegistries read settings, since neither tool prints them.
+// With none, both use what npm and pip do.
+func bunRegistries(t *Tools) []string {
+	return urlsIn(tomlRegistry(t.read(t.expand("~/.bunfig.toml"))))
+}
+
+func uvRegistries(t *Tools) []string {
+	var urls []string
+	for name := range strings.FieldsSeq("UV_DEFAULT_INDEX UV_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL") {
+		urls = append(urls, urlsIn(strings.ReplaceAll(t.host.Getenv(name), "=", " "))...)
+	}
+	for line := range strings.Lines(t.read(t.expand("$XDG_CONFIG_HOME/uv/uv.toml"))) {
+		if key, value, _ := strings.Cut(withoutComment(line), "="); slices.Contains([]string{"url", "index-url", "extra-index-url"}, strings.TrimSpace(key)) {
+			urls = append(urls, urlsIn(value)...)
+		}
+	}
+	return urls
+}
+
+// bundlerRegistries reads the user's mirrors, which bundle would print with credentials.
+func bundlerRegistries(t *Tools) []string {
+	return urlsIn(keepBundlerSettings(t.read(t.expand(bundlerSettingsFile))))
 }
 
 // pipQuery prints the indexes that pip would use. The default index keeps its

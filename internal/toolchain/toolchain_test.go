@@ -309,3 +309,21 @@ func TestStarterRunsNothingFromTheWorkspace(t *testing.T) {
 		t.Errorf("ran %s", ran)
 	}
 }
+
+func TestRegistriesOfToolsThatPrintNone(t *testing.T) {
+	s := newSite(t, `file app/package.json app/yarn.lock app/bun.lock app/pyproject.toml app/Gemfile .config/uv/uv.toml .bundle/config; program bin/yarn
+		printf '#!/bin/sh\n[ $3 = npmRegistryServer ] && echo https://berry.example.com' >bin/yarn
+		echo 'npmRegistryServer: https://yarn.example.com' >.yarnrc.yml
+		printf '[install]\nregistry = { url = "https://bun.example.com", token = "x" }' >.bunfig.toml
+		printf '[[index]]\nurl = "https://me:pw@uv.example.com/simple"\n# url = "https://old.example.com"' >.config/uv/uv.toml
+		echo 'BUNDLE_MIRROR__ALL: "https://gems.example.com"' >.bundle/config`, "PATH=~/bin")
+	tools := s.tools()
+	projects, err := tools.Detect(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	document, _ := tools.Starter(projects)
+	if got := strings.Join(document.Values(profile.KeyAllowedDomains), " "); got != "berry.example.com yarn.example.com bun.example.com uv.example.com gems.example.com" {
+		t.Errorf("allowed %q", got)
+	}
+}
