@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -89,13 +90,18 @@ func (w *Rewriter) Unsaved(words []string) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	says := func(word string) bool { return slices.Contains(words, word) }
-	tracks := says("push") && !says("stash") && !says("--dry-run") && (says("-u") || says("--set-upstream")) ||
+	tracks := says("push") && !says("stash") && !says("--dry-run") && (slices.ContainsFunc(words, isUpstreamFlag) || says("--set-upstream")) ||
 		(says("switch") || says("checkout") || says("branch")) && says("--track")
 	if w.asked || !tracks || !says("git") || len(w.Paths()) == 0 {
 		return nil
 	}
 	return []string{"if git could not write its config, the tracking branch was not saved: the file is protected [built-in: git config]; " +
 		"run \"git branch --set-upstream-to\" outside the sandbox, or allow with --allow-write .git/config"}
+}
+
+// isUpstreamFlag finds -u, also among other letters.
+func isUpstreamFlag(word string) bool {
+	return strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && strings.Contains(word, "u")
 }
 
 func (w *Rewriter) store(dir *os.Root, content string, old os.FileInfo) error {

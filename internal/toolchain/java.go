@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/hostfs"
@@ -28,6 +29,10 @@ func configureJava(s *setup) {
 			set(scheme+".proxyPort", port)
 		}
 		set("http.nonProxyHosts", strings.Join(append([]string{"localhost", "127.*", "[::1]"}, s.Direct...), "|"))
+		// The JVM dials 127.0.0.1 through an IPv6 socket, which Seatbelt does not take for loopback.
+		if runtime.GOOS == "darwin" && !strings.Contains(s.env["JAVA_TOOL_OPTIONS"], "java.net.preferIPv4Stack=") {
+			set("java.net.preferIPv4Stack", "true")
+		}
 		set("aether.connector.http.useSystemProperties", "true")
 	}
 	if s.TempDir != "/tmp" {
