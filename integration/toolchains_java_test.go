@@ -47,6 +47,8 @@ func TestMavenUsesTheUsersMirrorAndDownloads(t *testing.T) {
 	}
 }
 
+// Gradle's single-use daemon may still be exiting when the build ends, and sbx
+// then says that it ended it. So only denials count here.
 func TestGradle(t *testing.T) {
 	slowToolchain(t)
 	files := map[string]string{
@@ -65,7 +67,7 @@ func TestGradle(t *testing.T) {
 			App.class.getResourceAsStream("/greeting").transferTo(System.out); }}`)
 		online := (&mockRegistry{files: files}).allowed(t, w)
 
-		online.Exec("gradle", "-q", "run").OK().StdoutIs("from leaf\n").Lacks("sbx:")
+		online.Exec("gradle", "-q", "run").OK().StdoutIs("from leaf\n").Lacks("sbx: denied")
 		w.WantAbsent("~/.gradle")
 
 		// The host downloads a distribution through the wrapper, and the dependency.
@@ -75,7 +77,7 @@ func TestGradle(t *testing.T) {
 		bare.BareSh("./gradlew --no-daemon -q run && rm -r ~/dist.zip build").OK()
 		w.Sbx("cache", "prune", "--all").OK()
 		host := w.Snapshot("~/.gradle")
-		w.Exec("./gradlew", "--offline", "-q", "run").OK().StdoutIs("from leaf\n").Lacks("sbx:")
+		w.Exec("./gradlew", "--offline", "-q", "run").OK().StdoutIs("from leaf\n").Lacks("sbx: denied")
 		host.WantUnchanged()
 	})
 }

@@ -73,7 +73,13 @@ func (m nodeManager) prepare(t *testing.T, w *harness.World, registry *mockRegis
 func eachNodeManager(t *testing.T, test func(*testing.T, *harness.World, nodeManager)) {
 	for _, manager := range nodeManagers() {
 		t.Run(manager.name, func(t *testing.T) {
-			toolchainHosts(t, func(t *testing.T, w *harness.World) { test(t, w, manager) })
+			toolchainHosts(t, func(t *testing.T, w *harness.World) {
+				// CI has time for npm on both hosts, and for the others on the stricter one.
+				if w.Host == harness.Full && manager.name != "npm" {
+					slowToolchain(t)
+				}
+				test(t, w, manager)
+			})
 		})
 	}
 }
