@@ -13,8 +13,8 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-// maxKeptFDs leaves room in one message for the rulesets and the cgroup.
-const maxKeptFDs = wire.MaxFDs - 3
+// maxKeptFDs leaves room in one message for the cgroup.
+const maxKeptFDs = wire.MaxFDs - 1
 
 // exposedDescriptors finds the inherited descriptors through which a command
 // could change a file's metadata. A regular file that is open for writing is not

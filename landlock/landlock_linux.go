@@ -1,12 +1,13 @@
 package landlock
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -123,9 +124,14 @@ func (s *session) plan(request planner.Request) (err error) {
 		return err
 	}
 	weakenPlan(s.planned)
+	if s.rulesets, err = newRulesets(s.planned); err != nil {
+		return err
+	}
 	// A stage that has given up says why when it is next listened to.
-	_ = s.stage.Conn.Send(&wire.Setup{Plan: s.planned.Plan})
-	s.rulesets, err = buildRulesets(s.planned) // while the stage mounts
+	_ = s.stage.Conn.Send(&wire.Setup{Plan: s.planned.Plan}, s.rulesets.Descriptors()...)
+	if err = fillRulesets(s.rulesets, s.planned); err != nil { // while the stage mounts
+		s.dropPlan()
+	}
 	return err
 }
 
@@ -145,7 +151,7 @@ func (s *session) chooseTemp(request *planner.Request) (err error) {
 		return nil
 	}
 	base, err := s.tempBase()
-	request.OwnTemp = filepath.Join(base, "sbx-"+rand.Text()[:10])
+	request.OwnTemp = filepath.Join(base, "sbx-"+strconv.FormatUint(rand.Uint64()>>12, 36))
 	return err
 }
 

@@ -46,7 +46,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 		return nil
 	}
 	if s.ownNetwork = proxyListener >= 0; s.ownNetwork {
-		s.proxy, err = adoptListener(proxyListener)
+		s.proxy, err = asListener(adoptListener(proxyListener))
 	} else {
 		s.proxy, err = s.listenOnHost(loopback4)
 	}
@@ -171,19 +171,45 @@ func unmapped(address *net.TCPAddr) netip.AddrPort {
 }
 
 // adoptListener takes over a listening descriptor.
-func adoptListener(fd int) (net.Listener, error) {
+func adoptListener(fd int) (*net.TCPListener, error) {
 	file := os.NewFile(uintptr(fd), "listener")
 	defer func() { _ = file.Close() }() // the listener has its own copy
-	return net.FileListener(file)
+	listener, err := net.FileListener(file)
+	tcp, _ := listener.(*net.TCPListener)
+	return tcp, err
+}
+
+// asListener keeps a nil pointer from becoming a listener that is not nil.
+func asListener(listener *net.TCPListener, err error) (net.Listener, error) {
+	if err != nil {
+		return nil, err
+	}
+	return listener, nil
+}
+
+// listenAt takes over a new TCP socket.
+func listenAt(fd int, address unix.Sockaddr) (*net.TCPListener, error) {
+	err := unix.Bind(fd, address)
+	if err == nil {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		sys.Close(fd)
+		return nil, err
+	}
+	return adoptListener(fd)
+}
+
+func socketAddress(at netip.AddrPort) (family int, _ unix.Sockaddr) {
+	if at.Addr().Is4() {
+		return unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	return unix.AF_INET6, &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
 }
 
 // socketInside returns a TCP socket in the sandbox's network, and the address in the form it takes.
 func (s *session) socketInside(at netip.AddrPort) (int, unix.Sockaddr, error) {
-	family := unix.AF_INET6
-	var address unix.Sockaddr = &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
-	if at.Addr().Is4() {
-		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
-	}
+	family, address := socketAddress(at)
 	s.opening.Lock()
 	defer s.opening.Unlock()
 	if err := s.send(&wire.OpenSocket{Family: family}); err != nil {
@@ -215,17 +241,11 @@ func (s *session) listenInside(at netip.AddrPort) (net.Listener, error) {
 	if err == nil {
 		err = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_FREEBIND, 1) // a new IPv6 address is tentative for a moment
 	}
-	if err == nil {
-		err = unix.Bind(fd, address)
-	}
-	if err == nil {
-		err = unix.Listen(fd, unix.SOMAXCONN)
-	}
 	if err != nil {
 		sys.Close(fd)
 		return nil, err
 	}
-	return adoptListener(fd)
+	return asListener(listenAt(fd, address))
 }
 
 // addToLoopback gives the loopback interface of a socket's network one more address.
@@ -256,7 +276,13 @@ func addToLoopback(socket int, address netip.Addr, alias int) error {
 
 // listenOnHost listens on the host's loopback, for the command alone.
 func (s *session) listenOnHost(address netip.Addr) (net.Listener, error) {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(address, 0)))
+	// Package net's first Listen probes the IP stack and tries multipath TCP.
+	family, at := socketAddress(netip.AddrPortFrom(address, 0))
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := listenAt(fd, at)
 	if err != nil {
 		return nil, err
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
-// buildRulesets makes one ruleset for everything that the command may do, and
+// newRulesets makes one ruleset for everything that the command may do, and
 // one for the supervisor. Neither is best effort: they ask for exactly what the
 // probed ABI has.
-func buildRulesets(planned *planner.Result) (*ruleset.Pair, error) {
+func newRulesets(planned *planner.Result) (*ruleset.Pair, error) {
 	pair := &ruleset.Pair{Command: -1, Supervisor: -1, ABI: planned.Plan.LandlockABI}
 	config := golandlock.Config{HandledAccessFS: golandlock.AccessFSSet(plan.KnownRights(pair.ABI))}
 	if planned.ScopeSignals {
@@ -35,17 +35,20 @@ func buildRulesets(planned *planner.Result) (*ruleset.Pair, error) {
 	if err == nil {
 		pair.Command, _, err = config.NewRulesetFD()
 	}
-	if err == nil {
-		err = pair.Grant(planned.Grants)
+	if err != nil {
+		sys.Close(pair.Command, pair.Supervisor)
+		return nil, fmt.Errorf("making the Landlock ruleset: %w", err)
 	}
+	return pair, nil
+}
+
+// fillRulesets adds sbx's share of the rules. The stage adds the others meanwhile.
+func fillRulesets(pair *ruleset.Pair, planned *planner.Result) error {
+	err := pair.Grant(planned.Grants)
 	if err == nil && planned.Plan.Supervised {
 		err = grantOwnBinary(pair)
 	}
-	if err != nil {
-		sys.Close(pair.Command, pair.Supervisor)
-		return nil, fmt.Errorf("building the Landlock ruleset: %w", err)
-	}
-	return pair, nil
+	return sys.Wrap("building the Landlock ruleset", err)
 }
 
 // grantOwnBinary lets the supervisor execute itself whatever the policy says.

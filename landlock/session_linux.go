@@ -102,10 +102,7 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 	for _, limit := range c.Rlimits {
 		command.Rlimits = append(command.Rlimits, plan.Rlimit{Resource: limit.Resource, Soft: limit.Max, Hard: limit.Max})
 	}
-	fds := []int{s.rulesets.Command}
-	if s.planned.Plan.Supervised {
-		fds = append(fds, s.rulesets.Supervisor)
-	}
+	var fds []int
 	if command.HasCgroup {
 		fds = append(fds, int(c.CgroupProcs.Fd()))
 	}

@@ -109,7 +109,7 @@ func (c *Child) Wait() error {
 //go:norace
 func (c *Child) prepare() bool {
 	uid, _, _ := syscall.RawSyscall6(unix.SYS_GETEUID, 0, 0, 0, 0, 0, 0)
-	c.root = uid == 0
+	c.root, c.thread.Apart = uid == 0, true
 	const kind = unix.SOCK_STREAM | unix.SOCK_CLOEXEC
 	_, _, errno := syscall.RawSyscall6(unix.SYS_SOCKETPAIR, unix.AF_UNIX, kind, 0, uintptr(unsafe.Pointer(&c.channel)), 0, 0)
 	if errno == 0 {

@@ -7,7 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/landlock/internal/spawn"
 )
 
 // run is the whole life of a *Child. It returns only if that could not execute.
@@ -29,7 +30,8 @@ func run(child unsafe.Pointer) uintptr {
 		}
 	}
 	if f.errno == 0 {
-		c.restoreSignals()
+		spawn.ResetSignals(0)
+		c.thread.Unblock()
 		f = failure{executing, c.execute()}
 	}
 	_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, uintptr(c.report[1]), uintptr(unsafe.Pointer(&f)), unsafe.Sizeof(f), 0, 0, 0)
@@ -80,7 +82,7 @@ func (c *Child) enclose() failure {
 func (c *Child) keepCapabilities() (errno uint32) {
 	needed := uint32(1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_SETPCAP)
 	if c.root {
-		needed |= 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
+		needed |= plan.ForOthersFiles
 	}
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	data := [2]unix.CapUserData{{Effective: needed, Permitted: needed, Inheritable: needed}}
@@ -93,18 +95,6 @@ func (c *Child) keepCapabilities() (errno uint32) {
 		}
 	}
 	return errno
-}
-
-// restoreSignals unblocks signals, once no handler of the parent's can run.
-//
-//go:nosplit
-//go:norace
-func (c *Child) restoreSignals() {
-	var byDefault sys.Sigaction
-	for sig := uintptr(1); sig <= sys.LastSignal; sig++ {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&byDefault)), 0, sys.SigsetSize, 0, 0)
-	}
-	c.thread.Unblock()
 }
 
 //go:nosplit

@@ -91,8 +91,12 @@ func beforeRuntime() {
 			return
 		}
 	}
-	if Expected() && !forkEarly(Enclosed) {
+	expected := Expected()
+	if expected && !forkEarly(Enclosed) {
 		forkEarly(Bare)
+	}
+	if expected || startsWith(CommandLine(), Name+"\x00") {
+		slackenTimers()
 	}
 }
 

@@ -2,7 +2,8 @@
 //
 // The rules are tables in the compile directory, which libseccomp turns into
 // one small BPF program per Part ahead of time. A process may have only one
-// listener, so the parts that a plan needs are linked into a single program.
+// listener, so the parts that a plan needs are linked into a single program,
+// which goes on top of the Common one.
 package filter
 
 //go:generate go run -tags generate ./compile
@@ -22,6 +23,7 @@ const (
 	Base             Part = 1 << iota // what no sandbox may do
 	KnownSockets                      // socket kinds, as an allow-list
 	KnownSocketPairs                  // the same for socketpair
+	NoMounts                          // the calls with which the stage builds the enclosure
 	NoHostIPC                         // System V IPC and message queues, without an IPC namespace
 	NoOpenat2                         // its flags are out of the filter's sight
 	NoOwnLandlock                     // a performed call would bypass the command's own layer
@@ -46,6 +48,11 @@ const (
 	Signals        // every way to send one
 	Scheduling     // limits and priorities of other processes
 )
+
+// Common are the parts that every plan has and that leave the stage able to do its
+// work. The kernel compiles a filter as it installs it, so the stage takes these
+// on while it waits for its plan, and the command inherits them.
+const Common = Base | KnownSockets | KnownSocketPairs
 
 // A prctl that no kernel knows, and the errno with which Base answers it.
 const (

@@ -11,7 +11,7 @@ import (
 const (
 	allowed  = unix.SECCOMP_RET_ALLOW
 	trapped  = unix.SECCOMP_RET_USER_NOTIF
-	always   = Base | KnownSockets | KnownSocketPairs
+	always   = Common | NoMounts
 	junkHigh = 0xdead << 32
 )
 
@@ -55,6 +55,7 @@ func TestVerdicts(t *testing.T) {
 		{"a call newer than the tables", 0, lastKnownCall + 1, nil, refused(unix.ENOSYS)},
 		{"x32", 0, 0x40000000 | unix.SYS_READ, nil, refused(unix.ENOSYS)},
 		{"io_uring", 0, unix.SYS_IO_URING_SETUP, nil, refused(unix.ENOSYS)},
+		{"moving a mount", 0, unix.SYS_MOVE_MOUNT, nil, refused(unix.EPERM)},
 		{"a thread", 0, unix.SYS_CLONE, []uint64{unix.CLONE_VM | unix.CLONE_THREAD}, allowed},
 		{"a user namespace", 0, unix.SYS_CLONE, []uint64{unix.CLONE_NEWUSER | 17}, refused(unix.EPERM)},
 		{"TIOCSTI", 0, unix.SYS_IOCTL, []uint64{0, unix.TIOCSTI}, refused(unix.EPERM)},

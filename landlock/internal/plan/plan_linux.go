@@ -17,8 +17,9 @@ type Plan struct {
 	Capabilities uint32
 	// OwnTemp is a directory for the stage to create, and to remove at the end.
 	OwnTemp string
-	// LateGrants are Landlock rules for what exists only once the stage has made it.
-	LateGrants []Grant
+	// StageGrants are the Landlock rules that the stage adds: those for what it
+	// makes and, when it has nothing to mount, most of the others.
+	StageGrants []Grant
 
 	Enclosed  bool
 	Enclosure Enclosure
@@ -26,6 +27,9 @@ type Plan struct {
 	Supervised  bool
 	Supervision Supervision
 }
+
+// ForOthersFiles are the only capabilities that a command ever keeps.
+const ForOthersFiles uint32 = 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
 
 // Rights is a set of Landlock file rights.
 type Rights uint64

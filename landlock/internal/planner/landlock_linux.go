@@ -33,7 +33,7 @@ func (p *planner) planLandlock() {
 		p.Grants = append(p.Grants, plan.Grant{Path: socket, Command: plan.Connect})
 	}
 	for _, dir := range p.private {
-		p.Plan.LateGrants = append(p.Plan.LateGrants, p.writeGrant(dir))
+		p.Plan.StageGrants = append(p.Plan.StageGrants, p.writeGrant(dir))
 	}
 	if bare {
 		p.Grants = append(p.Grants,
@@ -43,11 +43,14 @@ func (p *planner) planLandlock() {
 		if p.Plan.OwnTemp != "" {
 			p.Grants = append(p.Grants, plan.Grant{Path: access.Parent(p.Plan.OwnTemp), Supervisor: plan.RemoveDir})
 		}
+		// sbx has the command's environment to make as well.
+		own := len(p.Grants) / 4
+		p.Grants, p.Plan.StageGrants = p.Grants[:own:own], append(p.Plan.StageGrants, p.Grants[own:]...)
 		return
 	}
 	// Mounts hide the names that must not be listed.
 	p.Grants = append(p.Grants, plan.Grant{Path: "/", Command: plan.List})
-	p.Plan.LateGrants = append(p.Plan.LateGrants,
+	p.Plan.StageGrants = append(p.Plan.StageGrants,
 		plan.Grant{Path: "/proc", Command: plan.Read | plan.Overwrite},
 		plan.Grant{Path: ptys, Command: deviceRights})
 }

@@ -115,10 +115,9 @@ func Make(request Request) (*Result, error) {
 
 // capabilities lets root work in a workspace that belongs to somebody else.
 func (p *planner) capabilities() uint32 {
-	const forOthers = 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
 	for at := p.Profile.Workspace; p.Host.UID == 0 && at != ""; at = access.Parent(at) {
 		if dir := p.survey.look(at).file; dir.Owner != 0 && (at == p.Profile.Workspace || dir.Mode&unix.S_IXOTH == 0) {
-			return forOthers
+			return plan.ForOthersFiles
 		}
 	}
 	return 0
@@ -272,8 +271,7 @@ func (p *planner) planFilter() {
 	s, abi, bare := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Enclosed
 	masksHoles := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isHole() && r.level == hidden && r.exists() })
 	for parts, wanted := range map[filter.Part]bool{
-		filter.Base | filter.KnownSockets | filter.KnownSocketPairs: true,
-
+		filter.NoMounts:                      true,
 		filter.NoOpenat2:                     bare && abi < plan.ABIIoctl,
 		filter.NoHostIPC | filter.Scheduling: bare,
 		filter.Signals:                       bare && abi < plan.ABIScopes,

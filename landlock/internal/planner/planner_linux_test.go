@@ -97,7 +97,7 @@ func denyWrite(name string, class access.Class) access.Rule {
 
 // granted is what Landlock gives the command at a path.
 func granted(result *Result, name string) (rights plan.Rights) {
-	for _, grant := range slices.Concat(result.Grants, result.Plan.LateGrants) {
+	for _, grant := range slices.Concat(result.Grants, result.Plan.StageGrants) {
 		if access.Within(name, grant.Path) {
 			rights |= grant.Command
 		}

@@ -18,6 +18,14 @@ type Pair struct {
 	ABI                 int
 }
 
+// Descriptors returns the command's ruleset and, if there is one, the supervisor's.
+func (p Pair) Descriptors() []int {
+	if p.Supervisor < 0 {
+		return []int{p.Command}
+	}
+	return []int{p.Command, p.Supervisor}
+}
+
 // Grant adds the rules. A path that has gone or is out of the user's reach, or
 // that has become a link, grants nothing.
 func (p Pair) Grant(grants []plan.Grant) error {

@@ -15,9 +15,9 @@ import (
 //go:nosplit
 //go:norace
 func (t *Thread) Clone(flags uintptr, body Body, argument unsafe.Pointer) (uintptr, syscall.Errno) {
-	t.block(body, argument)
+	t.prepare(body, argument)
 	pid, errno := cloneOnStack(flags|unix.CLONE_VM|uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&t.stack[len(t.stack)-1]))&^15, t)
-	t.Unblock()
+	t.forked(pid, syscall.Errno(errno))
 	return pid, syscall.Errno(errno)
 }
 

@@ -113,16 +113,7 @@ func (p *Program) cStrings(list []string) []uintptr {
 // RestoreSignals gives the child default dispositions, apart from the ignored
 // set, and then the mask of the forking thread. Until then all are blocked.
 func (p *Program) RestoreSignals(ignored uint64) {
-	byDefault, ignore := Address(p, &sys.Sigaction{}), Address(p, &sys.Sigaction{Handler: sys.HandlerIgnore})
-	for sig := unix.Signal(1); sig <= sys.LastSignal; sig++ {
-		action := byDefault
-		if ignored&sys.SignalBit(sig) != 0 {
-			action = ignore
-		}
-		if sig != unix.SIGKILL && sig != unix.SIGSTOP {
-			p.Add("resetting a signal", unix.SYS_RT_SIGACTION, uintptr(sig), action, 0, sys.SigsetSize)
-		}
-	}
+	p.Add("resetting signals", resetSignals, uintptr(ignored))
 	p.Add("unblocking signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Address(p, &p.thread.mask), 0, sys.SigsetSize)
 }
 

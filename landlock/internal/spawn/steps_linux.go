@@ -7,6 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// resetSignals is the number of a step that stands for ResetSignals.
+const resetSignals = ^uintptr(0)
+
 // runSteps is the Body of a *Program.
 //
 //go:nosplit
@@ -16,6 +19,10 @@ func runSteps(program unsafe.Pointer) (status uintptr) {
 	var last syscall.Errno
 	for i, s := range p.steps {
 		if s.script && last != unix.ENOEXEC {
+			continue
+		}
+		if s.call == resetSignals {
+			ResetSignals(uint64(s.args[0]))
 			continue
 		}
 		var result uintptr

@@ -20,9 +20,13 @@ type Body func(argument unsafe.Pointer) uintptr
 // Thread is what a child needs of its own. It must stay alive until the child
 // has executed or ended.
 type Thread struct {
-	body     Body
-	argument unsafe.Pointer
-	mask     uint64
+	// Apart starts the child on another processor than its parent.
+	Apart bool
+
+	placement placement
+	body      Body
+	argument  unsafe.Pointer
+	mask      uint64
 	// stack is for a child that shares this memory. The linker holds each chain of
 	// nosplit calls to less than half of it, and a Body starts a second chain.
 	stack [2048]byte
@@ -33,21 +37,33 @@ type Thread struct {
 //go:nosplit
 //go:norace
 func (t *Thread) Fork(flags uintptr, body Body, argument unsafe.Pointer) (uintptr, syscall.Errno) {
-	t.block(body, argument)
+	t.prepare(body, argument)
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, flags|uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if errno == 0 && pid == 0 {
 		runChild(t)
 	}
-	t.Unblock()
+	t.forked(pid, errno)
 	return pid, errno
 }
 
 //go:nosplit
 //go:norace
-func (t *Thread) block(body Body, argument unsafe.Pointer) {
+func (t *Thread) prepare(body Body, argument unsafe.Pointer) {
 	t.body, t.argument = body, argument
+	if t.Apart {
+		t.placement.choose()
+	}
 	all := ^uint64(0)
 	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&t.mask)), sys.SigsetSize, 0, 0)
+}
+
+//go:nosplit
+//go:norace
+func (t *Thread) forked(pid uintptr, errno syscall.Errno) {
+	if errno == 0 {
+		t.placement.apply(pid)
+	}
+	t.Unblock()
 }
 
 // Unblock gives the calling thread the signal mask from before the fork.
@@ -61,8 +77,24 @@ func (t *Thread) Unblock() {
 //go:nosplit
 //go:norace
 func runChild(t *Thread) {
+	t.placement.apply(0)
 	status := t.body(t.argument)
 	for {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, status, 0, 0, 0, 0, 0)
+	}
+}
+
+// ResetSignals gives every signal its default action, apart from the ignored set.
+// The kernel refuses only KILL and STOP, which have no other.
+//
+//go:nosplit
+//go:norace
+func ResetSignals(ignored uint64) {
+	for sig := uintptr(1); sig <= sys.LastSignal; sig++ {
+		var action sys.Sigaction
+		if ignored>>(sig-1)&1 != 0 {
+			action.Handler = sys.HandlerIgnore
+		}
+		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&action)), 0, sys.SigsetSize, 0, 0)
 	}
 }

@@ -3,15 +3,37 @@ package stage
 import (
 	"strconv"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/birth"
+	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/ruleset"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
+
+// Without SPEC_ALLOW, older kernels slow all of the command down to guard it
+// against its own speculation, which is no part of this boundary.
+const filterFlags = unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+
+func linkFilter(parts filter.Part) *unix.SockFprog {
+	instructions := filter.Link(parts)
+	return &unix.SockFprog{Len: uint16(len(instructions)), Filter: &instructions[0]}
+}
+
+// confineEarly applies what is the same for every plan to this thread, from which
+// the command inherits it.
+func confineEarly() error {
+	dropFromBoundingSet(^uint64(plan.ForOthersFiles))
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return sys.Wrap("setting no_new_privs", err)
+	}
+	return sys.Wrap("installing the seccomp filter",
+		sys.Check(unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, filterFlags, uintptr(unsafe.Pointer(linkFilter(filter.Common))))))
+}
 
 // confineSelf puts a supervisor in its own Landlock domain, so that what it
 // performs for the command is bounded by the kernel too.
@@ -36,22 +58,26 @@ func (s *stage) confineSelf(supervisorRuleset int) error {
 	return sys.Wrap("restarting the supervisor", s.executeAgain())
 }
 
-// boundCapabilities empties this thread's bounding set but for the plan's
-// capabilities, and takes those that the stage lacks out of the plan. Where it may
-// not change the set, no_new_privs makes it harmless.
+// boundCapabilities leaves only the plan's capabilities in this thread's bounding
+// set, and takes those that the stage lacks out of the plan.
 func (s *stage) boundCapabilities() error {
 	header, data := sys.Capabilities(0, 0)
 	if err := unix.Capget(header, &data[0]); err != nil {
 		return sys.Wrap("reading capabilities", err)
 	}
-	s.Plan.Capabilities &= data[0].Permitted
-	for capability := uintptr(0); data[0].Effective&(1<<unix.CAP_SETPCAP) != 0; capability++ {
-		// The kernel refuses the first number that it does not know.
-		if s.Plan.Capabilities&(1<<capability) == 0 && unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) != nil {
-			break
+	s.Plan.Capabilities &= data[0].Permitted & plan.ForOthersFiles
+	dropFromBoundingSet(uint64(plan.ForOthersFiles &^ s.Plan.Capabilities))
+	return nil
+}
+
+// dropFromBoundingSet stops at the first refusal: the kernel knows no further
+// capability, or the thread may not change the set, which no_new_privs makes harmless.
+func dropFromBoundingSet(set uint64) {
+	for capability := range uintptr(64) {
+		if set&(1<<capability) != 0 && unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) != nil {
+			return
 		}
 	}
-	return nil
 }
 
 func (s *stage) executeAgain() error {

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/spawn"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
@@ -58,18 +57,13 @@ func (s *stage) addConfinementSteps(program *spawn.Program) {
 	// The stage's own directory is still the host's, below the mounts.
 	program.Add("entering "+s.Command.Dir, unix.SYS_CHDIR, program.String(s.Command.Dir))
 	program.Add("setting PDEATHSIG", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
-	program.Add("setting no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	program.Add("enforcing Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(s.Ruleset))
 
-	instructions := filter.Link(s.Plan.Filter)
-	bpf := &unix.SockFprog{Len: uint16(len(instructions)), Filter: &instructions[0]}
-	// Without SPEC_ALLOW, older kernels slow all of the command down to guard it
-	// against its own speculation, which is no part of this boundary.
-	flags := uintptr(unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+	flags := uintptr(filterFlags)
 	if s.Plan.Supervised {
 		flags |= ListenerFlags
 	}
-	program.Add("installing the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, spawn.Address(program, bpf))
+	program.Add("installing the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, spawn.Address(program, linkFilter(s.Plan.Filter)))
 	if s.Plan.Supervised {
 		program.SendResult()
 	}

@@ -30,7 +30,9 @@ type running struct {
 
 // run starts the command and returns how it ended, once nothing of it is left.
 func (s *stage) run() (*wire.Status, error) {
-	err := errors.Join(
+	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	err = errors.Join(
+		sys.Wrap("opening /proc/self/fd", err),
 		closeOnExec(),
 		sys.Wrap("becoming a subreaper", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)))
 	if err != nil {
@@ -38,17 +40,15 @@ func (s *stage) run() (*wire.Status, error) {
 	}
 	r := &running{conn: s.conn, answers: make(chan bool, 1)}
 	r.terminal, _ = unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0) // -1 without one
-	var overseer *supervisor.Supervisor
-	if s.Plan.Supervised {
-		if overseer, err = supervisor.New(&s.Plan.Supervision, s.Plan.Capabilities, s.inherited(), r); err != nil {
-			return nil, err
-		}
-	}
 	child, err := s.launch(r.terminal)
 	if err != nil {
 		return nil, err
 	}
 	r.pid = child.PID
+	var overseer *supervisor.Supervisor
+	if s.Plan.Supervised {
+		overseer = supervisor.New(&s.Plan.Supervision, ownFDs, s.Plan.Capabilities, s.inherited(), r)
+	}
 	go r.obey()
 
 	listener, err := child.Receive()

@@ -103,11 +103,13 @@ func (s *stage) setUp(mode Mode) error {
 			return err
 		}
 	}
-	setup, _, err := receive[*wire.Setup](s.conn)
+	if err := confineEarly(); err != nil {
+		return err
+	}
+	rulesets, err := s.awaitPlan()
 	if err != nil {
 		return err
 	}
-	s.Plan = setup.Plan
 	built := &enclosure.Built{}
 	if s.Plan.Enclosed {
 		if built, err = enclosed.Build(&s.Plan.Enclosure, s.Plan.Capabilities != 0); err != nil {
@@ -119,15 +121,15 @@ func (s *stage) setUp(mode Mode) error {
 	}
 	if s.Plan.OwnTemp != "" {
 		if err := unix.Mkdir(s.Plan.OwnTemp, 0o700); err != nil {
+			err = sys.Wrap("creating the temp directory "+s.Plan.OwnTemp, err)
 			s.Plan.OwnTemp = "" // not ours to remove
-			return sys.Wrap("creating the temp directory "+setup.Plan.OwnTemp, err)
+			return err
 		}
 	}
-	if err := s.boundCapabilities(); err != nil {
+	if err := errors.Join(s.boundCapabilities(), rulesets.Grant(s.Plan.StageGrants)); err != nil {
 		return err
 	}
-	rulesets, err := s.awaitStart(built.Reopened)
-	if err != nil {
+	if err := s.awaitStart(built.Reopened, rulesets); err != nil {
 		return err
 	}
 	return s.confineSelf(rulesets.Supervisor)
@@ -150,33 +152,36 @@ func (s *stage) prepare(mode Mode) (*enclosure.Enclosure, error) {
 	return enclosed, s.conn.Send(&wire.Prepared{}, fds...)
 }
 
-// awaitStart receives the command and completes its rulesets.
-func (s *stage) awaitStart(reopened map[int]enclosure.Reopened) (ruleset.Pair, error) {
-	rulesets := ruleset.Pair{Supervisor: -1, ABI: s.Plan.LandlockABI}
+// awaitPlan receives the plan and the rulesets, which sbx is still filling.
+func (s *stage) awaitPlan() (ruleset.Pair, error) {
+	setup, fds, err := receive[*wire.Setup](s.conn)
+	if err != nil {
+		return ruleset.Pair{}, err
+	}
+	if len(fds) == 0 || setup.Plan.Supervised != (len(fds) == 2) {
+		return ruleset.Pair{}, errLostDescriptors()
+	}
+	s.Plan, s.Ruleset = setup.Plan, fds[0]
+	return ruleset.Pair{Command: fds[0], Supervisor: append(fds, -1)[1], ABI: s.Plan.LandlockABI}, nil
+}
+
+// awaitStart receives the command, which means that sbx has added its rules.
+func (s *stage) awaitStart(reopened map[int]enclosure.Reopened, rulesets ruleset.Pair) error {
 	start, fds, err := receive[*wire.Start](s.conn)
 	if err != nil {
-		return rulesets, err
+		return err
 	}
 	s.Command, s.Cgroup = start.Command, -1
-	slots := []*int{&rulesets.Command}
-	if s.Plan.Supervised {
-		slots = append(slots, &rulesets.Supervisor)
+	if s.Command.HasCgroup && len(fds) > 0 {
+		s.Cgroup, fds = fds[0], fds[1:]
 	}
-	if s.Command.HasCgroup {
-		slots = append(slots, &s.Cgroup)
+	if len(fds) != len(s.Command.KeepFDs) || s.Command.HasCgroup && s.Cgroup < 0 {
+		return errLostDescriptors()
 	}
-	if len(fds) != len(slots)+len(s.Command.KeepFDs) {
-		return rulesets, sys.Wrap("receiving descriptors", unix.EMFILE)
-	}
-	for i, slot := range slots {
-		*slot = fds[i]
-	}
-	s.Ruleset = rulesets.Command
-	if err := s.adoptFiles(fds[len(slots):], reopened, rulesets); err != nil {
-		return rulesets, err
-	}
-	return rulesets, rulesets.Grant(s.Plan.LateGrants)
+	return s.adoptFiles(fds, reopened, rulesets)
 }
+
+func errLostDescriptors() error { return sys.Wrap("receiving descriptors", unix.EMFILE) }
 
 // receive waits for a message of one type, and serves requests for sockets meanwhile.
 func receive[M wire.Message](conn *wire.Conn) (wanted M, fds []int, err error) {

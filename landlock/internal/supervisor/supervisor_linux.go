@@ -64,17 +64,13 @@ const (
 	maxReceivers    = 2048
 )
 
-// New starts the first receiver, which waits for Serve. capabilities are the
-// command's, and inherited are the files that it was given.
-func New(supervision *plan.Supervision, capabilities uint32, inherited []int, parent Parent) (*Supervisor, error) {
-	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, sys.Wrap("opening /proc/self/fd", err)
-	}
+// New starts the first receiver, which waits for Serve. ownFDs is /proc/self/fd,
+// capabilities are the command's, and inherited are the files that it was given.
+func New(supervision *plan.Supervision, ownFDs int, capabilities uint32, inherited []int, parent Parent) *Supervisor {
 	s := &Supervisor{Supervision: supervision, capabilities: capabilities, parent: parent, ownFDs: ownFDs, serving: make(chan struct{})}
 	s.files.supervision, s.files.inheritedFDs = supervision, inherited
 	s.addReceiver()
-	return s, nil
+	return s
 }
 
 // Serve answers the listener's calls until the process exits.

@@ -70,13 +70,14 @@ type Prepared struct{}
 
 func (*Prepared) code(*codec) kind { return kindPrepared }
 
-// Setup delivers the plan.
+// Setup delivers the plan. Its descriptors are the command's ruleset and, if there
+// is one, the supervisor's.
 type Setup struct{ Plan plan.Plan }
 
 func (m *Setup) code(c *codec) kind { codePlan(c, &m.Plan); return kindSetup }
 
-// Start delivers the command. Its descriptors are the command's ruleset, the
-// supervisor's if there is one, cgroup.procs if there is one, and KeepFDs.
+// Start delivers the command. Its descriptors are cgroup.procs, if
+// there is one, and KeepFDs.
 type Start struct{ Command plan.Command }
 
 func (m *Start) code(c *codec) kind { codeCommand(c, &m.Command); return kindStart }

@@ -10,7 +10,7 @@ func codePlan(c *codec, p *plan.Plan) {
 	number(c, &p.Filter)
 	number(c, &p.Capabilities)
 	text(c, &p.OwnTemp)
-	list(c, &p.LateGrants, func(c *codec, g *plan.Grant) {
+	list(c, &p.StageGrants, func(c *codec, g *plan.Grant) {
 		text(c, &g.Path)
 		number(c, &g.Command)
 		number(c, &g.Supervisor)

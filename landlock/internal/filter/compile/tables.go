@@ -32,6 +32,7 @@ func pieces(t target) []piece {
 		{name: "Base", rules: base()},
 		{name: "KnownSockets", only: "socket", fallback: fail(unix.EPROTONOSUPPORT), rules: knownSockets()},
 		{name: "KnownSocketPairs", only: "socketpair", fallback: fail(unix.EOPNOTSUPP), rules: unixSockets("socketpair")},
+		{name: "NoMounts", rules: calls(fail(unix.EPERM), "open_tree", "move_mount", "mount_setattr")},
 		// Landlock would refuse TIOCGPTPEER with an errno that programs do not fall back from.
 		{name: "NoHostIPC", rules: slices.Concat(ioctls(fail(unix.EPERM), unix.TIOCGPTPEER), calls(fail(unix.EPERM),
 			"shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
@@ -111,8 +112,8 @@ func base() []rule {
 		// sees, and clone3 keeps its flags in memory.
 		calls(fail(unix.ENOSYS), "io_uring_setup", "io_uring_enter", "io_uring_register", "clone3", "uselib"),
 		calls(fail(unix.EPERM),
-			"setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "open_tree_attr", "move_mount",
-			"fsopen", "fsconfig", "fsmount", "fspick", "mount_setattr", "open_by_handle_at", "fanotify_init",
+			"setns", "mount", "umount2", "pivot_root", "chroot", "open_tree_attr",
+			"fsopen", "fsconfig", "fsmount", "fspick", "open_by_handle_at", "fanotify_init",
 			"bpf", "perf_event_open", "userfaultfd", "add_key", "request_key", "keyctl", "syslog",
 			"init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
 			"swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "vhangup", "iopl", "ioperm"),

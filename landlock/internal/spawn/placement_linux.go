@@ -1,0 +1,40 @@
+package spawn
+
+import (
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// placement moves a new child off its parent's processor. In a virtual machine
+// the kernel takes a sleeping processor for a busy one, and has parent and child
+// take turns until it next balances the load, which can be a fifth of start-up.
+type placement struct {
+	// others is zero if there is nowhere to move to, or over 64 processors.
+	allowed, others uint64
+}
+
+const cpuSetSize = 8
+
+//go:nosplit
+//go:norace
+func (p *placement) choose() {
+	var cpu uint32
+	_, _, unknown := syscall.RawSyscall6(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0, 0, 0, 0)
+	_, _, tooMany := syscall.RawSyscall6(unix.SYS_SCHED_GETAFFINITY, 0, cpuSetSize, uintptr(unsafe.Pointer(&p.allowed)), 0, 0, 0)
+	if unknown == 0 && tooMany == 0 {
+		p.others = p.allowed &^ (1 << cpu)
+	}
+}
+
+// apply leaves the child's affinity as it was. Parent or child may run first, so both call it.
+//
+//go:nosplit
+//go:norace
+func (p *placement) apply(child uintptr) {
+	if p.others != 0 {
+		_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(&p.others)), 0, 0, 0)
+		_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(&p.allowed)), 0, 0, 0)
+	}
+}
