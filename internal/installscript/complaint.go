@@ -8,8 +8,21 @@ import (
 // hookDirs are the spellings of the directories that hold hooks.
 type hookDirs []string
 
+// namedIn looks for whole names: "hooks" is not in "react-hooks/x" or "hooks.js".
 func (dirs hookDirs) namedIn(text string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return strings.Contains(text, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		for at := range len(text) {
+			rest, found := strings.CutPrefix(text[at:], dir)
+			if found && (at == 0 || !isInName(text[at-1])) && (rest == "" || !isInName(rest[0])) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func isInName(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c == '.'
 }
 
 // refusedIn reports whether the last thing that a failed program said is that a

@@ -63,6 +63,8 @@ func TestOtherScriptsBehaveAsTheyDo(t *testing.T) {
 		"touch src/hooks/x", "f=absent/x; echo >$f", "f=x; env false >$f", "set -e; f=absent/x; echo >$f; echo no",
 		`awk 'BEGIN { system("touch .git/hooks/x; ls absent"); exit 4 }'`,
 		"cd / && X='a b' printenv X && pwd", "f() { echo $1; }; f x", "c=cd; $c / && pwd", `\cd / && pwd`,
+		"echo 'f() { echo $1; }' >lib; . ./lib && f x", "eval 'f() { echo $1; }'; f x",
+		"mkdir -p a/.git/hooks; env false >a/.git/hooks/x && echo no",
 		"printf 'echo plain' >s; chmod +x s; ./s", "env sh -c 'kill $$'", "env echo \"é $0\" `env echo x` 2>&1",
 		"env sh -c '(cat fifo; echo late >&2; echo alive >back) &' </dev/null; echo x >fifo; cat back",
 	} {
@@ -82,8 +84,10 @@ func TestOnlyALastWordAboutHooksExcuses(t *testing.T) {
 		"cp: .git/hooks/x: Permission denied\nerror: the build failed\n":                                      false,
 		"error: could not lock config file .git/config: Permission denied\n":                                  false,
 		"src/hooks/x.ts: No such file or directory\n":                                                         false,
-		".git/hooks/x: syntax error\n": false,
-		"":                             false,
+		"EACCES: permission denied, open 'node_modules/react-hooks/x'\n":                                      false,
+		"cp: hooks.js: Permission denied\n":                                                                   false,
+		".git/hooks/x: syntax error\n":                                                                        false,
+		"":                                                                                                    false,
 	} {
 		if got := (hookDirs{".git/hooks", "hooks"}).refusedIn(output); got != want {
 			t.Errorf("%q: %v", output, got)

@@ -34,6 +34,9 @@ func rewrite(script string, hooks hookDirs) (string, bool) {
 		if function, ok := node.(*syntax.FuncDecl); ok && function.Name != nil {
 			r.functions = append(r.functions, function.Name.Value)
 		}
+		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
+			r.definesMore = r.definesMore || slices.Contains([]string{".", "source", "eval", "alias"}, call.Args[0].Lit())
+		}
 		return true
 	})
 	r.statements(file.Stmts...)
@@ -52,10 +55,12 @@ func rewrite(script string, hooks hookDirs) (string, bool) {
 }
 
 type rewriter struct {
-	script     string
-	hooks      hookDirs
-	functions  []string
-	insertions []insertion
+	script    string
+	hooks     hookDirs
+	functions []string
+	// definesMore is true if any name may be a function or an alias, as after ". nvm.sh".
+	definesMore bool
+	insertions  []insertion
 }
 
 type insertion struct {
@@ -108,7 +113,7 @@ func (r *rewriter) call(statement *syntax.Stmt, call *syntax.CallExpr) {
 	}
 	r.excuseRedirection(statement)
 	// A name that is only known later may turn out to be a builtin; a path cannot.
-	isProgram := name != "" && !strings.Contains(name, `\`) && !slices.Contains(strings.Fields(builtins), name)
+	isProgram := name != "" && (!r.definesMore || strings.Contains(name, "/")) && !strings.Contains(name, `\`) && !slices.Contains(strings.Fields(builtins), name)
 	if isProgram || name == "" && strings.Contains(r.source(call.Args[0]), "/") {
 		r.insert(call.Args[0].Pos(), `"$`+BinaryVariable+`" `+Subcommand+" ")
 	}
@@ -135,8 +140,10 @@ func (r *rewriter) excuseRedirection(statement *syntax.Stmt) {
 		patterns = append(patterns, "*"+text.ShellQuote(dir+"/")+"*")
 	}
 	r.insert(statement.Pos(), "{ ")
-	r.insert(end, " || { sbx_status=$?; case "+target+" in "+strings.Join(patterns, "|")+") echo "+text.ShellQuote("sbx: "+notice)+
-		` >&2;; *) (exit "$sbx_status");; esac; }; }`)
+	// If the file can be opened, it was the command that failed.
+	const keepStatus = `(exit "$sbx_status")`
+	r.insert(end, " || { sbx_status=$?; case "+target+" in "+strings.Join(patterns, "|")+") if (true >>"+target+") 2>/dev/null; then "+keepStatus+
+		"; else echo "+text.ShellQuote("sbx: "+notice)+" >&2; fi;; *) "+keepStatus+";; esac; }; }")
 }
 
 func (r *rewriter) source(word *syntax.Word) string {
