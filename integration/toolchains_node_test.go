@@ -163,6 +163,10 @@ func TestNodeManagersReuseTheHostsDownloads(t *testing.T) {
 		w.Sh(m.node + " app.js").OK().StdoutIs("from leaf\n").Quiet()
 		w.BareSh("rm -rf node_modules .pnp.cjs").OK()
 
+		for _, clone := range []string{"~/.cache/yarn/v6/.tmp/a/.git", "~/.bun/install/cache/a.git", "~/.local/share/pnpm/store/v10/tmp/a/.git"} {
+			w.Exec("cat", w.Write(clone+"/config", "url = https://me:hunter2@git.example.com/a\n")).Fails().Lacks("hunter2")
+		}
+
 		host := w.Snapshot("~/.npm", "~/.local/share/pnpm", "~/.cache/yarn", "~/.yarn", "~/.bun")
 		w.Sh(m.offline + " >&2 && " + m.node + " app.js").OK().StdoutIs("from leaf\n").Lacks("sbx:")
 		host.WantUnchanged()

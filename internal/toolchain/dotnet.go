@@ -50,7 +50,7 @@ func (s *setup) copyNuGetSources() string {
 	parseXML(content, &settings)
 	// A directory that NuGet cannot find fails every restore.
 	settings.Sources = slices.DeleteFunc(settings.Sources, func(source nugetEntry) bool {
-		return !strings.HasPrefix(source.Value, "http") && s.readable(source.Value) == ""
+		return hasKeyInURL(source.Value) || !strings.HasPrefix(source.Value, "http") && s.readable(source.Value) == ""
 	})
 	if len(settings.Sources) == 0 {
 		return ""

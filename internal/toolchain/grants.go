@@ -237,8 +237,12 @@ func (f *finder) findInstall(path string, locate func(root string) string) *inst
 // guardNpmrc hides npm's global settings, which lie in a Node install.
 func (f *finder) guardNpmrc(prefix string) {
 	if path := prefix + "/etc/npmrc"; holdsCredential(f.read(path)) {
-		f.rules = append(f.rules, access.Rule{Path: path, Effect: access.DenyRead, Class: access.Builtin, Origin: "built-in: credentials", Credential: true})
+		f.guardCredential(path)
 	}
+}
+
+func (f *finder) guardCredential(path string) {
+	f.rules = append(f.rules, access.Rule{Path: path, Effect: access.DenyRead, Class: access.Builtin, Origin: "built-in: credentials", Credential: true})
 }
 
 // openPrefix opens an install that no version manager owns. Unless it is known

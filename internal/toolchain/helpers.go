@@ -10,7 +10,7 @@ import (
 // helpersDigest names the helpers' directory after their content, so that runs
 // of different versions never disturb each other. A test keeps it current,
 // which spares every run the hashing.
-const helpersDigest = "f95332bf4b3cdc9900cf96c5"
+const helpersDigest = "e4a90cd5eb616cf68ee2efe2"
 
 var (
 	//go:embed support/preload.cjs

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -61,14 +62,33 @@ func configureMaven(s *setup) {
 	if content == "" && downloads == "" || s.readable(mavenSettingsFile) != "" || strings.ContainsAny(s.cacheDir(""), " \t\n*?[") {
 		return
 	}
+	if strings.Contains(s.env["MAVEN_OPTS"], "-Duser.home=") {
+		return
+	}
 	var settings mavenSettings
 	parseXML(content, &settings)
+	settings.dropKeysInURLs()
 	if downloads != "" {
 		settings.addHostRepository(downloads)
 	}
 	if file := s.supportFile("settings.xml", formatXML(settings)); file != "" {
 		s.relink(file, "m2-home/.m2/settings.xml")
+		if toolchains := s.readable("~/.m2/toolchains.xml"); toolchains != "" {
+			s.relink(toolchains, "m2-home/.m2/toolchains.xml")
+		} else {
+			s.unlink("m2-home/.m2/toolchains.xml")
+		}
 		s.extend("MAVEN_OPTS", " ", "-Duser.home="+s.cacheDir("m2-home"), "-Daether.offline.protocols=file")
+	}
+}
+
+func (settings *mavenSettings) dropKeysInURLs() {
+	settings.Mirrors = slices.DeleteFunc(settings.Mirrors, func(mirror mavenMirror) bool { return hasKeyInURL(mirror.URL) })
+	hasKey := func(repository mavenRepository) bool { return hasKeyInURL(repository.URL) }
+	for i := range settings.Profiles {
+		profile := &settings.Profiles[i]
+		profile.Repositories = slices.DeleteFunc(profile.Repositories, hasKey)
+		profile.PluginRepositories = slices.DeleteFunc(profile.PluginRepositories, hasKey)
 	}
 }
 

@@ -59,12 +59,23 @@ func (s *setup) tolerateHookInstallers() {
 	s.env[installscript.HooksVariable] = strings.Join(s.GuardedHooks, ":")
 	s.env[installscript.BinaryVariable], s.env[installscript.HelpersVariable] = s.Binary, s.helpers
 	// bash expands the value as if it stood in double quotes.
-	if script := s.helpers + "/bash-env.sh"; !strings.ContainsAny(script, "$`\\") && s.env["BASH_ENV"] != script {
+	if script := s.helpers + "/bash-env.sh"; !strings.ContainsAny(script, "$`\\") && s.env["BASH_ENV"] != script && s.hasBun() {
 		if own := s.env["BASH_ENV"]; own != "" {
 			s.env["SBX_BASH_ENV"] = own
 		}
 		s.env["BASH_ENV"] = script
 	}
+}
+
+// hasBun spares everybody else a start-up file in every bash.
+func (s *setup) hasBun() bool {
+	for dir := range strings.SplitSeq(s.env["PATH"], ":") {
+		if isProgram(cmp.Or(dir, ".") + "/bun") {
+			return true
+		}
+	}
+	// The project may bring its own, or fetch it with npx.
+	return s.findInProject("bun.lock") != "" || s.findInProject("bun.lockb") != ""
 }
 
 // offerRegistry names the user's registry to a tool that cannot be pointed at a

@@ -3,6 +3,8 @@ package toolchain
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 // openWheelhouses opens the directories of wheels from which pip and uv are set
@@ -40,7 +42,8 @@ func configurePython(s *setup) {
 	}
 	// Poetry gives up on a file that it can see and not read, so it gets a
 	// directory without auth.toml.
-	if s.resolve(s.expand("$POETRY_CONFIG_DIR")) == "" || s.readable("$POETRY_CONFIG_DIR/auth.toml") != "" {
+	dir := s.resolve(s.expand("$POETRY_CONFIG_DIR"))
+	if dir == "" || s.readable("$POETRY_CONFIG_DIR/auth.toml") != "" || s.Files.Decide(access.Write, dir).Allowed && s.resolve(dir+"/auth.toml") == "" {
 		return
 	}
 	content := s.copyable("$POETRY_CONFIG_DIR/config.toml")

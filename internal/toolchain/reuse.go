@@ -16,23 +16,48 @@ const maxLockSize = 16 << 20
 // linked or copied into the workspace's cache.
 type lockedCache struct {
 	path, lock string
+	// parts, if any, are opened instead of path, which also holds other things.
+	parts []string
 	// dir is the tool's own cache, in the workspace's.
 	dir string
 	// variable tells a helper in the sandbox where the cache is, to do that when
 	// the tool starts. Otherwise bring does it, whenever either side has changed.
 	variable string
-	bring    func(s *setup, host, lock string)
+	// into is the variable that must lead the tool to the workspace's cache. One
+	// that the user has put elsewhere gets nothing of the host's.
+	into string
+	// guard, if set, hides the credentials in the host's cache.
+	guard func(f *finder, host string)
+	bring func(s *setup, host, lock string)
 }
 
 func (f *finder) openLockedCache(cache lockedCache) {
-	if path := f.expand(cache.path); f.resolve(path) != "" && f.findInProject(cache.lock) != "" {
+	path := f.expand(cache.path)
+	resolved := f.resolve(path)
+	if resolved == "" || f.findInProject(cache.lock) == "" {
+		return
+	}
+	if cache.parts == nil {
 		f.open(path, "the host's downloads")
+	}
+	for _, part := range cache.parts {
+		f.open(path+"/"+part, "the host's downloads")
+	}
+	if cache.guard != nil {
+		cache.guard(f, resolved)
 	}
 }
 
 func (s *setup) reuse(cache lockedCache) {
-	readable := s.readable(cache.path)
-	if readable == "" || s.Files.Decide(access.Write, readable).Allowed {
+	readable := s.resolve(s.expand(cache.path))
+	if readable == "" || !s.moved(cache.into) {
+		return
+	}
+	first := readable
+	if cache.parts != nil {
+		first += "/" + cache.parts[0]
+	}
+	if s.readable(first) == "" || s.Files.Decide(access.Write, first).Allowed {
 		return
 	}
 	if cache.variable != "" {

@@ -28,6 +28,10 @@ func keepBundlerSettings(content string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(content) {
 		isPlain := func(key string) bool { return strings.HasPrefix(line, "BUNDLE_"+key) }
+		// Gems cannot be installed into a directory of the host's.
+		if path := strings.TrimLeft(yamlValue(line, "BUNDLE_PATH"), `"'`); strings.HasPrefix(path, "/") || strings.HasPrefix(path, "~") {
+			continue
+		}
 		if slices.ContainsFunc([]string{"MIRROR__", "PATH:", "JOBS:", "RETRY:", "WITHOUT:", "FROZEN:", "DEPLOYMENT:"}, isPlain) {
 			if line = withoutUserinfo(withoutComment(line)); !holdsCredential(line) {
 				kept.WriteString(line + "\n")

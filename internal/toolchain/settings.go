@@ -28,13 +28,22 @@ func holdsCredential(content string) bool {
 func withoutUserinfo(text string) string {
 	pieces := strings.Split(text, "://")
 	for i := 1; i < len(pieces); i++ {
-		authority := pieces[i]
-		if end := strings.IndexAny(authority, "/ \t\r\n<\""); end >= 0 {
-			authority = authority[:end]
+		url := pieces[i][:strings.IndexAny(pieces[i]+" ", " \t\r\n<\"")]
+		authority, _, _ := strings.Cut(url, "/")
+		// What follows the colon is no port if a password has a slash in it.
+		_, port, _ := strings.Cut(authority[strings.LastIndexAny(authority, "@]")+1:], ":")
+		if at := strings.IndexByte(url[len(authority):], '@'); at >= 0 && strings.Trim(port, "0123456789") != "" {
+			authority = url[:len(authority)+at+1]
 		}
 		pieces[i] = pieces[i][strings.LastIndexByte(authority, '@')+1:]
 	}
 	return strings.Join(pieces, "://")
+}
+
+// hasKeyInURL reports whether a URL would hold a credential even without its user
+// and password, as in "?token=" or "/auth/KEY/".
+func hasKeyInURL(url string) bool {
+	return holdsCredential(withoutUserinfo(url)) || strings.Contains(url, "/auth/")
 }
 
 // keepSettings returns the lines of an INI-like file whose keys match one of the

@@ -1,5 +1,7 @@
+{ sbx_options=$-; set +xv; } 2>/dev/null
 # bash reads this through BASH_ENV under sbx. bun runs install scripts in bash and
 # has no setting for another shell; see package-manager.cjs for the others.
+# The first and last lines keep this file out of the output of "bash -x".
 case ${npm_lifecycle_event-}:${npm_config_user_agent-}:${BASH_EXECUTION_STRING-} in
 *": sbx; "* | *:) ;;
 preinstall:bun/* | install:bun/* | postinstall:bun/* | preprepare:bun/* | prepare:bun/* | postprepare:bun/*)
@@ -15,3 +17,5 @@ if [ -n "${SBX_BASH_ENV-}" ]; then
 	[ ! -e "$sbx_file" ] || . "$sbx_file"
 	unset sbx_file
 fi
+sbx_options=${sbx_options//[!xv]/}
+eval "unset sbx_options${sbx_options:+; set -$sbx_options}"

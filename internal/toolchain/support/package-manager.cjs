@@ -103,9 +103,10 @@ function reuseYarnBerry(host) {
   }
 }
 
-function reuse(how, host) {
+// A script may have unset the variable that names the workspace's cache.
+function reuse(how, host, cache) {
   try {
-    if (host) how(host);
+    if (host && cache) how(host);
   } catch {}
 }
 
@@ -117,16 +118,18 @@ if (env.SBX_HOOKS_GUARDED && fs.existsSync(env.SBX_BINARY || '')) interceptInsta
 if (isPnpm) {
   // With no store that it can hard-link from, pnpm would make one in the project.
   env.npm_config_store_dir = env.npm_config_store_dir || env.pnpm_config_store_dir || '';
-  if (installs) reuse(reusePnpm, env.SBX_HOST_PNPM);
+  if (installs) reuse(reusePnpm, env.SBX_HOST_PNPM, env.npm_config_store_dir);
 } else if (isYarn) {
   overlookHiddenSettings();
   // Yarn 1 tries to make a global bin directory whenever it runs a script.
   if (env.YARN_GLOBAL_FOLDER && !env.npm_config_prefix && !env.PREFIX) {
-    env.npm_config_prefix = env.YARN_GLOBAL_FOLDER;
-    fs.mkdirSync(`${env.YARN_GLOBAL_FOLDER}/bin`, { recursive: true });
+    try {
+      fs.mkdirSync(`${env.YARN_GLOBAL_FOLDER}/bin`, { recursive: true });
+      env.npm_config_prefix = env.YARN_GLOBAL_FOLDER;
+    } catch {} // the policy has named a folder that cannot be written
   }
-  if (installs || words.length === 0) reuse(reuseYarnClassic, env.SBX_HOST_YARN);
-  reuse(reuseYarnBerry, env.SBX_HOST_YARN_BERRY); // every command opens the archives
+  if (installs || words.length === 0) reuse(reuseYarnClassic, env.SBX_HOST_YARN, env.XDG_CACHE_HOME);
+  reuse(reuseYarnBerry, env.SBX_HOST_YARN_BERRY, env.YARN_GLOBAL_FOLDER); // every command opens the archives
 } else if (installs) {
-  reuse(reuseNpm, env.SBX_HOST_NPM);
+  reuse(reuseNpm, env.SBX_HOST_NPM, env.npm_config_cache);
 }
