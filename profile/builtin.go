@@ -144,7 +144,8 @@ func (s *site) systemSecretRules() (active, dormant []access.Rule) {
 		found, err := s.resolve(rule.Path)
 		switch {
 		case err != nil || !found.exists:
-		case found.owner == s.self || syscall.Access(found.path, canRead) == nil || syscall.Access(found.path, canSearch) == nil:
+		case found.owner == s.self || syscall.Access(found.path, canRead) == nil ||
+			found.is(syscall.S_IFDIR) && syscall.Access(found.path, canSearch) == nil:
 			active = append(active, rule)
 		default:
 			rule.Path = found.path

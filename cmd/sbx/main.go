@@ -70,6 +70,7 @@ directory, and reaches only the hosts that you allow.`,
 		return fmt.Errorf("%w; \"%s --help\" lists the flags", err, cmd.CommandPath())
 	})
 	root.AddCommand(commands...)
+	root.CompletionOptions.DisableDefaultCmd = len(commands) == 1 // a run, which defines only what it needs
 	return root
 }
 

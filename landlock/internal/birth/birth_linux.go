@@ -7,6 +7,7 @@
 package birth
 
 import (
+	"cmp"
 	"errors"
 	"syscall"
 	"unsafe"
@@ -97,10 +98,23 @@ func Fork(mode Mode) (*Child, error) {
 // Wait returns once the child has executed the stage, or says why it could not.
 func (c *Child) Wait() error {
 	defer sys.Close(int(c.report[0]))
+	return c.receive(0)
+}
+
+// FailedYet says why the child could not execute the stage, if that is known by now.
+func (c *Child) FailedYet() error {
+	if err := c.receive(unix.MSG_PEEK | unix.MSG_DONTWAIT); !errors.Is(err, unix.EAGAIN) {
+		return err
+	}
+	return nil
+}
+
+func (c *Child) receive(flags int) error {
 	var f failure
 	for {
-		if _, err := unix.Read(int(c.report[0]), (*[unsafe.Sizeof(f)]byte)(unsafe.Pointer(&f))[:]); !errors.Is(err, unix.EINTR) {
-			return errors.Join(err, f.err())
+		_, _, err := unix.Recvfrom(int(c.report[0]), (*[unsafe.Sizeof(f)]byte)(unsafe.Pointer(&f))[:], flags)
+		if !errors.Is(err, unix.EINTR) {
+			return cmp.Or(err, f.err())
 		}
 	}
 }
@@ -113,7 +127,7 @@ func (c *Child) prepare() bool {
 	const kind = unix.SOCK_STREAM | unix.SOCK_CLOEXEC
 	_, _, errno := syscall.RawSyscall6(unix.SYS_SOCKETPAIR, unix.AF_UNIX, kind, 0, uintptr(unsafe.Pointer(&c.channel)), 0, 0)
 	if errno == 0 {
-		if _, _, errno = syscall.RawSyscall6(unix.SYS_PIPE2, uintptr(unsafe.Pointer(&c.report)), unix.O_CLOEXEC, 0, 0, 0, 0); errno != 0 {
+		if _, _, errno = syscall.RawSyscall6(unix.SYS_SOCKETPAIR, unix.AF_UNIX, kind, 0, uintptr(unsafe.Pointer(&c.report)), 0, 0); errno != 0 {
 			closeBoth(c.channel[0], c.channel[1])
 		}
 	}

@@ -33,59 +33,70 @@ type Stage struct {
 	reaped sync.Once
 }
 
-type spawned struct {
-	stage *Stage
+// birthing is a stage that has been forked, or the reason why not.
+type birthing struct {
+	child *birth.Child
 	err   error
 }
 
-// earlyEnclosed and earlyBare are stages that were spawned before anybody asked.
-// The second is spawned only if the first could not be.
-var earlyEnclosed, earlyBare atomic.Pointer[chan spawned]
+// early holds the stages that were forked before anybody asked, by mode. There
+// is a bare one only if the enclosed one is known to have failed.
+var early [Enclosed + 1]atomic.Pointer[birthing]
 
-// spawnEarly overlaps the stage's start, and the kernel's slow making of a
-// network namespace, with sbx's own start.
+// spawnEarly overlaps the stage's start with sbx's own.
 func spawnEarly() {
-	enclosed, bare := make(chan spawned, 1), make(chan spawned, 1)
-	earlyEnclosed.Store(&enclosed)
-	go func() {
-		stage, err := start(Enclosed)
-		if err != nil {
-			earlyBare.Store(&bare)
-		}
-		enclosed <- spawned{stage, err}
-		if err != nil {
-			stage, err = start(Bare)
-			bare <- spawned{stage, err}
-		}
-	}()
+	enclosed := begin(Enclosed)
+	early[Enclosed].Store(enclosed)
+	if enclosed.err != nil {
+		early[Bare].Store(begin(Bare))
+	}
 }
 
 // Spawn starts a second stage. It runs until its connection is closed or its
 // command ends, and the caller reaps it.
 func Spawn(mode Mode) (*Stage, error) {
-	early := &earlyEnclosed
-	if mode == Bare {
-		early = &earlyBare
+	if mode == HostNetwork {
+		abandonEarly(Enclosed)
 	}
-	if result := early.Swap(nil); result != nil {
-		ready := <-*result
-		if mode != HostNetwork {
-			return ready.stage, ready.err
-		}
-		if ready.err == nil {
-			ready.stage.Abandon()
-		}
+	b := early[mode].Swap(nil)
+	if b == nil {
+		b = begin(mode)
 	}
-	stage, err := start(mode)
-	// A host may refuse only network namespaces.
-	if err == nil {
-		if result := earlyBare.Swap(nil); result != nil {
-			if ready := <-*result; ready.err == nil {
-				ready.stage.Abandon()
-			}
-		}
+	stage, err := b.finish()
+	if mode == HostNetwork && err == nil { // a host may refuse only network namespaces
+		abandonEarly(Bare)
 	}
 	return stage, err
+}
+
+func abandonEarly(mode Mode) {
+	if b := early[mode].Swap(nil); b != nil {
+		if stage, err := b.finish(); err == nil {
+			stage.Abandon()
+		}
+	}
+}
+
+func begin(mode Mode) *birthing {
+	child, err := birth.Fork(mode)
+	if err == nil && mode != Bare {
+		if err = child.FailedYet(); err == nil {
+			err = mapIDs(child.PID)
+		}
+	}
+	return &birthing{child, err}
+}
+
+func (b *birthing) finish() (*Stage, error) {
+	if b.child == nil {
+		return nil, b.err
+	}
+	stage := &Stage{PID: b.child.PID, Conn: &wire.Conn{FD: b.child.Channel}}
+	if err := cmp.Or(b.child.Wait(), b.err); err != nil {
+		stage.Abandon()
+		return nil, err
+	}
+	return stage, nil
 }
 
 // Abandon ends a stage that has started nothing, and reaps it in the background.
@@ -103,20 +114,4 @@ func (s *Stage) Reap() {
 			}
 		}
 	})
-}
-
-func start(mode Mode) (*Stage, error) {
-	child, err := birth.Fork(mode)
-	if err != nil {
-		return nil, err
-	}
-	stage := &Stage{PID: child.PID, Conn: &wire.Conn{FD: child.Channel}}
-	if mode != Bare {
-		err = mapIDs(child.PID)
-	}
-	if err = cmp.Or(child.Wait(), err); err != nil {
-		stage.Abandon()
-		return nil, err
-	}
-	return stage, nil
 }
