@@ -16,6 +16,7 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
+	"github.com/sbx-run/sbx/landlock/internal/spawn"
 	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
@@ -128,7 +129,7 @@ func (s *session) plan(request planner.Request) (err error) {
 		return err
 	}
 	// A stage that has given up says why when it is next listened to.
-	_ = s.stage.Conn.Send(&wire.Setup{Plan: s.planned.Plan}, s.rulesets.Descriptors()...)
+	spawn.WakeApart(s.stage.PID, func() { _ = s.stage.Conn.Send(&wire.Setup{Plan: s.planned.Plan}, s.rulesets.Descriptors()...) })
 	if err = fillRulesets(s.rulesets, s.planned); err != nil { // while the stage mounts
 		s.dropPlan()
 	}

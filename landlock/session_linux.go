@@ -257,11 +257,19 @@ func (s *session) stopStage() {
 		_ = unix.Shutdown(s.stage.Conn.FD, unix.SHUT_WR) // tells a stage that still runs to end everything
 		<-s.over
 		s.chores.Wait()
-		if s.features.Enclosure() {
-			s.stage.Abandon() // nobody need wait while the kernel takes the namespaces apart
+		if s.features.Enclosure() || orphansAreReaped() {
+			s.stage.Abandon() // nobody need wait while the kernel takes it apart
 			return
 		}
 		sys.Close(s.stage.Conn.FD)
 		s.stage.Reap()
 	}
+}
+
+// orphansAreReaped reports whether PID 1 is the host's init. A container's may
+// be a program that leaves every orphan as a zombie.
+func orphansAreReaped() bool {
+	const initialPIDNamespace = "pid:[4026531836]"
+	namespace, _ := sys.Readlink(unix.AT_FDCWD, "/proc/self/ns/pid")
+	return namespace == initialPIDNamespace
 }

@@ -33,8 +33,24 @@ func (p *placement) choose() {
 //go:nosplit
 //go:norace
 func (p *placement) apply(child uintptr) {
+	p.allow(child, &p.others)
+	p.allow(child, &p.allowed)
+}
+
+//go:nosplit
+//go:norace
+func (p *placement) allow(child uintptr, cpus *uint64) {
 	if p.others != 0 {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(&p.others)), 0, 0, 0)
-		_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(&p.allowed)), 0, 0, 0)
+		_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(cpus)), 0, 0, 0)
 	}
+}
+
+// WakeApart calls wake, which is to wake a child, so that the child goes on
+// beside this thread rather than in its place.
+func WakeApart(child int, wake func()) {
+	var p placement
+	p.choose()
+	p.allow(uintptr(child), &p.others)
+	wake()
+	p.allow(uintptr(child), &p.allowed)
 }

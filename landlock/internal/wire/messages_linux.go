@@ -2,8 +2,8 @@
 //
 //	sbx                                stage
 //	                <- Prepared        namespaces usable; carries the proxy's listener
-//	Setup ->                           mounts are made while sbx builds the rulesets
-//	Start ->                           carries rulesets, cgroup and kept descriptors
+//	Setup ->                           carries the rulesets, which both then fill
+//	Start ->                           carries the cgroup and kept descriptors
 //	                <- Masks           carries what later mounts hide files with
 //	                <- Started         the command runs
 //	Signal, Foreground ->
