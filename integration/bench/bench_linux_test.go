@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"hash/crc32"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"slices"
@@ -159,14 +160,15 @@ func (r row) measure(t *testing.T, w *harness.World) []string {
 	}
 	all = append(all, subjects...)
 
-	// Round 0 warms the caches. The order rotates, so that no command always
+	// Round 0 warms the caches. The order changes, so that no command always
 	// follows the same one's teardown.
+	order := rand.New(rand.NewPCG(1, 1))
 	for round := range cmp.Or(*roundsFlag, r.rounds) + 1 {
-		for i := range all {
+		for _, i := range order.Perm(len(all)) {
 			if c.reset != "" {
 				w.BareSh(c.reset).OK()
 			}
-			s := all[(i+round)%len(all)]
+			s := all[i]
 			if elapsed := s.time(); round > 0 {
 				s.times = append(s.times, elapsed.Seconds()*1000)
 			}

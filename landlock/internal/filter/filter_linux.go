@@ -33,12 +33,9 @@ const (
 
 	// Parts that hand calls to the supervisor.
 	Supervised     // what every supervised command needs
-	Writes         // calls that change content or names
-	Reads          // every open
-	Listings       // opens of directories
 	Execs          // execve
 	LaterExecs     // execve, unless it is marked with FirstExec
-	Lookups        // stat and chdir, to observe
+	Lookups        // stat, to observe
 	Access         // access(), to answer as open would
 	MetadataByName // mode, owner, times, attributes
 	MetadataByFD   // the same through a descriptor
@@ -47,6 +44,11 @@ const (
 	NewSockets     // making any socket
 	Signals        // every way to send one
 	Scheduling     // limits and priorities of other processes
+
+	// No part before these has a rule for openat.
+	Writes   // calls that change content or names, or what those depend on
+	Reads    // every open
+	Listings // opens of directories
 )
 
 // Common are the parts that every plan has and that leave the stage able to do its
@@ -80,8 +82,16 @@ func Link(parts Part) []unix.SockFilter {
 		unix.SockFilter{Code: load, K: numberOffset},
 		unix.SockFilter{Code: jump | unix.BPF_JGT, K: lastKnownCall, Jf: 1},
 		unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		// The kernel runs a filter only for calls whose arguments matter to it. Of
+		// those openat is by far the most frequent, so it skips to its own parts.
+		unix.SockFilter{Code: jump | unix.BPF_JEQ, K: unix.SYS_OPENAT, Jf: 1},
+		unix.SockFilter{Code: jump | unix.BPF_JA},
 	)
+	skipFrom := len(program)
 	for index, piece := range pieces {
+		if 1<<index == Writes {
+			program[skipFrom-1].K = uint32(len(program) - skipFrom)
+		}
 		if parts&(1<<index) == 0 {
 			continue
 		}

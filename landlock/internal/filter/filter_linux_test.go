@@ -2,6 +2,7 @@ package filter
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -99,8 +100,20 @@ func TestAnotherArchitectureIsKilled(t *testing.T) {
 	}
 }
 
+// Link takes openat past these parts.
+func TestOnlyTheLastPartsKnowOpenat(t *testing.T) {
+	for index, piece := range pieces {
+		knows := slices.ContainsFunc(piece, func(i unix.SockFilter) bool {
+			return i.Code == unix.BPF_JMP|unix.BPF_JEQ|unix.BPF_K && i.K == unix.SYS_OPENAT
+		})
+		if knows != (1<<index >= Writes) {
+			t.Errorf("part %d: has a test for openat: %v", index, knows)
+		}
+	}
+}
+
 func TestEveryPartHasItsPiece(t *testing.T) {
-	if Scheduling != 1<<(len(pieces)-1) {
-		t.Errorf("there are %d pieces, but the last part is %#x", len(pieces), Scheduling)
+	if Listings != 1<<(len(pieces)-1) {
+		t.Errorf("there are %d pieces, but the last part is %#x", len(pieces), Listings)
 	}
 }

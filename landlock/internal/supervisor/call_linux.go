@@ -24,6 +24,7 @@ type call struct {
 	threadUmask int
 	last        caller
 	created     createdFile
+	cwd         workingDir
 }
 
 // outcome is the answer to a call.

@@ -69,8 +69,8 @@ func (c *call) pid() (int, error) { return c.statusField("Tgid", 10) }
 // for less time than thread numbers take to come round, and only if it was read
 // well after the last umask call, which takes effect some time after it passes.
 const (
-	umaskLifetime = 50 * time.Millisecond
-	umaskSettles  = 10 * time.Millisecond
+	callerLifetime = 50 * time.Millisecond
+	umaskSettles   = 10 * time.Millisecond
 )
 
 var started = time.Now().Add(-time.Second)
@@ -82,7 +82,7 @@ func (c *call) noteUmaskCall() outcome {
 
 func (c *call) umask() (int, error) {
 	now, last := time.Since(started), &c.last
-	if last.tid == c.tid && now < last.umaskRead+umaskLifetime && last.umaskRead > time.Duration(c.umaskCalled.Load())+umaskSettles {
+	if last.tid == c.tid && now < last.umaskRead+callerLifetime && last.umaskRead > time.Duration(c.umaskCalled.Load())+umaskSettles {
 		return last.umask, nil
 	}
 	mask, err := c.statusField("Umask", 8)

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"bytes"
 	"errors"
 	"path"
 	"strings"
@@ -94,15 +93,11 @@ func (c *call) createPlain(o *opening) (answer outcome, done bool) {
 	}
 	full := o.text
 	if !path.IsAbs(full) {
-		var size int
-		err := c.inProc(func(dir int) (err error) {
-			size, err = unix.Readlinkat(dir, procLink(o.dirfd), c.buffer[:])
-			return err
-		})
-		if err != nil || bytes.HasSuffix(c.buffer[:size], []byte(deletedSuffix)) {
+		dir, ok := c.directoryOf(o.dirfd)
+		if !ok {
 			return outcome{}, false
 		}
-		full = string(c.buffer[:size]) + "/" + full
+		full = dir + "/" + full
 	}
 	if full = path.Clean(full); !c.inTree(full) || !c.decide(access.Write, full).Allowed {
 		return outcome{}, false

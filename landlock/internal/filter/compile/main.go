@@ -101,6 +101,10 @@ func (t target) compile(p piece) ([]unix.SockFilter, error) {
 			return nil, fmt.Errorf("%s: %w", r.call, err)
 		}
 	}
+	// Link says why this call is tested first.
+	if openat, err := t.number("openat"); err != nil || filter.SetSyscallPriority(openat, 255) != nil {
+		return nil, errors.New("cannot give openat priority")
+	}
 	program, err := export(filter)
 	if err != nil {
 		return nil, err

@@ -61,18 +61,10 @@ func pieces(t target) []piece {
 			when(fail(0), "prctl", is(0, unix.PR_SET_DUMPABLE), is(1, 0)),
 			when(notify, "rt_sigaction", is(0, uint64(unix.SIGCHLD)), notNull(1)),
 		}},
-		{name: "Writes", rules: slices.Concat(
-			opens(unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC),
-			calls(notify, "umask", "openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat",
-				"symlink", "symlinkat", "link", "linkat", "unlink", "unlinkat", "rmdir",
-				"rename", "renameat", "renameat2"))},
-		{name: "Reads", rules: append(calls(notify, "openat2"),
-			when(notify, "open", masked(1, unix.O_PATH, 0)), when(notify, "openat", masked(2, unix.O_PATH, 0)))},
-		{name: "Listings", rules: opens(t.directoryFlag)},
 		{name: "Execs", rules: calls(notify, "execve", "execveat")},
 		{name: "LaterExecs", rules: append(calls(notify, "execveat"),
 			when(notify, "execve", seccomp.ScmpCondition{Argument: 3, Op: seccomp.CompareNotEqual, Operand1: firstExec}))},
-		{name: "Lookups", rules: append(calls(notify, "stat", "lstat", "chdir"),
+		{name: "Lookups", rules: append(calls(notify, "stat", "lstat"),
 			when(notify, "newfstatat", masked(3, unix.AT_EMPTY_PATH, 0)), when(notify, "statx", masked(2, unix.AT_EMPTY_PATH, 0)))},
 		{name: "Access", rules: calls(notify, "access", "faccessat", "faccessat2")},
 		{name: "MetadataByName", rules: append(
@@ -103,6 +95,14 @@ func pieces(t target) []piece {
 			when(notify, "setpriority"),
 			when(notify, "ioprio_set"),
 		}},
+		{name: "Writes", rules: slices.Concat(
+			opens(unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC),
+			calls(notify, "umask", "chdir", "fchdir", "openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat",
+				"symlink", "symlinkat", "link", "linkat", "unlink", "unlinkat", "rmdir",
+				"rename", "renameat", "renameat2"))},
+		{name: "Reads", rules: append(calls(notify, "openat2"),
+			when(notify, "open", masked(1, unix.O_PATH, 0)), when(notify, "openat", masked(2, unix.O_PATH, 0)))},
+		{name: "Listings", rules: opens(t.directoryFlag)},
 	}
 }
 
