@@ -25,6 +25,7 @@ import (
 var (
 	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|workspace|policy|memory)", "measure the rows whose names match this `pattern`")
 	hostsFlag  = flag.String("hosts", string(harness.Hosts()[0]), "the simulated `hosts`, with commas; empty for all")
+	hookFlag   = flag.Bool("hook", true, "also measure the line that the agent hook writes")
 	scaleFlag  = flag.Float64("scale", 0.001, "multiply every count and size by this `factor`")
 	roundsFlag = flag.Int("rounds", 1, "how often to time each command; 0 lets each row choose")
 )
@@ -88,6 +89,14 @@ const (
 	hook   form = "hook"
 )
 
+// forms are those that are measured.
+func forms() []form {
+	if *hookFlag {
+		return []form{exec, hook}
+	}
+	return []form{exec}
+}
+
 // prepare returns the job's arguments in that form, and the world to run them in.
 func (j job) prepare(t *testing.T, w *harness.World, f form) ([]string, *harness.World) {
 	config := w.Path(fmt.Sprintf("~/config-%x", crc32.ChecksumIEEE([]byte(j.policy))))
@@ -147,7 +156,7 @@ func newSeries(t *testing.T, w *harness.World, j job, f form) *series {
 
 func (r row) measure(t *testing.T, w *harness.World) []string {
 	c := r.setUp(t, w)
-	forms := []form{exec, hook}
+	forms := forms()
 	var all, baselines, subjects []*series
 	for i, f := range forms {
 		if i == 0 || c.baselineForm == "" {
@@ -213,7 +222,7 @@ func measureMemory(t *testing.T, w *harness.World) (lines []string) {
 	j := download(t, scaled(1<<30))
 	writeArchive(t, w, scaled(10_000))
 	j.args = []string{"sh", "-ec", "rm -rf tree; tar xf files.tar; " + readTree + " >/dev/null; " + text.ShellJoin(j.args) + "; echo ready; exec cat"}
-	for _, f := range []form{exec, hook} {
+	for _, f := range forms() {
 		args, w := j.prepare(t, w, f)
 		run := w.Start(w.Command(args...))
 		run.Await("ready")

@@ -83,10 +83,14 @@ func (p *planner) shortenWalks() {
 			guarded[first] = true
 		}
 	}
+	rights := plan.Truncate
+	if p.Plan.Enclosed {
+		rights |= plan.Read // which ends the walk a step sooner; one that is moved away goes out of view
+	}
 	for _, name := range p.Disk.SomeDirectories(workspace) {
 		// A volume may know other spellings of a name that is not plain ASCII.
 		if !guarded[p.rules.Key(name)] && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-			p.Grants = append(p.Grants, plan.Grant{Path: workspace + "/" + name, Command: plan.Truncate})
+			p.Grants = append(p.Grants, plan.Grant{Path: workspace + "/" + name, Command: rights})
 		}
 	}
 }
