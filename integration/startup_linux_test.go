@@ -28,3 +28,17 @@ func TestClosedStandardStreamsAreNotTakenForTheChannel(t *testing.T) {
 		w.WantFile("streams", "/dev/null\n/dev/null\n")
 	})
 }
+
+// sbx changes both while it starts.
+func TestTheCommandInheritsAffinityAndTimerSlack(t *testing.T) {
+	const show = "cat /proc/self/timerslack_ns; grep Cpus_allowed: /proc/self/status"
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		outside := w.BareSh(show).OK().Stdout
+		// This one forks a second stage, from whichever thread is running by then.
+		w.Write("~/open.yaml", "network: {unrestricted: true}\n")
+		for range 5 {
+			w.Exec("sh", "-c", show).OK().StdoutIs(outside)
+			w.With("--policy", w.Path("~/open.yaml")).Exec("sh", "-c", show).OK().StdoutIs(outside)
+		}
+	})
+}
