@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/hostfs"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -70,7 +69,7 @@ func (s *site) readLayers(options Options) ([]layer, error) {
 	var layers []layer
 	for _, source := range s.sources(options) {
 		content, name, err := s.read(source)
-		if source.Layer != LayerNamed && (hostfs.Absent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
+		if source.Layer != LayerNamed && (isAbsent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
 			continue
 		}
 		if err != nil {
@@ -230,4 +229,8 @@ func readRegular(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a regular file; remove it", path)
 	}
 	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }

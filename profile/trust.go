@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/sbx-run/sbx/internal/hostfs"
 )
 
 const trustVersion = 1
@@ -58,7 +56,7 @@ func IsTrusted(dirs Dirs, workspace string, content []byte) (bool, error) {
 		return false, err
 	}
 	data, err := readRegular(path)
-	if hostfs.Absent(err) || errors.Is(err, fs.ErrPermission) {
+	if isAbsent(err) || errors.Is(err, fs.ErrPermission) {
 		return false, nil
 	}
 	if err != nil {
@@ -79,7 +77,7 @@ func IsTrusted(dirs Dirs, workspace string, content []byte) (bool, error) {
 func Distrust(dirs Dirs, workspace string) (int, error) {
 	dir := trustDir(dirs, repositoryOf(workspace))
 	records, err := os.ReadDir(dir)
-	if hostfs.Absent(err) {
+	if isAbsent(err) {
 		return 0, nil
 	}
 	if err == nil {
@@ -139,10 +137,16 @@ func writeAtomically(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	dir, err := os.OpenRoot(filepath.Dir(path))
+	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	return hostfs.Replace(dir, filepath.Base(path), data, 0o600)
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
 }
