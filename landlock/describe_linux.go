@@ -106,7 +106,7 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Enclosure(), "shared-memory", "/dev/shm is shared with the host"},
 		{!f.Enclosure(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},
 		{!f.Enclosure(), "reachable-listeners", "the host can reach the command's listeners"},
-		{!f.Enclosure(), "no-datagrams", "loopback UDP and Unix datagram sockets fail"},
+		{!f.Enclosure(), "no-datagrams", "loopback UDP and Unix datagram sockets fail, and a host UDP socket that shares an ephemeral port can miss datagrams"},
 		{!f.Enclosure(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
 		{f.Enclosure(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},
 		{f.Enclosure() && f.Listener() && oldUnix, "no-unix-datagrams", "Unix datagram sockets fail"},

@@ -65,13 +65,14 @@ func (c *call) statusField(name string, base int) (int, error) {
 // pid is the caller's process, as opposed to its thread.
 func (c *call) pid() (int, error) { return c.statusField("Tgid", 10) }
 
-// Reading a umask costs half as much as creating a file, so it is remembered:
-// for less time than thread numbers take to come round, and only if it was read
-// well after the last umask call, which takes effect some time after it passes.
-const (
-	callerLifetime = 50 * time.Millisecond
-	umaskSettles   = 10 * time.Millisecond
-)
+// callerLifetime is how long anything is remembered of a caller: less time than
+// thread numbers take to come round.
+const callerLifetime = 50 * time.Millisecond
+
+// Reading a umask costs half as much as creating a file, so it is remembered, but
+// only if it was read well after the last umask call, which takes effect some
+// time after it passes.
+const umaskSettles = 10 * time.Millisecond
 
 var started = time.Now().Add(-time.Second)
 
