@@ -23,8 +23,11 @@ type call struct {
 	ownContext  bool
 	threadUmask int
 	last        caller
-	created     createdFile
+	fresh       freshFile
 	cwd         workingDir
+	pace        pace
+	// polling: this receiver follows its pace, and the listener is set up for that.
+	polling bool
 }
 
 // outcome is the answer to a call.
@@ -95,6 +98,7 @@ func (c *call) sendFD(fd int, closeOnExec bool) outcome {
 	if err != nil {
 		return result(err)
 	}
+	c.pace.handOvers++
 	return outcome{value: number, sent: true}
 }
 

@@ -111,17 +111,7 @@ func (c *call) createPlain(o *opening) (answer outcome, done bool) {
 	if err != nil {
 		return outcome{}, false
 	}
-	answer = c.handOverNew(fd, o)
-	c.created = createdFile{c.tid, answer.value, full}
-	return answer, true
-}
-
-// createdFile is the descriptor that a receiver made last. Unpacking sets its
-// times next, which is then spared the test for O_PATH. No verdict rests on it.
-type createdFile struct {
-	tid  uint32
-	fd   int
-	path string
+	return c.handOverNew(fd, o), true
 }
 
 // handOverNew gives the caller a file that was just created.
@@ -130,6 +120,9 @@ func (c *call) handOverNew(fd int, o *opening) outcome {
 	defer c.handingOver.RUnlock()
 	defer c.release()
 	answer := c.sendFD(fd, o.flags&unix.O_CLOEXEC != 0)
+	if answer.sent && c.polling && c.GuardMetadata {
+		c.keepFresh(fd, answer.value)
+	}
 	if answer.errno == unix.EMFILE { // the kernel would not have created it
 		if e, err := c.entry(o.name); err == nil && c.mayRemove(e, false) == nil {
 			_ = unix.Unlinkat(e.dir, e.base, 0)

@@ -55,9 +55,6 @@ func (c *call) resolveSubject(s subject) (object, error) {
 		return object{}, unix.EBADF
 	}
 	file, err := c.lookup(name{dirfd: s.dirfd}, true)
-	if err == nil && c.created == (createdFile{c.tid, s.dirfd, file.path}) {
-		return file, nil
-	}
 	// The link to an O_PATH descriptor has no permission bits.
 	var link unix.Stat_t
 	if c.inProc(func(dir int) error { return unix.Fstatat(dir, procLink(s.dirfd), &link, unix.AT_SYMLINK_NOFOLLOW) }) != nil || link.Mode&0o600 == 0 {
@@ -74,6 +71,9 @@ func (c *call) change(s subject, perform func(path string) error) outcome {
 
 // changeHandle is change for the calls that take an O_PATH descriptor, which is faster.
 func (c *call) changeHandle(s subject, perform func(handle int) error) outcome {
+	if c.isFresh(s) {
+		return result(perform(c.fresh.handle))
+	}
 	file, err := c.resolveSubject(s)
 	var stat unix.Stat_t
 	if err == nil {

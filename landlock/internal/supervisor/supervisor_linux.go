@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -77,10 +78,19 @@ func New(supervision *plan.Supervision, ownFDs int, capabilities uint32, inherit
 
 // Serve answers the listener's calls until the process exits.
 func (s *Supervisor) Serve(listener int) {
-	// Switch straight between caller and receiver. Kernels before 6.6 cannot.
-	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s.listener = listener
+	s.shareProcessor(true)
 	close(s.serving)
+}
+
+// shareProcessor has the kernel switch straight between caller and receiver, or
+// leave each where it is. Kernels before 6.6 only do the second.
+func (s *Supervisor) shareProcessor(share bool) {
+	flags := 0
+	if share {
+		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+	}
+	_ = unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
 }
 
 // dedicateThread makes the calling goroutine's thread fit to act for the
@@ -119,8 +129,10 @@ func (s *Supervisor) receive() {
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{Val: [16]uint64{^sys.SignalBit(wakeSignal)}}, nil)
 	<-s.serving
 	defer c.last.forget()
+	defer c.fresh.drop()
 	var load crowding
 	for {
+		idle := c.poll()
 		c.notification = notification{}
 		err := s.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
 		if errors.Is(err, unix.ENOENT) && s.deserted() {
@@ -132,8 +144,11 @@ func (s *Supervisor) receive() {
 		if load.crowded(c.tid) && s.unblocked.Load() < int32(min(steadyReceivers, runtime.NumCPU())) {
 			s.addReceiver()
 		}
+		now := time.Since(started)
+		c.pace.note(now, now-idle, hasSpareProcessor)
 		c.reply(c.handle())
 		c.release()
+		c.fresh.expire()
 		if s.unblocked.Load() > 2*steadyReceivers {
 			s.unblocked.Add(-1)
 			s.receivers.Add(-1)
@@ -163,10 +178,13 @@ func (l *crowding) crowded(tid uint32) bool {
 }
 
 // deserted reports whether no process is left that could make a call.
-func (s *Supervisor) deserted() bool {
-	state := []unix.PollFd{{Fd: int32(s.listener)}}
-	_, err := unix.Poll(state, 0)
-	return err == nil && state[0].Revents&unix.POLLHUP != 0
+func (s *Supervisor) deserted() bool { return s.events()&unix.POLLHUP != 0 }
+
+// events polls the listener without waiting.
+func (s *Supervisor) events() int16 {
+	state := [1]unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
+	_, _ = unix.Poll(state[:], 0) // a failure reports no event
+	return state[0].Revents
 }
 
 func (s *Supervisor) ioctl(request uintptr, arg unsafe.Pointer) error {
