@@ -109,7 +109,7 @@ func (j *job) reclaimTerminal() bool {
 }
 
 func (j *job) commandStopped(sig syscall.Signal) {
-	if j.signals.ready == nil || j.timedOut {
+	if j.signals.caught == nil || j.timedOut {
 		return
 	}
 	wantsTerminal := (sig == unix.SIGTTIN || sig == unix.SIGTTOU) && j.terminal.exists()

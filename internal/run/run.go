@@ -269,7 +269,6 @@ func (r *run) supervise(box sandbox.Sandbox, command sandbox.Command) error {
 	defer term.close()
 	command.Args, command.Dir, command.Foreground = r.Args, r.Dir, term.eager
 
-	r.signals.wait()
 	process, err := box.Start(command)
 	if term.eager {
 		term.noteLent() // a program that could not be executed has taken it too

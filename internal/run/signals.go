@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/sigcatch"
 )
 
 // signals holds what sbx catches on the command's behalf. The zero value
@@ -16,7 +18,6 @@ type signals struct {
 	caught chan os.Signal
 	// continued is apart so that a mirrored stop can wait for its end.
 	continued chan os.Signal
-	ready     chan struct{}
 }
 
 // inheritedIgnored is the set of signals that sbx's caller had ignored. They
@@ -36,20 +37,15 @@ var inheritedIgnored = sync.OnceValue(func() map[syscall.Signal]bool {
 	}
 })
 
-// catchSignals returns at once. Each signal costs a round trip to another
-// thread, so the work overlaps the sandbox's set-up until ready is closed.
 func catchSignals() *signals {
-	s := &signals{caught: make(chan os.Signal, 32), continued: make(chan os.Signal, 1), ready: make(chan struct{})}
-	go func() {
-		defer close(s.ready)
-		for _, sig := range []syscall.Signal{
-			unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2,
-			unix.SIGALRM, unix.SIGABRT, unix.SIGWINCH, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
-		} {
-			s.catch(sig)
-		}
-		signal.Notify(s.continued, unix.SIGCONT)
-	}()
+	s := &signals{caught: make(chan os.Signal, 32), continued: make(chan os.Signal, 1)}
+	for _, sig := range []syscall.Signal{
+		unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2,
+		unix.SIGALRM, unix.SIGABRT, unix.SIGWINCH, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
+	} {
+		s.catch(sig)
+	}
+	sigcatch.Notify(s.continued, unix.SIGCONT)
 	return s
 }
 
@@ -57,30 +53,23 @@ func (s *signals) catch(sig syscall.Signal) {
 	if inheritedIgnored()[sig] {
 		signal.Ignore(sig)
 	} else {
-		signal.Notify(s.caught, sig)
+		sigcatch.Notify(s.caught, sig)
 	}
 }
 
-func (s *signals) wait() {
-	if s.ready != nil {
-		<-s.ready
-	}
-}
-
-// release gives the signals back to sbx itself. That is slow, so a process that
-// is about to exit leaves them caught, apart from TTOU: a write to the terminal
+// release gives the signals back to sbx itself. A process that is about to exit
+// leaves them caught, apart from TTOU: a write to the terminal
 // that raises a caught TTOU is retried for ever.
 func (s *signals) release(exiting bool) {
-	if s.ready == nil {
+	if s.caught == nil {
 		return
 	}
-	s.wait()
 	if exiting {
 		signal.Ignore(unix.SIGTTOU)
 		return
 	}
-	signal.Stop(s.caught)
-	signal.Stop(s.continued)
+	sigcatch.Stop(s.caught)
+	sigcatch.Stop(s.continued)
 	for _, sig := range []syscall.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
 		if !inheritedIgnored()[sig] {
 			restoreDefault(sig)
