@@ -1,8 +1,14 @@
 package integration
 
 import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
 )
@@ -40,5 +46,44 @@ func TestTheCommandInheritsAffinityAndTimerSlack(t *testing.T) {
 			w.Exec("sh", "-c", show).OK().StdoutIs(outside)
 			w.With("--policy", w.Path("~/open.yaml")).Exec("sh", "-c", show).OK().StdoutIs(outside)
 		}
+	})
+}
+
+// sbx lowers its own to nothing while it starts, and then raises it.
+func TestTheCommandInheritsTheLimitOnOpenFiles(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		const show = `echo $(ulimit -Sn) $(ulimit -Hn)`
+		for limits, want := range map[string]string{"ulimit -Sn 77; ulimit -Hn 900": "77 900\n", "ulimit -n 300": "300 300\n"} {
+			w.Bare("sh", "-c", limits+`; exec "$0" exec -c "$1"`, w.Binary, show).OK().StdoutIs(want)
+			// A flag before the command's name means that no stage is forked early.
+			w.Bare("sh", "-c", limits+`; exec "$0" --quiet=true exec -c "$1"`, w.Binary, show).OK().StdoutIs(want)
+		}
+	})
+}
+
+func init() {
+	harness.Register("block-usr1", func(args []string) int {
+		runtime.LockOSThread()
+		_ = unix.PthreadSigmask(unix.SIG_BLOCK, &unix.Sigset_t{Val: [16]uint64{1 << (unix.SIGUSR1 - 1)}}, nil)
+		fmt.Println(unix.Exec(args[0], args, os.Environ()))
+		return 1
+	})
+	harness.Register("await-usr1", func([]string) int {
+		caught := make(chan os.Signal, 1)
+		signal.Notify(caught, unix.SIGUSR1)
+		fmt.Println("ready")
+		fmt.Println(<-caught)
+		return 0
+	})
+}
+
+func TestASignalThatTheCallerBlockedIsStillForwarded(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		run := w.Start(w.Command(harness.Helper, "block-usr1", w.Binary, "exec", "--", harness.Helper, "await-usr1"))
+		run.Await("ready")
+		if err := run.Signal(unix.SIGUSR1); err != nil {
+			t.Fatal(err)
+		}
+		run.Wait().OK().StdoutHas(unix.SIGUSR1.String())
 	})
 }

@@ -137,8 +137,7 @@ func (r *run) say(lines ...string) {
 
 func (r *run) line() string { return cmp.Or(r.Line, text.ShellJoin(r.Args)) }
 
-// admit does what comes before anything is set up. It may ask a person, so
-// signals are not caught yet.
+// admit does what comes before anything is set up. It may ask a person.
 func (r *run) admit() (err error) {
 	if r.Dir == "" {
 		if r.Dir, err = unix.Getwd(); err != nil {
@@ -169,10 +168,8 @@ func (r *run) warnOfHostAccess() {
 
 // confined sets the sandbox up around the command, and takes it down.
 func (r *run) confined() error {
-	if !r.Internal {
-		r.signals = catchSignals()
-	}
 	if r.nested {
+		r.catchSignals()
 		return r.underOuter()
 	}
 	options := sandbox.Options{
@@ -191,6 +188,7 @@ func (r *run) confined() error {
 	if err != nil {
 		return err
 	}
+	r.catchSignals()
 	r.result.Sandbox = box.Description()
 	bounds, err := limits.Prepare(r.profile.Limits, r.enclosed())
 	if err != nil {
@@ -208,6 +206,14 @@ func (r *run) confined() error {
 	r.say(bounds.Release()...)
 	r.say(r.Policy.AfterRun(r.Args, r.started && r.result.ExitCode != 0 && r.result.Signal == 0)...)
 	return err
+}
+
+// catchSignals comes as late as it can. Until then a signal ends sbx, and with it
+// a sandbox that has started nothing.
+func (r *run) catchSignals() {
+	if !r.Internal {
+		r.signals = catchSignals()
+	}
 }
 
 func (r *run) enclosed() bool {

@@ -97,6 +97,7 @@ func beforeRuntime() {
 	}
 	if expected || startsWith(CommandLine(), Name+"\x00") {
 		slackenTimers()
+		withholdFiles()
 	}
 }
 

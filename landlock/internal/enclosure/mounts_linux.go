@@ -139,16 +139,11 @@ func (e *Enclosure) furnishProps(p *plan.Enclosure, keepsOverride bool) error {
 		maskType = unix.S_IFSOCK
 	}
 	err := errors.Join(
-		unix.Mkdirat(e.props, skeletonRoot, 0o755),
+		e.makeSkeleton(p.Skeleton),
 		unix.Mkdirat(e.props, maskDir, 0),
 		unix.Mknodat(e.props, maskFile, maskType, 0))
 	if p.Hosts != "" {
 		err = errors.Join(err, sys.WriteFile(e.props, hostsFile, unix.O_CREAT, p.Hosts))
-	}
-	for _, node := range p.Skeleton {
-		if err == nil {
-			err = makeNode(e.props, skeletonRoot+node.Path, node)
-		}
 	}
 	if err == nil {
 		err = makeReadOnly(e.props, "")
@@ -157,17 +152,6 @@ func (e *Enclosure) furnishProps(p *plan.Enclosure, keepsOverride bool) error {
 		return err
 	}
 	return unix.MoveMount(e.props, "", unix.AT_FDCWD, propsPlace, unix.MOVE_MOUNT_F_EMPTY_PATH)
-}
-
-func makeNode(dirfd int, name string, node plan.Node) error {
-	switch {
-	case node.Dir:
-		return unix.Mkdirat(dirfd, name, 0o755)
-	case node.Target != "":
-		return unix.Symlinkat(node.Target, dirfd, name)
-	default:
-		return unix.Mknodat(dirfd, name, unix.S_IFREG|0o444, 0)
-	}
 }
 
 // place attaches source at the mount's path, making the mount point if asked.

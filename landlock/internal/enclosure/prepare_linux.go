@@ -5,6 +5,7 @@ package enclosure
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
@@ -12,6 +13,8 @@ import (
 type Enclosure struct {
 	proc, ptys, props int
 	scratch           []int
+	// anticipated are the nodes of the skeleton that exist before the plan does.
+	anticipated []plan.Node
 }
 
 // Prepare does all the work that needs no plan, while sbx is still reading the

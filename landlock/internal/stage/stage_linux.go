@@ -25,11 +25,12 @@ import (
 
 func init() {
 	growStack(nil)
+	inheritedFileLimit = birth.RaiseFileLimit()
 	args := strings.SplitN(birth.CommandLine(), "\x00", 5)
 	if len(args) > 3 && args[0] == birth.Name {
 		syscall.Exit(serve(args[1], args[2], args[3]))
 	}
-	inheritedIgnored, inheritedFileLimit = readIgnoredSignals(), readFileLimit()
+	inheritedIgnored = readIgnoredSignals()
 	if birth.Expected() {
 		spawnEarly()
 	}
@@ -105,6 +106,9 @@ func (s *stage) setUp(mode Mode) error {
 	}
 	if err := confineEarly(); err != nil {
 		return err
+	}
+	if enclosed != nil {
+		enclosed.Anticipate()
 	}
 	rulesets, err := s.awaitPlan()
 	if err != nil {
