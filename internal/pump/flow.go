@@ -14,6 +14,8 @@ const (
 	bufferSize = 32 << 10
 	// linger is how long a direction waits for more before it counts as idle.
 	linger = 10 * time.Millisecond
+	// maxLingering is how many may wait so at once, each with a goroutine's stack.
+	maxLingering = 64
 	// lastWords is how long a peer has to take what the other end sent before
 	// it stopped accepting bytes.
 	lastWords = 30 * time.Second
@@ -35,13 +37,24 @@ func (f *flow) park() bool {
 	return f.source != nil && f.tunnel.pump.idle.park(f)
 }
 
+// parkIfCrowded is park for a flow that has done some work, and would otherwise linger.
+func (f *flow) parkIfCrowded() bool {
+	return f.tunnel.pump.running.Load() > maxLingering && f.park()
+}
+
 var (
 	errParked   = errors.New("flow is parked")
 	errSinkGone = errors.New("peer accepts no more")
 )
 
 func (f *flow) run() {
+	f.tunnel.pump.running.Add(1)
+	defer f.tunnel.pump.running.Add(-1)
+	opens := f.opening != nil
 	err := f.open()
+	if err == nil && opens && f.parkIfCrowded() {
+		return
+	}
 	if err == nil && f.source != nil {
 		err = f.moveBetweenSockets()
 	} else if err == nil {
@@ -150,6 +163,9 @@ func (f *flow) moveBetweenSockets() error {
 		}
 		if err != nil {
 			return err
+		}
+		if f.parkIfCrowded() {
+			return errParked
 		}
 		deadline = time.Now().Add(linger)
 	}

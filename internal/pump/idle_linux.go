@@ -3,6 +3,7 @@ package pump
 import (
 	"errors"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -79,6 +80,9 @@ func (i *idleFlows) wakeReady(epollFD uintptr) bool {
 			}
 		}
 		i.mu.Unlock()
+		if n == len(events) {
+			runtime.Gosched() // so that these are done, and their stacks free, before more start
+		}
 	}
 }
 

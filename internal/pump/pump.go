@@ -38,6 +38,8 @@ type Pump struct {
 	// undelivered counts the connections inside that may have sent bytes which
 	// have yet to go outside.
 	undelivered atomic.Int64
+	// running counts the flows that have a goroutine.
+	running atomic.Int64
 
 	mu      sync.Mutex
 	tunnels map[*Tunnel]struct{}
