@@ -29,12 +29,13 @@ const (
 )
 
 // A stage is executed as Name, with its mode's digit and its channel's number
-// as arguments. Its environment holds nothing of the user's, so it has no
-// secret to lose.
+// as arguments. Its environment is these two settings of the runtime, so it has
+// no secret to lose.
 const (
-	Executable  = "/proc/self/exe"
-	Name        = "sbx-stage"
-	Environment = "GOMAXPROCS=4"
+	Executable = "/proc/self/exe"
+	Name       = "sbx-stage"
+	Processors = "GOMAXPROCS=4"
+	SmallHeap  = "GOGC=50"
 )
 
 // Child is a process on its way to being a stage. It may share the caller's

@@ -110,7 +110,7 @@ func (c *Child) execute() uint32 {
 	mode := [2]byte{'0' + byte(c.mode)}
 	// This stack never moves, so the addresses hold.
 	args := [4]uintptr{cString(Name + "\x00"), uintptr(unsafe.Pointer(&mode)), uintptr(unsafe.Pointer(&digits[first]))}
-	env := [2]uintptr{cString(Environment + "\x00")}
+	env := [3]uintptr{cString(Processors + "\x00"), cString(SmallHeap + "\x00")}
 	_, _, errno := syscall.RawSyscall6(unix.SYS_EXECVE, cString(Executable+"\x00"), uintptr(unsafe.Pointer(&args)), uintptr(unsafe.Pointer(&env)), 0, 0, 0)
 	runtime.KeepAlive(&mode)
 	runtime.KeepAlive(&digits)

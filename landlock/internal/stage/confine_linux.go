@@ -95,7 +95,7 @@ func (s *stage) executeAgain() error {
 		}
 	}
 	args := []string{birth.Name, strconv.Itoa(int(resumed)), strconv.Itoa(s.conn.FD), strconv.Itoa(state)}
-	return syscall.Exec(birth.Executable, args, []string{birth.Environment})
+	return syscall.Exec(birth.Executable, args, []string{birth.Processors, birth.SmallHeap})
 }
 
 func (s *stage) resume(state string) error {
