@@ -77,6 +77,8 @@ type job struct {
 	dir string
 	// policy is the user's policy, which exec and the hook both read.
 	policy string
+	// timedInside leaves out the time that sbx takes to start and to end.
+	timedInside bool
 }
 
 // form is how a job is started.
@@ -139,13 +141,18 @@ type series struct {
 // newSeries times from inside a helper, which leaves out the launcher that
 // simulates the host.
 func newSeries(t *testing.T, w *harness.World, j job, f form) *series {
+	outside, inside := []string{harness.HelperPath(), "stopwatch"}, []string(nil)
+	if j.timedInside {
+		outside, inside = inside, outside
+	}
+	j.args = slices.Concat(inside, j.args)
 	args, w := j.prepare(t, w, f)
 	command := w.Command
 	if f == native {
 		command = w.BareCommand
 	}
 	return &series{time: func() time.Duration {
-		result := w.Run(command(append([]string{harness.Helper, "stopwatch"}, args...)...)).OK()
+		result := w.Run(command(slices.Concat(outside, args)...)).OK()
 		nanoseconds, err := strconv.ParseInt(result.Stdout, 10, 64)
 		if err != nil {
 			t.Fatal(err)

@@ -39,7 +39,8 @@ func rows() []row {
 	return []row{
 		{"start", 200, limits(1.5, 0), start},
 		{"tunnel", 7, limits(2, 2), tunnel},
-		{"read-10k", 15, limits(1.1, 0), read(10_000, "")},
+		{"read-10k", 31, limits(1.1, 0), read(10_000, "")},
+		{"read-10k-inside", 31, limits(1.1, 0), timedInside(read(10_000, ""))},
 		{"unpack-10k", 11, limits(2.5, 0), unpack(10_000, "")},
 		{"build", 3, limits(1.05, 1.15), build},
 
@@ -72,6 +73,14 @@ func withNamespaces(forExec float64) target {
 
 func againstBare(j job, reset string) comparison {
 	return comparison{baseline: j, baselineForm: bare, subject: j, reset: reset}
+}
+
+func timedInside(whole setUp) setUp {
+	return func(t *testing.T, w *harness.World) comparison {
+		c := whole(t, w)
+		c.baseline.timedInside, c.subject.timedInside = true, true
+		return c
+	}
 }
 
 var nothing = []string{"true"}
