@@ -1,8 +1,6 @@
 package landlock
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,16 +8,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
-	"github.com/sbx-run/sbx/landlock/internal/sys"
-	"github.com/sbx-run/sbx/landlock/internal/wire"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -151,194 +143,6 @@ func (s *session) closeNetwork() {
 
 func proxyRoute(at netip.AddrPort) []plan.Route {
 	return []plan.Route{{Inside: toEndpoint(at), Relay: toEndpoint(at)}}
-}
-
-func toEndpoint(at netip.AddrPort) plan.Endpoint {
-	return plan.Endpoint{IP: at.Addr().As16(), Port: at.Port()}
-}
-
-func fromEndpoint(at plan.Endpoint) netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom16(at.IP).Unmap(), at.Port)
-}
-
-func addressOf(listener net.Listener) netip.AddrPort {
-	address, _ := listener.Addr().(*net.TCPAddr)
-	return unmapped(address)
-}
-
-func unmapped(address *net.TCPAddr) netip.AddrPort {
-	return netip.AddrPortFrom(address.AddrPort().Addr().Unmap(), address.AddrPort().Port())
-}
-
-// adoptListener takes over a listening descriptor.
-func adoptListener(fd int) (*net.TCPListener, error) {
-	file := os.NewFile(uintptr(fd), "listener")
-	defer func() { _ = file.Close() }() // the listener has its own copy
-	listener, err := net.FileListener(file)
-	tcp, _ := listener.(*net.TCPListener)
-	return tcp, err
-}
-
-// asListener keeps a nil pointer from becoming a listener that is not nil.
-func asListener(listener *net.TCPListener, err error) (net.Listener, error) {
-	if err != nil {
-		return nil, err
-	}
-	return listener, nil
-}
-
-// listenAt takes over a new TCP socket.
-func listenAt(fd int, address unix.Sockaddr) (*net.TCPListener, error) {
-	err := unix.Bind(fd, address)
-	if err == nil {
-		err = unix.Listen(fd, unix.SOMAXCONN)
-	}
-	if err != nil {
-		sys.Close(fd)
-		return nil, err
-	}
-	return adoptListener(fd)
-}
-
-func socketAddress(at netip.AddrPort) (family int, _ unix.Sockaddr) {
-	if at.Addr().Is4() {
-		return unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
-	}
-	return unix.AF_INET6, &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
-}
-
-// socketInside returns a TCP socket in the sandbox's network, and the address in the form it takes.
-func (s *session) socketInside(at netip.AddrPort) (int, unix.Sockaddr, error) {
-	family, address := socketAddress(at)
-	s.opening.Lock()
-	defer s.opening.Unlock()
-	if err := s.send(&wire.OpenSocket{Family: family}); err != nil {
-		return -1, nil, err
-	}
-	socket, err := s.await(s.sockets)
-	if err == nil && len(socket.fds) != 1 {
-		err = cmp.Or(socket.errno, unix.EMFILE)
-	}
-	if err != nil {
-		return -1, nil, err
-	}
-	return socket.fds[0], address, nil
-}
-
-// listenInside listens in the sandbox's network. sbx owns that namespace, so it
-// may use any port and add any address.
-func (s *session) listenInside(at netip.AddrPort) (net.Listener, error) {
-	fd, address, err := s.socketInside(at)
-	if err != nil {
-		return nil, err
-	}
-	if !at.Addr().IsLoopback() {
-		err = addToLoopback(fd, at.Addr(), len(s.services))
-	}
-	if err == nil {
-		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
-	}
-	if err == nil {
-		err = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_FREEBIND, 1) // a new IPv6 address is tentative for a moment
-	}
-	if err != nil {
-		sys.Close(fd)
-		return nil, err
-	}
-	return asListener(listenAt(fd, address))
-}
-
-// addToLoopback gives the loopback interface of a socket's network one more address.
-func addToLoopback(socket int, address netip.Addr, alias int) error {
-	if address.Is6() {
-		const loopbackIndex = 1
-		request := struct {
-			address       [16]byte
-			prefix, index uint32
-		}{address.As16(), 128, loopbackIndex}
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCSIFADDR, uintptr(unsafe.Pointer(&request))); errno != 0 && errno != unix.EEXIST {
-			return errno
-		}
-		return nil
-	}
-	request, err := unix.NewIfreq(fmt.Sprintf("lo:%d", alias))
-	if err == nil {
-		err = request.SetInet4Addr(address.AsSlice())
-	}
-	if err == nil {
-		err = unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request)
-	}
-	if errors.Is(err, unix.EEXIST) {
-		return nil
-	}
-	return err
-}
-
-// listenOnHost listens on the host's loopback, for the command alone.
-func (s *session) listenOnHost(address netip.Addr) (net.Listener, error) {
-	// Package net's first Listen probes the IP stack and tries multipath TCP.
-	family, at := socketAddress(netip.AddrPortFrom(address, 0))
-	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := listenAt(fd, at)
-	if err != nil {
-		return nil, err
-	}
-	if weakened("netns") || weakened("sockets") {
-		return listener, nil
-	}
-	return &reservedListener{listener, &s.expected}, nil
-}
-
-// reservedListener accepts only the connections that the supervisor announced,
-// so that nobody else on the host can borrow the command's ways out. Passwords
-// would do the same, but the JVM and ssh cannot send one.
-type reservedListener struct {
-	*net.TCPListener
-	expected *expected
-}
-
-func (l *reservedListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.AcceptTCP()
-		if err != nil {
-			return nil, err
-		}
-		if from, ok := conn.RemoteAddr().(*net.TCPAddr); ok && l.expected.take(unmapped(from)) {
-			return conn, nil
-		}
-		_ = conn.Close()
-	}
-}
-
-// expected holds where announced connections will come from, and since when.
-type expected struct {
-	mu    sync.Mutex
-	since map[netip.AddrPort]time.Time
-}
-
-// expectFor outlasts the kernel's attempts to connect to a busy listener.
-const expectFor = 3 * time.Minute
-
-func (e *expected) set(from netip.AddrPort, expect bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.since == nil {
-		e.since = map[netip.AddrPort]time.Time{}
-	}
-	if e.since[from] = time.Now(); !expect {
-		delete(e.since, from)
-	}
-}
-
-func (e *expected) take(from netip.AddrPort) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	since, ok := e.since[from]
-	delete(e.since, from)
-	return ok && time.Since(since) < expectFor
 }
 
 // wouldHaveConnected keeps attempts on loopback ports that nothing listens on out
