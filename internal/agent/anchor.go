@@ -82,7 +82,7 @@ func pin(dirs profile.Dirs, agent Agent, session, cwd string) (string, error) {
 		err = statefile.Write(path, record{cwd})
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot keep the session's workspace: %w", err)
+		return "", fmt.Errorf("cannot keep the session's workspace: %w; make that directory writable and free some space, or add --workspace DIR to the hook's command", err)
 	}
 	return cwd, nil
 }

@@ -76,7 +76,7 @@ func readSteps(line string) []*syntax.Stmt {
 	if checkLength(line) != nil {
 		return nil
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+	file, err := syntax.NewParser().Parse(command.Source(line), "")
 	if err != nil || len(file.Stmts) == 0 {
 		return nil
 	}

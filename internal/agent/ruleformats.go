@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -107,6 +108,10 @@ func oneOrMore(value any) []string {
 
 // readGeminiPolicy reads the rules of Gemini's policy engine, whatever their priority.
 func readGeminiPolicy(o *OwnRules, content []byte) error {
+	const maxSize = 256 << 10 // the parser takes quadratic time in the number of keys
+	if len(content) > maxSize {
+		return fmt.Errorf("it is larger than %d KiB", maxSize>>10)
+	}
 	var policy struct {
 		Rule []struct {
 			ToolName, CommandPrefix             any

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/command"
@@ -21,8 +20,17 @@ type OwnRules struct {
 	// Skipped describes each rule that has no translation.
 	Skipped []string
 
-	file string
+	file  string
+	known map[ownRule]bool
 }
+
+type ownRule struct {
+	action  profile.Action
+	pattern string
+}
+
+// maxOwnRules keeps the hook quick: every command waits for it.
+const maxOwnRules = 10_000
 
 // ruleFormat says where an agent keeps rules, as globs, and how to read them.
 type ruleFormat struct {
@@ -78,6 +86,9 @@ func (a Agent) OwnRules(home string, projects ...string) (OwnRules, error) {
 			if err == nil && len(bytes.TrimSpace(content)) > 0 {
 				err = format.read(&found, content)
 			}
+			if err == nil && len(found.Rules) > maxOwnRules {
+				err = fmt.Errorf("there are more than %d rules for commands", maxOwnRules)
+			}
 			if err != nil {
 				return OwnRules{}, fmt.Errorf("cannot read the agent's rules in %s: %w; repair that file", found.file, err)
 			}
@@ -97,7 +108,11 @@ func matchingFiles(dir string, globs []string) []string {
 }
 
 func (o *OwnRules) add(action profile.Action, pattern string) {
-	if !slices.ContainsFunc(o.Rules, func(r profile.CommandRule) bool { return r.Action == action && r.Pattern == pattern }) {
+	if o.known == nil {
+		o.known = map[ownRule]bool{}
+	}
+	if key := (ownRule{action, pattern}); !o.known[key] {
+		o.known[key] = true
 		o.Rules = append(o.Rules, profile.CommandRule{Pattern: pattern, Action: action, Origin: o.file, OnlyTightens: true})
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"unicode/utf16"
 
-	"github.com/tailscale/hujson"
+	"github.com/sbx-run/sbx/internal/jsonc"
 )
 
 // maxSettings is the largest settings file that sbx reads.
@@ -111,15 +111,16 @@ func unmarshalJSONC[T any](content []byte, into *T) error {
 	if hasNoValue(content) {
 		return nil
 	}
-	standard, err := hujson.Standardize(append(slices.Clone(content), '\n'))
+	value, err := jsonc.Read(content)
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(standard, into)
+	value.Standardize()
+	return json.Unmarshal(value.Pack(), into)
 }
 
 // hasNoValue reports whether content is only comments and white space.
 func hasNoValue(content []byte) bool {
-	_, err := hujson.Parse(append(slices.Clone(content), "\n{}"...))
+	_, err := jsonc.Parse(append(slices.Clone(content), "\n{}"...))
 	return err == nil
 }

@@ -66,7 +66,7 @@ func (s *scan) line(source string, depth int) {
 		s.doubts("the line cannot be parsed: it holds a carriage return")
 	}
 	var statements []*syntax.Stmt
-	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(source)) {
+	for statement, err := range syntax.NewParser().StmtsSeq(Source(source)) {
 		if err != nil {
 			s.doubts("the line cannot be parsed: " + err.Error())
 			continue

@@ -133,7 +133,7 @@ func Literal(line string) ([]string, bool) {
 	if checkSize(line) != "" {
 		return nil, false
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+	file, err := syntax.NewParser().Parse(Source(line), "")
 	if err != nil || len(file.Stmts) != 1 {
 		return nil, false
 	}

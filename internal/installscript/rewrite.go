@@ -7,6 +7,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/sbx-run/sbx/internal/command"
 	"github.com/sbx-run/sbx/internal/text"
 )
 
@@ -25,7 +26,7 @@ func rewrite(script string, hooks hookDirs) (string, bool) {
 	if strings.HasPrefix(script, marker) {
 		return script, true
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	file, err := syntax.NewParser().Parse(command.Source(script), "")
 	if err != nil {
 		return "", false
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbx-run/sbx/internal/jsonc"
 	"github.com/sbx-run/sbx/internal/policyview"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -251,7 +252,7 @@ func TestUnusableFilesAreRefused(t *testing.T) {
 		`{"name": "package"}`:    "--from",
 		"{\"filesystem\": {\n\"denyRead\": [true]}}":               "s.json:2: filesystem.denyRead: expected",
 		`{"chat.agent.sandbox.allowUnsandboxedCommands": "false"}`: "true or false",
-		strings.Repeat("[", maxBrackets+1):                         "limit",
+		strings.Repeat("[", jsonc.MaxDepth+1):                      "limit",
 		strings.Repeat(" ", MaxFileSize+1):                         "1 MiB",
 	} {
 		if _, err := Import([]byte(content), Options{Path: "/s.json"}); err == nil || !strings.Contains(err.Error(), want) {

@@ -1,7 +1,6 @@
 package policyimport
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,14 +8,13 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"github.com/sbx-run/sbx/internal/jsonc"
 	"github.com/sbx-run/sbx/profile"
 )
 
 const (
 	// MaxFileSize is the size in bytes of the largest settings file.
 	MaxFileSize = 1 << 20
-	// maxBrackets bounds the recursion of the JSON parser.
-	maxBrackets = 20_000
 	// maxKeyLength bounds the cost of joining nested keys. No known key is near it.
 	maxKeyLength = 200
 )
@@ -43,13 +41,9 @@ func parseSettings(content []byte) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
-		return nil, fmt.Errorf("the file is over the limit of %d lists and objects; copy the sandbox settings to a file of their own", maxBrackets)
-	}
-	// The parser wants a line comment to end in a newline.
-	root, err := hujson.Parse(append(slices.Clip(text), '\n'))
+	root, err := jsonc.Read(text)
 	if err != nil {
-		return nil, fmt.Errorf("not valid JSON, even with comments and trailing commas: %s", strings.TrimPrefix(err.Error(), "hujson: "))
+		return nil, fmt.Errorf("not valid JSON, even with comments and trailing commas: %w", err)
 	}
 	if root.Value.Kind() != '{' {
 		return nil, errors.New("expected settings in braces; check that this is the right file")

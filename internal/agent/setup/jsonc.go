@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/sbx-run/sbx/internal/jsonc"
 )
 
 // document is a JSON file with comments. Edits leave every other byte alone.
@@ -31,9 +33,9 @@ func parseDocument(content []byte) (*document, error) {
 	source := string(content) + d.padding
 	var err error
 	// This parses only if the file holds no value yet.
-	if d.root, err = hujson.Parse([]byte(source + "{}" + d.newline + d.padding)); err != nil {
-		if d.root, err = hujson.Parse([]byte(source)); err != nil {
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
+	if d.root, err = jsonc.Parse([]byte(source + "{}" + d.newline + d.padding)); err != nil {
+		if d.root, err = jsonc.Parse([]byte(source)); err != nil {
+			return nil, err
 		}
 	}
 	top, ok := d.root.Value.(*hujson.Object)
