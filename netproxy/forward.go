@@ -46,7 +46,7 @@ func (p *Proxy) newTransports() (direct, chained *http.Transport) {
 		MaxIdleConns:           64,
 		MaxIdleConnsPerHost:    16,
 		IdleConnTimeout:        90 * time.Second,
-		TLSHandshakeTimeout:    dialTimeout,
+		TLSHandshakeTimeout:    p.dialTimeout,
 		ExpectContinueTimeout:  time.Second,
 		MaxResponseHeaderBytes: 1 << 20,
 	}
@@ -58,7 +58,7 @@ func (p *Proxy) newTransports() (direct, chained *http.Transport) {
 		return r.Context().Value(exchangeKey{}).(*exchange).via, nil
 	}
 	chained.DialContext = func(_ context.Context, _, address string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+		ctx, cancel := context.WithTimeout(p.ctx, p.dialTimeout)
 		defer cancel()
 		return p.config.Dialer.DialContext(ctx, "tcp", address)
 	}

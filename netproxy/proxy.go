@@ -95,10 +95,10 @@ type Proxy struct {
 	web      func() *webServer
 	upstream func() *upstream
 	pump     pump.Pump
-	// Only tests change these three.
-	ownAddresses   func() ([]netip.Addr, error)
-	maxConnections int
-	requestTimeout time.Duration
+	// Only tests change these.
+	ownAddresses                               func() ([]netip.Addr, error)
+	maxConnections                             int
+	requestTimeout, dialTimeout, keepAliveIdle time.Duration
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
@@ -128,6 +128,8 @@ func New(config Config) *Proxy {
 		ownAddresses:   interfaceAddresses,
 		maxConnections: pump.MaxConnections,
 		requestTimeout: requestTimeout,
+		dialTimeout:    dialTimeout,
+		keepAliveIdle:  keepAliveIdle,
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.web = sync.OnceValue(p.startWebServer)

@@ -102,7 +102,7 @@ func (p *Proxy) connect(name string, port uint16) (target, net.Conn, error) {
 		conn, err := p.dial(to)
 		return to, conn, err
 	}
-	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(p.ctx, p.dialTimeout)
 	defer cancel()
 	conn, err := p.upstream().tunnel(ctx, via, to.String())
 	if err != nil {
@@ -134,7 +134,7 @@ func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
 
 // dial resolves an allowed target once, and connects to an address that passes.
 func (p *Proxy) dial(to target) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(p.ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(p.ctx, p.dialTimeout)
 	defer cancel()
 	addresses, err := p.resolve(ctx, to.host)
 	if err != nil {

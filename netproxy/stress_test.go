@@ -36,6 +36,20 @@ func TestStressSlowRequestsAreCutOffAndHoldUpNobody(t *testing.T) {
 	}
 }
 
+func TestStressAServerThatNeverAcceptsIsGivenUp(t *testing.T) {
+	r := newRig(t, anyPortOfA, func(p *Proxy) { p.dialTimeout = 50 * time.Millisecond })
+	r.route(publicIPv4+":80", blackHole)
+	r.send(getRequest("a.example.com")).wantResponse(http.StatusGatewayTimeout, "deadline exceeded")
+	r.send("CONNECT a.example.com:80 HTTP/1.1\r\n\r\n").wantResponse(http.StatusGatewayTimeout, "deadline exceeded")
+}
+
+func TestStressAnIdleHTTPConnectionIsClosed(t *testing.T) {
+	r := webRig(t, serveHTTP(t, hello), func(p *Proxy) { p.keepAliveIdle, p.requestTimeout = 50*time.Millisecond, 2*patience })
+	if rest := r.send(getRequest("a.example.com")).wantResponse(http.StatusOK, "hello").rest(); rest != "" {
+		t.Errorf("got %q after the answer", rest)
+	}
+}
+
 func TestStressGarbageReachesNothingAndLeavesNothing(t *testing.T) {
 	r := newRig(t, "")
 	random := rand.New(rand.NewPCG(1, 2))

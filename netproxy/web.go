@@ -52,7 +52,7 @@ func (p *Proxy) startWebServer() *webServer {
 	server := &http.Server{
 		Handler:           w,
 		ReadHeaderTimeout: p.requestTimeout,
-		IdleTimeout:       keepAliveIdle,
+		IdleTimeout:       p.keepAliveIdle,
 		MaxHeaderBytes:    maxHeaderBytes - headerSlack,
 		ErrorLog:          quiet,
 	}
