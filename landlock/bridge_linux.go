@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -79,7 +78,7 @@ func (b *bridge) open(inward bool, listen func(netip.AddrPort) (net.Listener, er
 	listener, err := listen(netip.AddrPortFrom(loopback4, b.port))
 	if err != nil {
 		if !inward {
-			b.notify("could not publish port %s: %v", strconv.Itoa(int(b.port)), err)
+			b.notify(fmt.Sprintf("could not publish port %d: %v", b.port, err))
 		}
 		return
 	}
@@ -95,7 +94,7 @@ func (b *bridge) open(inward bool, listen func(netip.AddrPort) (net.Listener, er
 		b.listeners[addressOf(listener)] = pump.Accept(listener,
 			func(client net.Conn) { b.relay(client, inward, dial) },
 			func(err error) {
-				b.notify("the published port %s cannot accept a connection: %v", strconv.Itoa(int(b.port)), err)
+				b.notify(fmt.Sprintf("the published port %d cannot accept a connection: %v", b.port, err))
 			})
 	}
 }
@@ -149,7 +148,7 @@ func (b *bridge) relay(client net.Conn, clientIsInside bool, dial func() (net.Co
 		release()
 	}
 	if b.bridged.Add(1) > pump.MaxConnections {
-		b.notify("the published port %s refused a connection: %v", strconv.Itoa(int(b.port)), fmt.Errorf("%d are open already", pump.MaxConnections))
+		b.notify(fmt.Sprintf("the published port %d refused a connection: %d are open already", b.port, pump.MaxConnections))
 		refuse()
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,7 +68,7 @@ func (s *session) advertise(at netip.AddrPort) bool {
 		err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, addressLock(unix.F_RDLCK, at))
 	}
 	if err != nil {
-		s.notify("other sbx commands cannot reach the published port %s: %v", strconv.Itoa(int(at.Port())), err)
+		s.notify(fmt.Sprintf("other sbx commands cannot reach the published port %d: %v", at.Port(), err))
 	}
 	return true
 }
@@ -89,7 +88,7 @@ func (s *session) withdrawAll() {
 		b.close(deadline)
 	}
 	if !s.pump.Drain(deadline) {
-		s.notify("closed a connection to %s: %v", "a published port", fmt.Errorf("its peer had not taken the command's last bytes after %v", pump.DrainTimeout))
+		s.notify(fmt.Sprintf("closed a connection to a published port: its peer had not taken the command's last bytes after %v", pump.DrainTimeout))
 	}
 	s.pump.Close()
 	for at := range s.locks {

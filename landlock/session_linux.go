@@ -35,7 +35,7 @@ type session struct {
 	network
 	masks
 
-	// replies carries the stage's answers to Start and OpenSocket.
+	// started and sockets carry the stage's answers to Start and OpenSocket.
 	started, sockets chan reply
 	events           chan sandbox.Event
 	// over is closed when the stage has said its last word; breakdown is set
@@ -60,10 +60,10 @@ func (s *session) Proxy() net.Listener                 { return s.proxy }
 func (s *session) Services() []sandbox.ServiceListener { return s.services }
 func (s *session) Events() <-chan sandbox.Event        { return s.events }
 
-func (s *session) notify(format string, subject string, err error) {
+func (s *session) notify(notice string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if notice := fmt.Sprintf(format, subject, err); !slices.Contains(s.notices, notice) {
+	if !slices.Contains(s.notices, notice) {
 		s.notices = append(s.notices, notice)
 	}
 }
@@ -236,7 +236,7 @@ func (s *session) Close() []string {
 	}
 	if temp := s.planned.Plan.OwnTemp; temp != "" {
 		if err := sys.RemoveAll(unix.AT_FDCWD, temp); err != nil {
-			s.notify("could not remove the temp directory %s: %v", temp, err)
+			s.notify(fmt.Sprintf("could not remove the temp directory %s: %v", temp, err))
 		}
 	}
 	notices := slices.Concat(s.planned.Notices, s.notices)

@@ -2,6 +2,7 @@ package landlock
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -129,7 +130,7 @@ func (s *session) renew(w planner.Watch, masks []int) {
 	err := mountInside(s.stage.PID, w, mask, masks[0])
 	// The path may be gone again, or now lead through a link to something that has no rule.
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) && !s.isOver() {
-		s.notify("ended the command: %s changed outside the sandbox and could not be protected again: %v", w.Path, err)
+		s.notify(fmt.Sprintf("ended the command: %s changed outside the sandbox and could not be protected again: %v", w.Path, err))
 		_ = s.stage.Conn.Send(&wire.Signal{Number: unix.SIGKILL, Everyone: true}) // fails only if the stage is gone, and the command with it
 	}
 }
