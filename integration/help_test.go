@@ -26,12 +26,13 @@ func TestEveryCommandsHelpHasExamples(t *testing.T) {
 		_, list, _ := strings.Cut(help, "Available Commands:\n")
 		list, _, _ = strings.Cut(list, "\n\n")
 		for line := range strings.Lines(list) {
-			// cobra writes the help of these two.
+			// cobra writes the help of this one, and that of completion's shells.
 			if name := strings.Fields(line)[0]; name != "help" && name != "completion" {
 				visit(append(path[:len(path):len(path)], name)...)
 			}
 		}
 	}
+	w.Sbx("completion", "--help").OK().StdoutHas("\nExamples:\n")
 	if visit(); visited < 20 {
 		t.Errorf("found only %d commands", visited)
 	}

@@ -18,8 +18,8 @@ func TestNestedRunsUnderTheOuterPolicy(t *testing.T) {
 		w.Write("~/.config/sbx/policy.yaml", "version: 1\n")
 		nestedExec(w, "-c", "echo x >file; exit 3").Exits(3).Quiet()
 		w.WantFile("file", "x\n")
-		nestedExec(w, "--allow-read", w.Notes, "--allow-write", w.Outside, "-c", `cat ~/notes.txt; touch `+w.Outside+`/new`).
-			Fails().Lacks(harness.Canary).StderrHas("no effect: --allow-read, --allow-write")
+		nestedExec(w, "--allow-read", w.Notes, "--allow-write", w.Outside, "--allow-address", "10.0.0.0/8", "-c", `cat ~/notes.txt; touch `+w.Outside+`/new`).
+			Fails().Lacks(harness.Canary).StderrHas("no effect: --allow-read, --allow-write, --allow-address")
 		w.WantAbsent(w.Outside + "/new")
 		nestedExec(w.With("--allow-read", w.Notes), "--", "sbx", "exec", "--", "cat", w.Notes).OK().Quiet().StdoutIs(harness.Canary)
 	})

@@ -158,7 +158,7 @@ func (f *runFlags) checkNested() error {
 	if refused := given("checkpoint", "fail-on-denial"); len(refused) > 0 {
 		return fmt.Errorf("%s cannot work inside another sbx sandbox; give it to the outer run", refused[0])
 	}
-	idle := given("allow-read", "allow-write", "allow-domain", "allow-port", "allow-socket", "publish")
+	idle := given("allow-read", "allow-write", "allow-domain", "allow-address", "allow-port", "allow-socket", "publish")
 	if len(given("policy")) > 0 {
 		idle = append(idle, "any grant in --policy")
 	}

@@ -10,11 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbx-run/sbx/internal/agent"
+	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/text"
 )
-
-// statusRefused is env(1)'s status for a failure of the wrapper itself.
-const statusRefused = 125
 
 // exitStatus is an error that ends sbx with that status and no message.
 type exitStatus int
@@ -38,7 +36,7 @@ func main() {
 	for line := range strings.Lines(errorText(err, args)) {
 		say(strings.TrimSuffix(line, "\n"))
 	}
-	os.Exit(statusRefused)
+	os.Exit(run.StatusRefused)
 }
 
 // errorText gives cobra's message about an unknown command a next step, on one line.
@@ -70,7 +68,15 @@ directory, and reaches only the hosts that you allow.`,
 		return fmt.Errorf("%w; \"%s --help\" lists the flags", err, cmd.CommandPath())
 	})
 	root.AddCommand(commands...)
-	root.CompletionOptions.DisableDefaultCmd = len(commands) == 1 // a run, which defines only what it needs
+	if len(commands) == 1 { // a run, which defines only what it needs
+		root.CompletionOptions.DisableDefaultCmd = true
+		return root
+	}
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Example = `  source <(sbx completion bash)
+  sbx completion fish > ~/.config/fish/completions/sbx.fish`
+	}
 	return root
 }
 
