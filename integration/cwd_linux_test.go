@@ -1,12 +1,14 @@
 package integration
 
 import (
+	"errors"
+	"os"
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
 )
 
-// The supervisor remembers where a process is that creates file after file.
+// The supervisor creates files by their whole path, so it must know where a process is.
 func TestCreatesFollowTheWorkingDirectory(t *testing.T) {
 	const script = `import os
 def streak():
@@ -32,5 +34,19 @@ os.rmdir(here); os.mkdir(here); mark("rmdir")
 		w.GitInit()
 		w.Exec("python3", "-c", script).OK().StdoutIs("rmdir 2\n")
 		w.BareSh("find . -name '*dir' -o -name rename | sort").OK().StdoutIs("./b/chdir\n./moved/fchdir\n./moved/rename\n")
+	})
+}
+
+func TestCreatesFollowADirectoryThatIsMovedFromOutside(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		w.Mkdir("out")
+		run := w.Start(w.ExecCommand("sh", "-c", `cd out; for i in $(seq 100); do : >$i; done; echo ready; read _; echo here >last`))
+		run.Await("ready")
+		if err := errors.Join(os.Rename(w.Path("out"), w.Path("old")), os.Mkdir(w.Path("out"), 0o777)); err != nil {
+			t.Fatal(err)
+		}
+		run.Wait().OK()
+		w.WantFile("old/last", "here\n")
 	})
 }

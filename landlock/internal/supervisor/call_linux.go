@@ -24,7 +24,6 @@ type call struct {
 	threadUmask int
 	last        caller
 	fresh       freshFile
-	cwd         workingDir
 	pace        pace
 	// polling: this receiver follows its pace, and the listener is set up for that.
 	polling bool

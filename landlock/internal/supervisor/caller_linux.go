@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"bytes"
 	"errors"
 	"strconv"
 	"sync"
@@ -133,4 +134,18 @@ func (c *call) callerFD(fd int) (handle int, err error) {
 		err = unix.EBADF
 	}
 	return handle, err
+}
+
+// directoryOf returns the path of one of the caller's directories, unless it has
+// been removed. It asks each time, since anybody may move a directory.
+func (c *call) directoryOf(dirfd int) (string, bool) {
+	var size int
+	err := c.inProc(func(dir int) (err error) {
+		size, err = unix.Readlinkat(dir, procLink(dirfd), c.buffer[:])
+		return err
+	})
+	if err != nil || bytes.HasSuffix(c.buffer[:size], []byte(deletedSuffix)) {
+		return "", false
+	}
+	return string(c.buffer[:size]), true
 }

@@ -44,8 +44,8 @@ func (c *call) handleFile() (outcome, bool) {
 		return c.access(c.intArg(0), c.arg(1), c.intArg(2), c.intArg(3)), true
 	case unix.SYS_NEWFSTATAT, unix.SYS_STATX:
 		return c.observeLookup(c.intArg(0), c.arg(1)), true
-	case unix.SYS_CHDIR, unix.SYS_FCHDIR:
-		return c.changeDirectory(), true
+	case unix.SYS_CHDIR:
+		return c.observeLookup(unix.AT_FDCWD, c.arg(0)), true
 	case unix.SYS_EXECVE:
 		return c.exec(unix.AT_FDCWD, c.arg(0), 0), true
 	case unix.SYS_EXECVEAT:

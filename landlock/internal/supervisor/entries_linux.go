@@ -142,9 +142,6 @@ func (c *call) unlink(dirfd int, address uint64, flags int) outcome {
 	if flags&^unix.AT_REMOVEDIR != 0 {
 		return pass
 	}
-	if flags == unix.AT_REMOVEDIR {
-		defer c.moves.Add(1)
-	}
 	e, err := c.entryAt(dirfd, address, removingName)
 	if err == nil {
 		err = c.mayRemove(e, false)
@@ -199,7 +196,6 @@ func (c *call) link(oldDirfd int, oldAddress uint64, newDirfd int, newAddress ui
 }
 
 func (c *call) rename(oldDirfd int, oldAddress uint64, newDirfd int, newAddress uint64, flags int) outcome {
-	defer c.moves.Add(1)
 	if flags != 0 && flags != unix.RENAME_NOREPLACE && flags != unix.RENAME_EXCHANGE {
 		return pass
 	}

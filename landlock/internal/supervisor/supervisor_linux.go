@@ -54,8 +54,6 @@ type Supervisor struct {
 
 	// umaskCalled is when anybody last called umask.
 	umaskCalled atomic.Int64
-	// moves counts the calls that may have changed the path of a working directory.
-	moves atomic.Uint64
 
 	receivers, unblocked atomic.Int32
 }

@@ -64,7 +64,7 @@ func pieces(t target) []piece {
 		{name: "Execs", rules: calls(notify, "execve", "execveat")},
 		{name: "LaterExecs", rules: append(calls(notify, "execveat"),
 			when(notify, "execve", seccomp.ScmpCondition{Argument: 3, Op: seccomp.CompareNotEqual, Operand1: firstExec}))},
-		{name: "Lookups", rules: append(calls(notify, "stat", "lstat"),
+		{name: "Lookups", rules: append(calls(notify, "stat", "lstat", "chdir"),
 			when(notify, "newfstatat", masked(3, unix.AT_EMPTY_PATH, 0)), when(notify, "statx", masked(2, unix.AT_EMPTY_PATH, 0)))},
 		{name: "Access", rules: calls(notify, "access", "faccessat", "faccessat2")},
 		{name: "MetadataByName", rules: append(
@@ -97,7 +97,7 @@ func pieces(t target) []piece {
 		}},
 		{name: "Writes", rules: slices.Concat(
 			opens(unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC),
-			calls(notify, "umask", "chdir", "fchdir", "openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat",
+			calls(notify, "umask", "openat2", "creat", "truncate", "mkdir", "mkdirat", "mknod", "mknodat",
 				"symlink", "symlinkat", "link", "linkat", "unlink", "unlinkat", "rmdir",
 				"rename", "renameat", "renameat2"))},
 		{name: "Reads", rules: append(calls(notify, "openat2"),
