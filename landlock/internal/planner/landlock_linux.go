@@ -90,7 +90,7 @@ func (p *planner) shortenWalks() {
 	for _, name := range p.Disk.SomeDirectories(workspace) {
 		// A volume may know other spellings of a name that is not plain ASCII.
 		if !guarded[p.rules.Key(name)] && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-			p.Grants = append(p.Grants, plan.Grant{Path: workspace + "/" + name, Command: rights})
+			p.Grants = append(p.Grants, plan.Grant{Path: workspace + "/" + name, Command: rights, Shortcut: true})
 		}
 	}
 }

@@ -4,6 +4,7 @@ package ruleset
 
 import (
 	"errors"
+	"path"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,11 +28,11 @@ func (p Pair) Descriptors() []int {
 }
 
 // Grant adds the rules. A path that has gone or is out of the user's reach, or
-// that has become a link, grants nothing.
+// that has itself become a link, grants nothing.
 func (p Pair) Grant(grants []plan.Grant) error {
 	for _, grant := range grants {
-		fd, err := sys.Handle(grant.Path)
-		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
+		fd, err := open(grant)
+		if err != nil && grant.Shortcut || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
 			continue
 		}
 		if err == nil {
@@ -45,16 +46,32 @@ func (p Pair) Grant(grants []plan.Grant) error {
 	return nil
 }
 
+func open(grant plan.Grant) (int, error) {
+	if !grant.Shortcut {
+		return sys.Handle(grant.Path)
+	}
+	dir, name := path.Split(grant.Path)
+	parent, err := sys.Handle(dir)
+	if err != nil {
+		return -1, err
+	}
+	defer sys.Close(parent)
+	// A mount there may have lost its server.
+	return unix.Openat2(parent, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV})
+}
+
 // GrantFile adds a rule for an open file or directory.
 func (p Pair) GrantFile(fd int, command, supervisor plan.Rights) error {
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil {
-		return err
+	// Landlock refuses a directory's rights for a file. Asking the file system which
+	// it is would fail or hang on a mount that has lost its server.
+	err := p.addRules(fd, command, supervisor, plan.KnownRights(p.ABI))
+	if errors.Is(err, unix.EINVAL) {
+		err = p.addRules(fd, command, supervisor, plan.KnownRights(p.ABI)&plan.FileRights)
 	}
-	possible := plan.KnownRights(p.ABI)
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
-		possible &= plan.FileRights
-	}
+	return err
+}
+
+func (p Pair) addRules(fd int, command, supervisor, possible plan.Rights) error {
 	if err := addRule(p.Command, fd, command&possible); err != nil || p.Supervisor < 0 {
 		return err
 	}

@@ -26,7 +26,20 @@ func readIgnoredSignals() (set uint64) {
 }
 
 // inheritedFileLimit is the soft limit on open files that sbx was started with.
-var inheritedFileLimit syscall.Rlimit
+var inheritedFileLimit unix.Rlimit
 
 // FileLimit returns the limit on open files that sbx was started with.
-func FileLimit() syscall.Rlimit { return inheritedFileLimit }
+func FileLimit() unix.Rlimit { return inheritedFileLimit }
+
+// readFileLimit recovers the limit that package syscall raised for this
+// process. It tells nobody the old value, but restores it before any exec, so
+// an exec that is bound to fail reveals it.
+func readFileLimit() (original unix.Rlimit) {
+	var raised unix.Rlimit
+	if unix.Prlimit(0, unix.RLIMIT_NOFILE, nil, &raised) != nil {
+		return original
+	}
+	_ = syscall.Exec("", nil, nil)
+	_ = unix.Prlimit(0, unix.RLIMIT_NOFILE, &raised, &original)
+	return original
+}

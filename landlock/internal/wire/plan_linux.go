@@ -14,6 +14,7 @@ func codePlan(c *codec, p *plan.Plan) {
 		text(c, &g.Path)
 		number(c, &g.Command)
 		number(c, &g.Supervisor)
+		flags(c, &g.Shortcut)
 	})
 	flags(c, &p.Enclosed, &p.Supervised)
 	codeEnclosure(c, &p.Enclosure)
