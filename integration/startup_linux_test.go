@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -49,14 +50,22 @@ func TestTheCommandInheritsAffinityAndTimerSlack(t *testing.T) {
 	})
 }
 
-// sbx lowers its own to nothing while it starts, and then raises it.
+// sbx and its stage both change their own.
 func TestTheCommandInheritsTheLimitOnOpenFiles(t *testing.T) {
 	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
 		const show = `echo $(ulimit -Sn) $(ulimit -Hn)`
 		for limits, want := range map[string]string{"ulimit -Sn 77; ulimit -Hn 900": "77 900\n", "ulimit -n 300": "300 300\n"} {
 			w.Bare("sh", "-c", limits+`; exec "$0" exec -c "$1"`, w.Binary, show).OK().StdoutIs(want)
-			// A flag before the command's name means that no stage is forked early.
-			w.Bare("sh", "-c", limits+`; exec "$0" --quiet=true exec -c "$1"`, w.Binary, show).OK().StdoutIs(want)
+			w.Bare("sh", "-c", limits+`; exec "$0" exec -- "$0" exec -c "$1"`, w.Binary, show).OK().StdoutIs(want)
+		}
+	})
+}
+
+// They are meant for the command, but sbx's own runtime reads them too.
+func TestTheGoRuntimesSettingsBreakNothing(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		for _, setting := range []string{"GOMEMLIMIT=1MiB", "GOGC=1", "GOMAXPROCS=1"} {
+			w.WithEnv(setting).Exec("env").OK().Quiet().StdoutHas(setting)
 		}
 	})
 }
@@ -85,5 +94,35 @@ func TestASignalThatTheCallerBlockedIsStillForwarded(t *testing.T) {
 			t.Fatal(err)
 		}
 		run.Wait().OK().StdoutHas(unix.SIGUSR1.String())
+	})
+}
+
+// Such a mount answers every question with an error, or never.
+func TestAMountWithoutItsServerInTheWorkspaceStopsNothing(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		runtime.LockOSThread() // for good, so that the namespace ends with the test
+		err := unix.Unshare(unix.CLONE_NEWNS)
+		if err == nil {
+			err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
+		}
+		if err != nil {
+			harness.Skip(t, "a private mount needs root: %v", err)
+		}
+		// The second lies beside the hidden home, and so is granted by name.
+		for _, dir := range []string{w.Mkdir("mnt"), w.Mkdir(w.Root + "/mnt")} {
+			fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+			if err != nil {
+				t.Skip("this machine has no FUSE: ", err)
+			}
+			options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", fuse.Fd())
+			if err := errors.Join(unix.Mount("lost", dir, "fuse", 0, options), fuse.Close()); err != nil {
+				t.Fatal(err)
+			}
+			defer func() { _ = unix.Unmount(dir, unix.MNT_DETACH) }()
+			w.Bare("stat", dir).Fails()
+		}
+		w.Sh("echo made >file").OK().Quiet()
+		w.WantFile("file", "made\n")
 	})
 }

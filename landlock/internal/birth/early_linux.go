@@ -95,8 +95,11 @@ func beforeRuntime() {
 	if expected && !forkEarly(Enclosed) {
 		forkEarly(Bare)
 	}
-	if expected || startsWith(CommandLine(), Name+"\x00") {
+	isStage := startsWith(CommandLine(), Name+"\x00")
+	if expected || isStage {
 		slackenTimers()
+	}
+	if isStage {
 		withholdFiles()
 	}
 }

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,11 +26,11 @@ func readIgnoredSignals() (set uint64) {
 	return set
 }
 
-// inheritedFileLimit is the soft limit on open files that sbx was started with.
-var inheritedFileLimit unix.Rlimit
+// FileLimit returns the limit on open files that sbx was started with. From the
+// first call on, package syscall no longer gives that back to sbx's other children.
+func FileLimit() unix.Rlimit { return inheritedFileLimit() }
 
-// FileLimit returns the limit on open files that sbx was started with.
-func FileLimit() unix.Rlimit { return inheritedFileLimit }
+var inheritedFileLimit = sync.OnceValue(readFileLimit)
 
 // readFileLimit recovers the limit that package syscall raised for this
 // process. It tells nobody the old value, but restores it before any exec, so

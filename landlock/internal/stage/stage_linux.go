@@ -25,7 +25,6 @@ import (
 
 func init() {
 	growStack(nil)
-	inheritedFileLimit = birth.RaiseFileLimit()
 	args := strings.SplitN(birth.CommandLine(), "\x00", 5)
 	if len(args) > 3 && args[0] == birth.Name {
 		syscall.Exit(serve(args[1], args[2], args[3]))
