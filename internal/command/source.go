@@ -17,10 +17,12 @@ var errTooDeep = errors.New("it is nested too deeply")
 // small pieces, so reading fails once it has gone too deep.
 func Source(text string) io.Reader { return depthGuard{strings.NewReader(text)} }
 
-type depthGuard struct{ text io.Reader }
+type depthGuard struct{ text *strings.Reader }
 
 func (g depthGuard) Read(buffer []byte) (int, error) {
-	if runtime.Callers(maxFrames, make([]uintptr, 1)) > 0 {
+	// Counting takes time, and a short text cannot go much too deep.
+	const short = 4 << 10
+	if left := int64(g.text.Len()); left > 0 && g.text.Size()-left >= short && runtime.Callers(maxFrames, make([]uintptr, 1)) > 0 {
 		return 0, errTooDeep
 	}
 	return g.text.Read(buffer)
