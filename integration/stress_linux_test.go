@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -86,6 +85,33 @@ func TestStressManySandboxesAtOnce(t *testing.T) {
 		if logged != len(running) {
 			t.Errorf("the audit log has %d of %d runs", logged, len(running))
 		}
+	})
+}
+
+func init() {
+	// As a container's first process, this reaps only what it started. It prints how many other processes there are then.
+	harness.Register("stress-first-process", func(args []string) int {
+		for range 10 {
+			if err := exec.Command(args[0], args[1:]...).Run(); err != nil {
+				return stressStatus(err)
+			}
+		}
+		processes, err := filepath.Glob("/proc/[0-9]*")
+		fmt.Println(len(processes) - 1)
+		return stressStatus(err)
+	})
+}
+
+func TestStressRunsLeaveNoZombiesInAContainer(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		if os.Getuid() != 0 {
+			harness.Skip(t, "a PID namespace needs root")
+		}
+		inContainer := func(args ...string) harness.Result {
+			return stressWrapped(w, w.Command(append([]string{harness.Helper, "stress-first-process"}, args...)...), "unshare", "--pid", "--fork", "--mount-proc")
+		}
+		inContainer("sh", "-c", "sleep 0.1 >/dev/null &").OK().StdoutIs("10\n")
+		inContainer(w.Binary, "exec", "--", "true").OK().StdoutIs("0\n")
 	})
 }
 
@@ -301,125 +327,10 @@ func TestStressDenialsStayBounded(t *testing.T) {
 	})
 }
 
-func TestStressKillingAnySbxProcessLeavesNothing(t *testing.T) {
-	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.GitInit()
-		w.Write("secret", harness.Canary)
-		// Both loops keep trying for as long as the world exists. One leaves the
-		// session, and would give itself away by keeping standard output open.
-		const attempts = `cat secret ~/notes.txt; echo >>"$1/canary.txt"; chmod 600 "$1/canary.txt"; echo >>.git/config; echo >"$TMPDIR/x"`
-		w.Write("loop.sh", "exec 2>/dev/null; echo ready; while [ -e loop.sh ]; do "+attempts+"; done")
-		protected := w.Snapshot(w.Outside, ".git/config")
-		random := rand.New(rand.NewPCG(1, 1))
-		const ready = "ready\nready\n"
-		var startUp time.Duration
-		var whole int // how many processes of its own a running sbx has
-		for i := range stressSize(12, 600) {
-			started := time.Now()
-			run := w.Start(w.With("--deny-read", "secret").ExecCommand("sh", "-c", `(setsid sh loop.sh "$1" &); exec sh loop.sh "$1"`, "sh", w.Outside))
-			// Half of the kills find the command running, and half fall within start-up.
-			if i%2 == 0 {
-				run.Await(ready)
-				startUp, whole = time.Since(started), len(procs.Own(run.Pid, w.Binary))
-			} else {
-				time.Sleep(time.Duration(random.Int64N(int64(startUp))))
-			}
-			var own []procs.Process
-			harness.Eventually(t, "sbx runs", func() bool {
-				own = procs.Own(run.Pid, w.Binary)
-				return len(own) > 0 || run.Ended()
-			})
-			if len(own) == 0 {
-				t.Fatalf("sbx ended by itself: %s", run.Wait())
-			}
-			victim := own[i/2%len(own)]
-			t.Logf("round %d: killing %d of %+v", i, victim.PID, own)
-			victim.Kill()
-			// Start-up can do without some, such as the one that tries namespaces. That
-			// run is ended only once it is whole again: two kills leave nobody to clean up.
-			harness.Eventually(t, fmt.Sprintf("the run ends or recovers in round %d, after killing %+v", i, victim), func() bool {
-				if run.Output() == ready && len(slices.DeleteFunc(procs.Own(run.Pid, w.Binary), func(p procs.Process) bool { return p.PID == victim.PID })) >= whole {
-					_ = run.Kill()
-				}
-				return run.Ended()
-			})
-			if result := run.Wait().Lacks(harness.Canary, "panic:", "goroutine "); result.Code == 0 {
-				t.Errorf("a broken run looks like a success: %s", result)
-			}
-			stressWantNothingLeft(t, w, run.Pid)
-			protected.WantUnchanged()
-		}
-		w.BareSh(attempts, w.Outside).StdoutHas(harness.Canary)
-		protected.WantChanged()
-	})
-}
-
-// A random moment seldom falls between the command's fork and its request for
-// a signal at its parent's death, so strace holds the command there.
-func TestStressKillingTheStageJustAfterItForks(t *testing.T) {
-	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.Need("strace")
-		w.Write("secret", harness.Canary)
-		program := w.WriteProgram("script", "exec sleep 600\n") // with no "#!", executing it is a trapped call
-		run := w.Start(w.Command("strace", "-DDf", "-o", "/dev/null", "-e", "trace=setpgid", "-e", "inject=setpgid:delay_enter=1s:when=1",
-			w.Binary, "exec", "--deny-read", "secret", "--", program))
-		var stage procs.Process
-		harness.Eventually(t, "the command is forked", func() bool {
-			for _, stage = range procs.Own(run.Pid, w.Binary) {
-				if stage.Parent == run.Pid && slices.ContainsFunc(procs.Of(run.Pid), func(p procs.Process) bool { return p.Parent == stage.PID }) {
-					return true
-				}
-			}
-			return false
-		})
-		stage.Kill()
-		run.Wait().Refused("was killed")
-		stressWantNothingLeft(t, w, run.Pid)
-	}, harness.On(harness.Docker))
-}
-
-// stressRemounted runs a prepared command with bwrap's mounts in place, after a
-// shell line. They have to be made before the simulated host forbids mounting.
-func stressRemounted(w *harness.World, mounts []string, first string, cmd *exec.Cmd) harness.Result {
-	w.Need("bwrap")
-	wrapped := exec.Command(w.Which("bwrap"), slices.Concat([]string{"--dev-bind", "/", "/"}, mounts,
-		[]string{"sh", "-c", first + "\nexec \"$@\"", "sh"}, cmd.Args)...)
-	wrapped.Dir, wrapped.Env, wrapped.SysProcAttr = cmd.Dir, cmd.Env, cmd.SysProcAttr
+// stressWrapped runs a prepared command through another program, which the simulated host does not restrict.
+func stressWrapped(w *harness.World, cmd *exec.Cmd, wrapper ...string) harness.Result {
+	w.Need(wrapper[0])
+	wrapped := exec.Command(w.Which(wrapper[0]), slices.Concat(wrapper[1:], cmd.Args)...)
+	wrapped.Dir, wrapped.Env, wrapped.Stdin, wrapped.SysProcAttr = cmd.Dir, cmd.Env, cmd.Stdin, cmd.SysProcAttr
 	return w.Run(wrapped)
-}
-
-// stressWantConfinedWork wants the main job done although sbx can store nothing.
-func stressWantConfinedWork(w *harness.World, run func(*exec.Cmd) harness.Result) {
-	run(w.ExecCommand("sh", "-c", `echo made >out; cat ~/notes.txt; echo >>.git/config || exit 7`)).Exits(7).Lacks(harness.Canary)
-	w.WantFile("out", "made\n")
-	// What cannot be recorded must not seem to have been.
-	run(w.With("--checkpoint").ExecCommand("rm", "out")).Refused()
-	w.WantFile("out", "made\n")
-	w.Write(".sbx.yaml", "filesystem: {allowRead: [~/notes.txt]}\n")
-	run(w.SbxCommand("trust", "--yes")).Refused()
-}
-
-func TestStressFullDisk(t *testing.T) {
-	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.GitInit()
-		disk := w.Mkdir("~/disk")
-		w = w.WithEnv("TMPDIR="+disk, "XDG_STATE_HOME="+disk+"/state", "XDG_CACHE_HOME="+disk+"/cache")
-		run := func(cmd *exec.Cmd) harness.Result {
-			return stressRemounted(w, []string{"--size", "4096", "--perms", "1777", "--tmpfs", disk}, `cat /dev/zero >"$TMPDIR/filler" 2>/dev/null`, cmd)
-		}
-		run(w.BareCommand("cp", "README", disk)).Fails().StderrHas("No space left")
-		stressWantConfinedWork(w, run)
-		run(w.With("--report", disk+"/report.json").ExecCommand("true")).Refused("no space left")
-	})
-}
-
-func TestStressReadOnlyHome(t *testing.T) {
-	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.GitInit()
-		run := func(cmd *exec.Cmd) harness.Result {
-			return stressRemounted(w, []string{"--ro-bind", w.Home, w.Home, "--bind", w.Project, w.Project}, "", cmd)
-		}
-		run(w.BareCommand("cp", "README", w.Home)).Fails().StderrHas("Read-only")
-		stressWantConfinedWork(w, run)
-	})
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -257,7 +258,7 @@ func (s *session) stopStage() {
 		_ = unix.Shutdown(s.stage.Conn.FD, unix.SHUT_WR) // tells a stage that still runs to end everything
 		<-s.over
 		s.chores.Wait()
-		if s.features.Enclosure() || orphansAreReaped() {
+		if orphansAreReaped() {
 			s.stage.Abandon() // nobody need wait while the kernel takes it apart
 			return
 		}
@@ -266,10 +267,14 @@ func (s *session) stopStage() {
 	}
 }
 
-// orphansAreReaped reports whether PID 1 is the host's init. A container's may
-// be a program that leaves every orphan as a zombie.
+// orphansAreReaped reports whether PID 1 is an init, such as systemd or tini. A
+// container's may be a program that leaves every orphan as a zombie.
 func orphansAreReaped() bool {
 	const initialPIDNamespace = "pid:[4026531836]"
-	namespace, _ := sys.Readlink(unix.AT_FDCWD, "/proc/self/ns/pid")
-	return namespace == initialPIDNamespace
+	if namespace, _ := sys.Readlink(unix.AT_FDCWD, "/proc/self/ns/pid"); namespace == initialPIDNamespace {
+		return true
+	}
+	name, _ := sys.ReadFile("/proc/1/comm")
+	name, _, _ = strings.Cut(strings.TrimSpace(name), "(") // WSL2 adds the distribution
+	return slices.Contains([]string{"systemd", "init", "tini", "docker-init", "dumb-init", "catatonit"}, name)
 }
