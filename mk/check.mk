@@ -33,6 +33,7 @@ check-links:
 	for platform in $(OTHER_PLATFORMS); do \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GO) build -trimpath -o /dev/null ./cmd/sbx || exit; \
 	done
+	$(GO) build -trimpath -gcflags='all=-N -l' -o /dev/null ./cmd/sbx # as a debugger builds it
 
 # The second and third runs reach the files that the tags, and Linux, leave out.
 lint:

@@ -15,7 +15,8 @@ import (
 //go:nosplit
 //go:norace
 func (t *Thread) Clone(flags uintptr, body Body, argument unsafe.Pointer) (uintptr, syscall.Errno) {
-	t.prepare(body, argument)
+	t.body, t.argument = body, argument
+	t.prepare()
 	pid, errno := cloneOnStack(flags|unix.CLONE_VM|uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&t.stack[len(t.stack)-1]))&^15, t)
 	t.forked(pid, syscall.Errno(errno))
 	return pid, syscall.Errno(errno)

@@ -1,7 +1,6 @@
 package spawn
 
 import (
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -21,9 +20,10 @@ const cpuSetSize = 8
 //go:norace
 func (p *placement) choose() {
 	var cpu uint32
-	_, _, unknown := syscall.RawSyscall6(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0, 0, 0, 0)
-	_, _, tooMany := syscall.RawSyscall6(unix.SYS_SCHED_GETAFFINITY, 0, cpuSetSize, uintptr(unsafe.Pointer(&p.allowed)), 0, 0, 0)
-	if unknown == 0 && tooMany == 0 {
+	// These take less stack than syscall.RawSyscall6, and return an errno negated.
+	unknown, _ := unix.RawSyscallNoError(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0)
+	size, _ := unix.RawSyscallNoError(unix.SYS_SCHED_GETAFFINITY, 0, cpuSetSize, uintptr(unsafe.Pointer(&p.allowed)))
+	if unknown == 0 && size == cpuSetSize {
 		p.others = p.allowed &^ (1 << cpu)
 	}
 }
@@ -41,7 +41,7 @@ func (p *placement) apply(child uintptr) {
 //go:norace
 func (p *placement) allow(child uintptr, cpus *uint64) {
 	if p.others != 0 {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(cpus)), 0, 0, 0)
+		_, _ = unix.RawSyscallNoError(unix.SYS_SCHED_SETAFFINITY, child, cpuSetSize, uintptr(unsafe.Pointer(cpus)))
 	}
 }
 

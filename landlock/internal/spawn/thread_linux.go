@@ -37,7 +37,8 @@ type Thread struct {
 //go:nosplit
 //go:norace
 func (t *Thread) Fork(flags uintptr, body Body, argument unsafe.Pointer) (uintptr, syscall.Errno) {
-	t.prepare(body, argument)
+	t.body, t.argument = body, argument
+	t.prepare()
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, flags|uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if errno == 0 && pid == 0 {
 		runChild(t)
@@ -48,8 +49,7 @@ func (t *Thread) Fork(flags uintptr, body Body, argument unsafe.Pointer) (uintpt
 
 //go:nosplit
 //go:norace
-func (t *Thread) prepare(body Body, argument unsafe.Pointer) {
-	t.body, t.argument = body, argument
+func (t *Thread) prepare() {
 	if t.Apart {
 		t.placement.choose()
 	}
