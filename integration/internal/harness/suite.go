@@ -9,6 +9,7 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -147,23 +148,34 @@ func provide(path, setting, tags string) error {
 	if prebuilt := os.Getenv(setting); prebuilt != "" {
 		return copyProgram(prebuilt, path)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-tags="+tags, "-o", path, "github.com/sbx-run/sbx/cmd/sbx")
+	// It is installed as a copy: the linker's own file is cached in a way that starts more slowly.
+	built := path + ".built"
+	build := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-tags="+tags, "-o", built, "github.com/sbx-run/sbx/cmd/sbx")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building sbx: %w\n%s", err, output)
 	}
-	return nil
+	return errors.Join(copyProgram(built, path), os.Remove(built))
 }
 
+// copyProgram copies as install(1) does. It holds the lock for writeFile's reason.
 func copyProgram(from, to string) error {
-	content, err := os.ReadFile(from)
+	source, err := os.Open(from)
 	if err != nil {
 		return err
 	}
+	defer source.Close()
 	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
 		return err
 	}
-	return writeFile(to, content, 0o755)
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
 }
 
 // writeFile keeps other tests from forking meanwhile. Their child would hold
