@@ -25,7 +25,7 @@ func exchange(sig syscall.Signal, next *action) (previous action) {
 // handlerAddress returns a handler that writes its signal's number to pipeFD, as one byte.
 func handlerAddress() uintptr
 
-var pipeFD int
+var pipeFD int //nolint:unused // the handler reads it
 
 // route is where a signal goes, and what became of it before.
 type route struct {
