@@ -42,7 +42,7 @@ func rows() []row {
 		{"read-10k", 31, limits(1.1, 0), read(10_000, "")},
 		{"read-10k-inside", 31, limits(1.1, 0), timedInside(read(10_000, ""))},
 		{"unpack-10k", 11, limits(2.5, 0), unpack(10_000, "")},
-		{"build", 3, limits(1.05, 1.15), build},
+		{"build", 7, limits(1.05, 1.15), build},
 
 		{"read-100k", 5, limits(1.1, 0), read(100_000, "")},
 		{"read-100k-hole", 5, withNamespaces(1.1), read(100_000, "filesystem: {denyRead: [README]}")},
