@@ -31,9 +31,9 @@ var inheritedIgnored = sync.OnceValue(func() map[syscall.Signal]bool {
 		unix.SIGHUP:  signal.Ignored(unix.SIGHUP),
 		unix.SIGINT:  signal.Ignored(unix.SIGINT),
 		unix.SIGQUIT: signal.Ignored(unix.SIGINT),
-		unix.SIGTSTP: isIgnored(unix.SIGTSTP),
-		unix.SIGTTIN: isIgnored(unix.SIGTTIN),
-		unix.SIGTTOU: isIgnored(unix.SIGTTOU),
+		unix.SIGTSTP: sigcatch.IsIgnored(unix.SIGTSTP),
+		unix.SIGTTIN: sigcatch.IsIgnored(unix.SIGTTIN),
+		unix.SIGTTOU: sigcatch.IsIgnored(unix.SIGTTOU),
 	}
 })
 
@@ -82,7 +82,7 @@ func (s *signals) release(exiting bool) {
 // later signal.Notify installs it again.
 func restoreDefault(sig syscall.Signal) {
 	signal.Ignore(sig)
-	setDefaultAction(sig)
+	sigcatch.SetDefault(sig)
 }
 
 // stopSelf stops sbx, or its whole process group, and returns once it has been

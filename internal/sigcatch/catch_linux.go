@@ -5,22 +5,9 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
-
-// action is the kernel's struct sigaction on amd64 and arm64.
-type action struct {
-	handler, flags, restorer uintptr
-	mask                     uint64
-}
-
-// exchange cannot fail for a signal that can be caught. next may be nil.
-func exchange(sig syscall.Signal, next *action) (previous action) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&previous)), unsafe.Sizeof(previous.mask), 0, 0)
-	return previous
-}
 
 // handlerAddress returns a handler that writes its signal's number to pipeFD, as one byte.
 func handlerAddress() uintptr

@@ -1,10 +1,8 @@
-package run
+package sigcatch
 
 import (
 	"syscall"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 // sigaction is large enough for the kernel's structures in both directions,
@@ -16,15 +14,15 @@ type sigaction struct {
 
 const handlerIgnore = 1
 
-func isIgnored(sig syscall.Signal) bool {
+// IsIgnored asks the kernel, which also knows of signals that signal.Ignored does not.
+func IsIgnored(sig syscall.Signal) bool {
 	var current sigaction
 	_, _, _ = syscall.RawSyscall(syscall.SYS_SIGACTION, uintptr(sig), 0, uintptr(unsafe.Pointer(&current)))
 	return current.handler == handlerIgnore
 }
 
-func setDefaultAction(sig syscall.Signal) {
+// SetDefault gives sig the kernel's default action, without telling the runtime.
+func SetDefault(sig syscall.Signal) {
 	var action sigaction
 	_, _, _ = syscall.RawSyscall(syscall.SYS_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0)
 }
-
-func forbidCoreDump() { _ = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}) }
