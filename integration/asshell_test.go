@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 // claudePrefix runs a command as Claude Code's Bash tool hands it to its shell

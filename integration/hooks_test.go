@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 // hookAgent plays an agent: it sends the documented payload to the command in

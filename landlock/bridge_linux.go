@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/pump"
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/base/pump"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // bridge carries one published port between the two networks, one way at a time.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sbx-run/sbx/internal/pump"
+	"github.com/sbx-run/sbx/internal/base/pump"
 )
 
 func connectedPair(t *testing.T) (dialled, accepted net.Conn) {

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/host"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 func describe(f host.Features) sandbox.Description {

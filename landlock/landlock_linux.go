@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/enclosure"
 	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
@@ -22,6 +21,7 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // Inside reports whether this process runs in an sbx sandbox.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // network is a session's end of the ways out: the proxy and the allowed services.

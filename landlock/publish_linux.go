@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/pump"
+	"github.com/sbx-run/sbx/internal/base/pump"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock/internal/host"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
@@ -22,6 +21,7 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // session is sbx's side of one sandbox. It implements sandbox.Sandbox and sandbox.Process.

@@ -13,7 +13,7 @@ VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --abbrev=12 2>/dev
 COMMIT ?= $(shell git rev-parse --verify --quiet HEAD 2>/dev/null)
 SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),946684800)
 
-VERSION_PACKAGE = github.com/sbx-run/sbx/internal/version
+VERSION_PACKAGE = github.com/sbx-run/sbx/internal/base/version
 GO_LDFLAGS += -X $(VERSION_PACKAGE).release=$(VERSION) -X $(VERSION_PACKAGE).commit=$(COMMIT)
 
 # What is installed beside the binary, laid out as below PREFIX/share.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/pump"
+	"github.com/sbx-run/sbx/internal/base/pump"
 )
 
 // client is a connection from the command.

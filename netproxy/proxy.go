@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/pump"
+	"github.com/sbx-run/sbx/internal/base/pump"
 	"github.com/sbx-run/sbx/profile"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/pump"
+	"github.com/sbx-run/sbx/internal/base/pump"
 )
 
 // tlsAccessDenied is a fatal alert, which TLS clients report as "access denied".

@@ -14,7 +14,7 @@ import (
 
 	"github.com/elazarl/goproxy"
 
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 // webServer serves the clients that speak HTTP. To its http.Server it is the listener.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/launch"
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )

@@ -5,8 +5,8 @@ package seatbelt
 import (
 	"errors"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 var errNotMacOS = errors.New("the Seatbelt backend runs only on macOS")

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/run"
-	"github.com/sbx-run/sbx/internal/text"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/approval"
-	"github.com/sbx-run/sbx/internal/outfile"
+	"github.com/sbx-run/sbx/internal/base/outfile"
+	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/effective"
+	"github.com/sbx-run/sbx/internal/grants/effective"
 )
 
 func newInitCommand() *cobra.Command {

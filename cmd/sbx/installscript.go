@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/installscript"
+	"github.com/sbx-run/sbx/internal/tools/installscript"
 )
 
 func newInstallScriptCommand() *cobra.Command {

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/denial"
-	"github.com/sbx-run/sbx/internal/learn"
-	"github.com/sbx-run/sbx/internal/outfile"
+	"github.com/sbx-run/sbx/internal/base/outfile"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/tools/learn"
 	"github.com/sbx-run/sbx/profile"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/audit"
+	"github.com/sbx-run/sbx/internal/report/audit"
 )
 
 // logOptions are the flags of sbx log.

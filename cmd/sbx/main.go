@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/agent"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/internal/run"
-	"github.com/sbx-run/sbx/internal/text"
 )
 
 // exitStatus is an error that ends sbx with that status and no message.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/manpage"
-	"github.com/sbx-run/sbx/internal/version"
+	"github.com/sbx-run/sbx/internal/base/version"
+	"github.com/sbx-run/sbx/internal/tools/manpage"
 )
 
 // Only "make share" builds this command; the installed binary lacks it.

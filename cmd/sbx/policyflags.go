@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/approval"
+	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/profile"
 )
 

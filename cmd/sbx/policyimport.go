@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/policyimport"
+	"github.com/sbx-run/sbx/internal/tools/policyimport"
 	"github.com/sbx-run/sbx/profile"
 )
 

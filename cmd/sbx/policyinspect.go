@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/policylint"
-	"github.com/sbx-run/sbx/internal/policyview"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/tools/policylint"
+	"github.com/sbx-run/sbx/internal/tools/policyview"
 )
 
 func newPolicyShowCommand() *cobra.Command {

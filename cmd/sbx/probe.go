@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/probe"
+	"github.com/sbx-run/sbx/internal/tools/probe"
 )
 
 const probeHelper = "probe-helper"

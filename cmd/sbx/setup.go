@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/agent"
-	"github.com/sbx-run/sbx/internal/agent/setup"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/gate/agent"
+	"github.com/sbx-run/sbx/internal/gate/agent/setup"
 	"github.com/sbx-run/sbx/profile"
 )
 

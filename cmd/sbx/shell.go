@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/agent"
+	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/internal/run"
 )
 

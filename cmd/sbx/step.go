@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/ci"
 	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/tools/ci"
 )
 
 func newStepCommand() *cobra.Command {

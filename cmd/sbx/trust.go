@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/policyview"
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/run"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/tools/policyview"
 	"github.com/sbx-run/sbx/profile"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/checkpoint"
+	"github.com/sbx-run/sbx/internal/tools/checkpoint"
 	"github.com/sbx-run/sbx/profile"
 )
 

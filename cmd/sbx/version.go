@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/version"
+	"github.com/sbx-run/sbx/internal/base/version"
 )
 
 func newVersionCommand() *cobra.Command {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
 	"github.com/sbx-run/sbx/integration/internal/procs"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 var (

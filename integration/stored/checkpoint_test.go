@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sbx-run/sbx/internal/checkpoint"
+	"github.com/sbx-run/sbx/internal/tools/checkpoint"
 	"github.com/sbx-run/sbx/profile"
 )
 

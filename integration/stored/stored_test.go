@@ -9,9 +9,9 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/sbx-run/sbx/internal/agent"
-	"github.com/sbx-run/sbx/internal/approval"
-	"github.com/sbx-run/sbx/internal/audit"
+	"github.com/sbx-run/sbx/internal/gate/agent"
+	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/report/audit"
 	"github.com/sbx-run/sbx/profile"
 )
 

@@ -3,10 +3,10 @@ package run
 import (
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/audit"
-	"github.com/sbx-run/sbx/internal/checkpoint"
-	"github.com/sbx-run/sbx/internal/denial"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/report/audit"
+	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/internal/tools/checkpoint"
 )
 
 // withCheckpoint records the workspace around a run, if the policy asks for that.

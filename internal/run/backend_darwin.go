@@ -1,8 +1,8 @@
 package run
 
 import (
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt"
 )
 

@@ -1,9 +1,9 @@
 package run
 
 import (
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/landlock"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {

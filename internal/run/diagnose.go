@@ -1,9 +1,9 @@
 package run
 
 import (
-	"github.com/sbx-run/sbx/internal/limits"
-	"github.com/sbx-run/sbx/internal/sandbox"
-	"github.com/sbx-run/sbx/internal/version"
+	"github.com/sbx-run/sbx/internal/base/version"
+	"github.com/sbx-run/sbx/internal/run/limits"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // Diagnosis is what "sbx doctor" reports. Its lists are never nil.

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/execvp"
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/run/execvp"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // direct runs a command as a plain child, for when sbx is itself confined. It

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // killDelay is how long a command that timed out has between TERM and KILL.

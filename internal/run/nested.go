@@ -14,12 +14,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/approval"
-	"github.com/sbx-run/sbx/internal/effective"
-	"github.com/sbx-run/sbx/internal/limits"
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/grants/effective"
+	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // LoadPolicy loads the policy for a run, with any further built-in rules.

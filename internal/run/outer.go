@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // An sbx inside a sandbox asks the outer run which of its restrictions already

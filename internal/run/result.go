@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/denial"
-	"github.com/sbx-run/sbx/internal/limits"
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/internal/run/limits"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // Result is how a run went. None of its text is escaped.

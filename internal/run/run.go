@@ -16,15 +16,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/approval"
-	"github.com/sbx-run/sbx/internal/denial"
-	"github.com/sbx-run/sbx/internal/effective"
-	"github.com/sbx-run/sbx/internal/execvp"
-	"github.com/sbx-run/sbx/internal/limits"
-	"github.com/sbx-run/sbx/internal/sandbox"
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/grants/effective"
+	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/internal/run/execvp"
+	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // The statuses of sbx's own, which are those of timeout(1) and env(1).

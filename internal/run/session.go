@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/tempdir"
+	"github.com/sbx-run/sbx/internal/base/tempdir"
 )
 
 // sessionLifetime is how long a session's temp directory is kept unused.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sigcatch"
+	"github.com/sbx-run/sbx/internal/base/sigcatch"
 )
 
 // signals holds what sbx catches on the command's behalf. The zero value

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // terminal tracks who has the controlling terminal.

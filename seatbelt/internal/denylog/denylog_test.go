@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // The samples are written to the form that other projects quote; none was

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/execvp"
+	"github.com/sbx-run/sbx/internal/run/execvp"
 )
 
 // closedFD in ProcAttr.Files closes that descriptor in the child.

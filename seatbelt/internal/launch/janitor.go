@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/tempdir"
+	"github.com/sbx-run/sbx/internal/base/tempdir"
 )
 
 const tempPrefix = "sbx-"

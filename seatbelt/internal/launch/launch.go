@@ -23,8 +23,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )
 

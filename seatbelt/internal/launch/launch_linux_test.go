@@ -20,9 +20,9 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpltest"
 )
 

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/denylog"
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )
 

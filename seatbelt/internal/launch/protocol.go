@@ -3,7 +3,7 @@ package launch
 import (
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/sandbox"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // The warden's descriptors. Its standard streams lead to sbx, for diagnostics.

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/text"
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/profile"
 )
 

@@ -1,0 +1,177 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/gate/command"
+	"github.com/sbx-run/sbx/internal/report/audit"
+	"github.com/sbx-run/sbx/profile"
+)
+
+// Hook answers one tool call. All of it comes from the user's settings and the
+// agent's own process, none from the agent's model.
+type Hook struct {
+	// Agent is whose settings name this hook.
+	Agent Agent
+	// Self is the absolute path of sbx.
+	Self string
+	Dirs profile.Dirs
+	// Workspace, if set, overrides the agent's project. Flags are further policy
+	// flags. Load applies them, and each wrapped line repeats them.
+	Workspace string
+	Flags     []string
+	// Load returns the policy as seen from dir. An empty workspace is the implicit one.
+	Load func(dir, workspace string) (*profile.Profile, error)
+	// Sandboxed is set if the hook itself runs in a sandbox.
+	Sandboxed bool
+}
+
+// Answer reads a payload and returns the JSON to print. After an error the
+// caller must block the call.
+func (h Hook) Answer(payload io.Reader) ([]byte, error) {
+	c, err := readCall(h.Agent, payload)
+	if err != nil {
+		return nil, err
+	}
+	decided, err := h.decide(c)
+	if err != nil {
+		return nil, err
+	}
+	r, err := decided.replyTo(c)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(r)
+}
+
+func (h Hook) decide(c call) (answer, error) {
+	switch {
+	case c.kind == otherTool || c.agent == Claude && h.isShellPrefix():
+		return answer{}, nil
+	case c.kind == bypassTool && c.canAsk():
+		return answer{permission: ask, reason: "sbx: " + c.tool + " can run commands outside the sandbox"}, nil
+	case c.kind == bypassTool:
+		return refuse(c.tool + " can run commands outside the sandbox; use the shell tool"), nil
+	}
+	start, err := h.anchor(c)
+	if err != nil {
+		return answer{}, err
+	}
+	policy, err := h.policy(c, start.dir)
+	if err != nil {
+		return answer{}, err
+	}
+	caller := approval.Caller{Agent: string(c.agent), Session: cmp.Or(os.Getenv("SBX_SESSION"), c.session)}
+	wrap := wrapper{self: h.Self, workspace: policy.Workspace, caller: caller, flags: h.Flags}
+	request := approval.Request{Profile: policy, Line: wrap.unwrap(c.line), Caller: caller}
+	if err := checkLength(request.Line); err != nil {
+		return answer{}, err
+	}
+	verdict, err := request.Decide()
+	if err != nil {
+		return answer{}, err
+	}
+	if verdict.Action == profile.Block {
+		request.Log(audit.Blocked, "policy", verdict)
+		return refuse("the command is blocked: " + verdict.Reason), nil
+	}
+	if elevation, ok := wrap.readElevation(request.Line); ok {
+		elevation.Profile, elevation.Caller, elevation.Sandboxed = policy, caller, h.Sandboxed
+		return answerElevation(c, wrap, elevation)
+	}
+	onlyCd := isLoneCd(request.Line)
+	if onlyCd && !start.firm && !staysInside(request.Line, cmp.Or(c.cwd, start.dir), policy.Workspace) {
+		return refuse("this cd may leave the workspace; write it as \"cd DIR && COMMAND\""), nil
+	}
+	return answerLine(c, wrap, request, verdict, onlyCd)
+}
+
+func (c call) canAsk() bool { return c.agent.HasPrompt() && !c.unattended }
+
+func refuse(why string) answer { return answer{permission: deny, reason: "sbx: " + text.Escape(why)} }
+
+func answerLine(c call, wrap wrapper, request approval.Request, verdict command.Verdict, onlyCd bool) (answer, error) {
+	result := answer{permission: allow, reason: "sbx: runs in the sandbox"}
+	ticket := ""
+	if verdict.Action == profile.Ask {
+		if !c.canAsk() {
+			request.Log(audit.Refused, "nobody to ask", verdict)
+			return refuse(fmt.Sprintf("the command needs approval (%s), and this agent shows no prompt for a hook; %s", verdict.Reason, request.Remedy())), nil
+		}
+		var err error
+		if ticket, err = request.IssueTicket(); err != nil {
+			return answer{}, err
+		}
+		request.Log(audit.Asked, "agent's prompt", verdict)
+		result = answer{permission: ask, reason: text.Escape("sbx: approval needed: " + verdict.Reason + ": " + request.Line)}
+	}
+	result.line = wrap.exec(request.Line, ticket)
+	if onlyCd {
+		result.line = request.Line
+		if result.permission == allow {
+			result.reason = "sbx: only changes directory"
+		}
+	}
+	return result, nil
+}
+
+func answerElevation(c call, wrap wrapper, elevation approval.Elevation) (answer, error) {
+	if err := elevation.Eligible(); err != nil {
+		return refuse(err.Error()), nil
+	}
+	if !c.canAsk() {
+		elevation.Unanswered()
+		return refuse("an elevation needs a person's yes, and this agent shows no prompt for a hook; the user can run the same line in a terminal"), nil
+	}
+	ticket, err := elevation.IssueTicket()
+	if err != nil {
+		return answer{}, err
+	}
+	question := fmt.Sprintf("sbx: elevation requested, to run a command %s. Command: %s. The agent's reason: %s",
+		elevation.Effect(), text.ShellJoin(elevation.Args), elevation.Reason)
+	return answer{permission: ask, reason: text.Escape(question), line: wrap.elevate(elevation, ticket)}, nil
+}
+
+// policy adds the agent's own ask and deny rules as they stand now, since the
+// agent will test them against the wrapped line in vain.
+func (h Hook) policy(c call, start string) (*profile.Profile, error) {
+	loaded, err := h.Load(start, h.Workspace)
+	if err == nil && isDirBelow(c.cwd, loaded.Workspace) && c.cwd != start {
+		// A .sbx.yaml on the way there may add rules, which the run will apply.
+		loaded, err = h.Load(c.cwd, loaded.Workspace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	own, err := c.agent.OwnRules(h.Dirs.Home, slices.Compact([]string{start, loaded.Workspace})...)
+	if err != nil {
+		return nil, err
+	}
+	policy := *loaded
+	policy.Commands.Rules = slices.Concat(policy.Commands.Rules, own.Rules)
+	return &policy, nil
+}
+
+// isShellPrefix reports whether Claude Code hands every line to this sbx anyway.
+func (h Hook) isShellPrefix() bool {
+	prefix := os.Getenv(PrefixVariable)
+	if prefix == "" {
+		return false
+	}
+	path, err := exec.LookPath(prefix)
+	return err == nil && sameFile(path, h.Self)
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}

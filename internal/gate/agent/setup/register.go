@@ -1,0 +1,163 @@
+package setup
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/gate/agent"
+	"github.com/sbx-run/sbx/internal/gate/command"
+)
+
+// registration is how an agent's settings name a hook.
+type registration struct {
+	// user is the user's file, and project the one below a workspace.
+	user, project string
+	event         string
+	// entry is an element of the event's list, with %s for the command.
+	entry string
+	// versioned files need "version": 1.
+	versioned bool
+}
+
+func registrationOf(a agent.Agent, home string) registration {
+	in := func(name string) string { return filepath.Join(a.SettingsDir(home), name) }
+	nested := func(matcher string) string {
+		return `{"matcher":"` + matcher + `","hooks":[{"type":"command","command":%s}]}`
+	}
+	switch a {
+	case agent.Claude:
+		return registration{in("settings.json"), ".claude/settings.json", "PreToolUse", nested("Bash|Monitor"), false}
+	case agent.VSCode:
+		// Copilot reads this directory too, and rejects a file with no version.
+		return registration{filepath.Join(home, ".copilot/hooks/sbx-vscode.json"), ".github/hooks/sbx-vscode.json", "PreToolUse", `{"type":"command","command":%s}`, true}
+	case agent.Copilot:
+		return registration{in("hooks/sbx.json"), ".github/hooks/sbx.json", "preToolUse", `{"type":"command","bash":%s}`, true}
+	case agent.Cursor:
+		return registration{in("hooks.json"), ".cursor/hooks.json", "preToolUse", `{"matcher":"Shell","command":%s,"failClosed":true}`, true}
+	case agent.Gemini:
+		return registration{in("settings.json"), ".gemini/settings.json", "BeforeTool", nested("run_shell_command"), false}
+	case agent.Codex:
+		return registration{in("hooks.json"), ".codex/hooks.json", "PreToolUse", nested("Bash"), false}
+	}
+	return registration{user: in("plugins/sbx.js"), project: ".opencode/plugins/sbx.js"}
+}
+
+// hookCommand is the command that the settings hold.
+type hookCommand struct {
+	self  string
+	agent agent.Agent
+}
+
+// line blocks also when sbx is missing or killed, which agents would let pass.
+func (h hookCommand) line(flags string) string {
+	return text.ShellQuote(h.self) + " hook " + string(h.agent) + flags + " || exit 2"
+}
+
+// recognise reports whether line runs this agent's hook through any sbx, and
+// returns the flags that the user added. An ending such as "|| true" is not
+// among them: it would let a command run after the hook has failed.
+func (h hookCommand) recognise(line string) (flags string, ok bool) {
+	match := regexp.MustCompile(`(?s)^(.+?) hook ` + string(h.agent) + `( .*?)??(?: *\|\| *(?:exit \d+|true|:))*$`).FindStringSubmatch(line)
+	if match == nil {
+		return "", false
+	}
+	program, ok := command.Literal(match[1])
+	return match[2], ok && len(program) == 1 && (program[0] == h.self || filepath.Base(program[0]) == "sbx")
+}
+
+// find returns the string in entry that runs the hook, or nil.
+func (h hookCommand) find(entry hujson.Value) (value *hujson.Value, flags string) {
+	for _, key := range []string{"command", "bash"} {
+		if value := lookUp(entry.Value, key); value != nil && value.Value.Kind() == '"' {
+			if flags, ok := h.recognise(value.Value.(hujson.Literal).String()); ok {
+				return value, flags
+			}
+		}
+	}
+	return nil, ""
+}
+
+// innerHooks returns the list of hooks under an entry's matcher, or an empty one.
+func innerHooks(entry hujson.Value) *hujson.Array {
+	if hooks := lookUp(entry.Value, "hooks"); hooks != nil {
+		if array, ok := hooks.Value.(*hujson.Array); ok {
+			return array
+		}
+	}
+	return &hujson.Array{}
+}
+
+func (r registration) install(d *document, hook hookCommand) error {
+	if r.versioned {
+		if _, err := member[hujson.Literal](d, d.top(), "version", "1", 1); err != nil {
+			return err
+		}
+	}
+	hooks, err := member[*hujson.Object](d, d.top(), "hooks", "{}", 1)
+	if err != nil {
+		return err
+	}
+	entries, err := member[*hujson.Array](d, hooks, r.event, "[]", 2)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries.Elements {
+		for _, candidate := range append([]hujson.Value{entry}, innerHooks(entry).Elements...) {
+			if value, flags := hook.find(candidate); value != nil {
+				if value.Value.(hujson.Literal).String() != hook.line(flags) {
+					value.Value = hujson.String(hook.line(flags))
+				}
+				return nil
+			}
+		}
+	}
+	return d.appendElement(entries, fmt.Sprintf(r.entry, string(hujson.String(hook.line("")))), 3)
+}
+
+// remove takes the hook out, and with it the containers that only held it.
+func (r registration) remove(d *document, hook hookCommand) (removed bool) {
+	hooks := lookUp(d.top(), "hooks")
+	if hooks == nil || lookUp(hooks.Value, r.event) == nil {
+		return false
+	}
+	entries, ok := lookUp(hooks.Value, r.event).Value.(*hujson.Array)
+	if !ok {
+		return false
+	}
+	for i, entry := range slices.Backward(slices.Clone(entries.Elements)) {
+		ours, _ := hook.find(entry)
+		emptied := false
+		inner := innerHooks(entry)
+		for j, candidate := range slices.Backward(slices.Clone(inner.Elements)) {
+			if value, _ := hook.find(candidate); value != nil {
+				d.removeElement(inner, j)
+				removed, emptied = true, len(inner.Elements) == 0
+			}
+		}
+		if ours != nil || emptied {
+			d.removeElement(entries, i)
+			removed = true
+		}
+	}
+	if removed {
+		d.removeIfBare(hooks.Value.(*hujson.Object), r.event)
+		d.removeIfBare(d.top(), "hooks")
+	}
+	return removed
+}
+
+// holdsNothing reports whether content says no more than an absent file would.
+func holdsNothing(content []byte) bool {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(content, &members) != nil {
+		return false
+	}
+	delete(members, "version")
+	return len(members) == 0
+}

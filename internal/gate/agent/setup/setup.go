@@ -1,0 +1,167 @@
+// Package setup installs sbx's hook in an agent's settings, and removes it.
+package setup
+
+import (
+	"bytes"
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/sbx-run/sbx/internal/gate/agent"
+	"github.com/sbx-run/sbx/profile"
+)
+
+//go:embed opencode.js
+var plugin string
+
+// generatedMark is in the first line of each file that is wholly sbx's.
+const generatedMark = `Written by "sbx setup `
+
+// Options say what to set up.
+type Options struct {
+	Agent agent.Agent
+	// Self is the absolute path of sbx.
+	Self string
+	Dirs profile.Dirs
+	// Project, if set, is the workspace whose settings get the hook. Otherwise
+	// the user's do.
+	Project string
+	Remove  bool
+}
+
+// Plan is what setup would do. It has no changes if all is already as wanted.
+type Plan struct {
+	Changes []Change
+	// Notes are for the user, and not yet escaped.
+	Notes []string
+}
+
+// Prepare reads the settings and works out the changes, but writes nothing.
+func Prepare(o Options) (Plan, error) {
+	r := registrationOf(o.Agent, o.Dirs.Home)
+	path := r.user
+	if o.Project != "" {
+		path = filepath.Join(o.Project, r.project)
+	}
+	var plan Plan
+	// The rules come first, so that a failure leaves no hook without them.
+	if o.Project == "" {
+		if err := plan.carryRules(o); err != nil {
+			return Plan{}, err
+		}
+	}
+	var err error
+	if o.Agent == agent.OpenCode {
+		err = plan.generate(path, strings.Replace(plugin, `"SBX_PATH"`, string(hujson.String(o.Self)), 1), o.Remove)
+	} else {
+		err = plan.merge(path, r, o)
+	}
+	if err != nil {
+		return Plan{}, fmt.Errorf("%s: %w\nnothing was changed; repair that file or move it away", path, err)
+	}
+	if !o.Remove {
+		plan.Notes = append(plan.Notes, advice(o.Agent)...)
+	}
+	return plan, nil
+}
+
+func (p *Plan) add(change Change) {
+	if !bytes.Equal(change.Before, change.After) {
+		p.Changes = append(p.Changes, change)
+	}
+}
+
+func (p *Plan) merge(path string, r registration, o Options) error {
+	before, encoding, err := agent.ReadSettings(path)
+	if err != nil {
+		return err
+	}
+	d, err := parseDocument(before)
+	if err != nil {
+		return err
+	}
+	if off := lookUp(d.top(), "disableAllHooks"); off != nil && off.Value.Kind() == 't' && !o.Remove {
+		p.Notes = append(p.Notes, "warning: "+path+" sets disableAllHooks, so commands run outside the sandbox until you remove that")
+	}
+	hook := hookCommand{o.Self, o.Agent}
+	switch {
+	case !o.Remove:
+		err = r.install(d, hook)
+	case !r.remove(d, hook):
+		return nil
+	}
+	change := Change{Path: path, Before: before, After: d.bytes(), encoding: encoding}
+	// A link belongs to whoever made it, such as a dotfiles manager.
+	if _, notLink := os.Readlink(path); notLink != nil && holdsNothing(change.After) {
+		change.After = nil
+	}
+	p.add(change)
+	return err
+}
+
+// generate plans a file that is wholly sbx's.
+func (p *Plan) generate(path, content string, remove bool) error {
+	before, _, err := agent.ReadSettings(path)
+	if err != nil {
+		return err
+	}
+	firstLine, _, _ := bytes.Cut(before, []byte("\n"))
+	switch foreign := len(before) > 0 && !bytes.Contains(firstLine, []byte(generatedMark)); {
+	case foreign && remove:
+	case foreign:
+		return fmt.Errorf("%s was not written by sbx", filepath.Base(path))
+	case remove:
+		p.add(Change{Path: path, Before: before})
+	default:
+		p.add(Change{Path: path, Before: before, After: []byte(content)})
+	}
+	return nil
+}
+
+// carryRules copies the user's ask and deny rules into the user's policy.
+func (p *Plan) carryRules(o Options) error {
+	path := o.Dirs.AgentRulesFile(string(o.Agent))
+	if o.Remove {
+		return p.generate(path, "", true)
+	}
+	own, err := o.Agent.OwnRules(o.Dirs.Home)
+	if err != nil {
+		return fmt.Errorf("%w\nnothing was changed", err)
+	}
+	p.Notes = append(p.Notes, own.Skipped...)
+	policy := profile.Document{Comment: generatedMark + string(o.Agent) + `", which also replaces and removes this file.`}
+	for _, rule := range own.Rules {
+		key := profile.KeyCommandBlock
+		if rule.Action == profile.Ask {
+			key = profile.KeyCommandAsk
+		}
+		if err := policy.Add(key, rule.Pattern, ""); err != nil {
+			p.Notes = append(p.Notes, fmt.Sprintf("%s: only the hook applies the rule %s: %v", rule.Origin, rule.Pattern, err))
+		}
+	}
+	content, err := policy.YAML()
+	if err != nil {
+		return err
+	}
+	return p.generate(path, string(content), len(own.Rules) == 0)
+}
+
+func advice(a agent.Agent) []string {
+	var notes []string
+	if !a.HasPrompt() {
+		notes = append(notes, string(a)+" shows no prompt for a hook, so an ask rule blocks until you run \"sbx approvals add\"")
+	}
+	switch a {
+	case agent.Codex:
+		notes = append(notes, "trust the hook with /hooks in Codex, which skips it until then, and turn Codex's own sandbox off")
+	case agent.Copilot:
+		notes = append(notes, "rules given to Copilot with --deny-tool do not match a wrapped line; repeat them under commands.block")
+	case agent.Claude:
+		notes = append(notes, "restart Claude Code, with its own sandbox off")
+	}
+	return notes
+}

@@ -1,0 +1,129 @@
+package gitrepo
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// stagingName is where sbx writes its copy of a config before renaming it. The
+// name is guarded: otherwise the command could swap the file in between.
+const stagingName = "config.sbx-new"
+
+// Rewriter lets git record which remote branch a branch tracks, in a config
+// that the command cannot write.
+type Rewriter struct {
+	repo  *Repo
+	files *access.Rules
+	mu    sync.Mutex // serialises Rewrite
+	// asked is true once Rewrite has been called, which takes a supervisor.
+	asked bool
+}
+
+// Rewriter returns the Rewriter for a run under the given rules.
+func (r *Repo) Rewriter(files *access.Rules) *Rewriter {
+	return &Rewriter{repo: r, files: files}
+}
+
+// Paths lists the config files that nothing but sbx's own guard protects.
+func (w *Rewriter) Paths() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.repo.gitDirs)), func(path string) bool { return !w.covers(path) })
+}
+
+func (w *Rewriter) covers(path string) bool {
+	verdict := w.files.Decide(access.Write, path)
+	return w.repo.gitDirs[path] != nil && !verdict.Allowed && verdict.Rule.Class == access.Builtin &&
+		w.files.Decide(access.Write, path+".lock").Allowed
+}
+
+// Rewrite stores the tracking settings of untrusted in the config at path, if
+// they are all that differs. No byte of untrusted is stored as it came.
+func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.asked = true
+	if !w.covers(path) {
+		return fmt.Errorf("%s is not the config of one of the workspace's repositories", path)
+	}
+	if len(untrusted) > maxConfigSize {
+		return fmt.Errorf("the new config is larger than %d KiB", maxConfigSize>>10)
+	}
+	dir, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	if now, err := dir.Stat("."); err != nil || !os.SameFile(now, w.repo.gitDirs[path]) {
+		return fmt.Errorf("%s was replaced during the run", filepath.Dir(path))
+	}
+	info, err := dir.Lstat("config")
+	if err != nil || !info.Mode().IsRegular() {
+		return fmt.Errorf("%s: %w", path, hostfs.ErrNotRegular)
+	}
+	current, err := dir.ReadFile("config")
+	if err != nil {
+		return err
+	}
+	known := slices.Clone(w.repo.global)
+	for _, file := range w.repo.readConfig(path, func(error) {}) {
+		known = append(known, file.entries...)
+	}
+	updated, err := applyTracking(string(current), string(untrusted), known)
+	if err != nil || updated == string(current) {
+		return err
+	}
+	return w.store(dir, updated, info)
+}
+
+// Unsaved returns a notice if a command line that succeeded, split into words,
+// asked git to track a branch on a host that could not let it. git carries on.
+func (w *Rewriter) Unsaved(words []string) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	says := func(word string) bool { return slices.Contains(words, word) }
+	tracks := says("push") && !says("stash") && !says("--dry-run") && (slices.ContainsFunc(words, isUpstreamFlag) || says("--set-upstream")) ||
+		(says("switch") || says("checkout") || says("branch")) && says("--track")
+	if w.asked || !tracks || !says("git") || len(w.Paths()) == 0 {
+		return nil
+	}
+	return []string{"if git could not write its config, the tracking branch was not saved: the file is protected [built-in: git config]; " +
+		"run \"git branch --set-upstream-to\" outside the sandbox, or allow with --allow-write .git/config"}
+}
+
+// isUpstreamFlag finds -u, also among other letters.
+func isUpstreamFlag(word string) bool {
+	return strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && strings.Contains(word, "u")
+}
+
+func (w *Rewriter) store(dir *os.Root, content string, old os.FileInfo) error {
+	// Under "protect: existing" an absent name has no guard, but hooks/ has.
+	for _, staging := range []string{stagingName, "hooks/" + stagingName} {
+		parent, err := dir.Lstat(filepath.Dir(staging))
+		if err != nil || !parent.IsDir() || w.files.Decide(access.Write, dir.Name()+"/"+staging).Allowed {
+			continue
+		}
+		_ = dir.Remove(staging) // left by a run that was killed here
+		if err := hostfs.ReplaceVia(dir, staging, "config", []byte(content), old.Mode().Perm()); err != nil {
+			return err
+		}
+		return keepOwner(dir, "config", old)
+	}
+	return errors.New("the git directory has no protected place in which to prepare the new config")
+}
+
+// keepOwner leaves a user's config the user's when root runs in their workspace.
+func keepOwner(dir *os.Root, name string, old os.FileInfo) error {
+	if stat, ok := old.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 && stat.Uid != 0 {
+		return dir.Lchown(name, int(stat.Uid), int(stat.Gid))
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package denial
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
+)
+
+// Entry is one denial as reports show it. The command chose Target, and with it
+// parts of the other fields: none of them is escaped.
+type Entry struct {
+	Kind   sandbox.Kind `json:"kind"`
+	Target string       `json:"target"`
+	Rule   string       `json:"rule"`
+	Count  int          `json:"count"`
+	// Fix is the narrowest flag that lifts the denial, as shell words. It is
+	// empty where no flag would, or where sbx does not suggest one.
+	Fix string `json:"fix"`
+	// Note says why there is no fix, or what to know before using it.
+	Note string `json:"note,omitempty"`
+	// Grant is Fix as data. It is zero for a fix that must not be applied
+	// without reading Note.
+	Grant Grant `json:"-"`
+}
+
+// Grant is a flag and its value. A path is absolute.
+type Grant struct {
+	Flag  string
+	Value string
+}
+
+// The flags that fixes use.
+const (
+	AllowRead    = "--allow-read"
+	AllowWrite   = "--allow-write"
+	AllowDomain  = "--allow-domain"
+	AllowAddress = "--allow-address"
+	AllowPort    = "--allow-port"
+	AllowSocket  = "--allow-socket"
+	// AllowRunner is the fix for a rule whose origin ends with it and its value.
+	AllowRunner = "--allow-runner"
+)
+
+// Shell returns the grant as words of a shell line.
+func (g Grant) Shell(home string) string {
+	if rest, ok := strings.CutPrefix(Abbreviate(g.Value, home), "~/"); ok {
+		return g.Flag + " ~/" + text.ShellQuote(rest)
+	}
+	return g.Flag + " " + text.ShellQuote(g.Value)
+}
+
+// Abbreviate spells a path below home with a tilde.
+func Abbreviate(path, home string) string {
+	if len(home) > 1 && access.Within(path, home) {
+		return "~" + path[len(home):]
+	}
+	return path
+}
+
+// Explain returns the denials worth telling, most telling first, and how many
+// more there were than it could keep. What programs also try when nothing is
+// wrong is included only if the command failed.
+func (c *Collector) Explain(p *profile.Profile, failed bool) (entries []Entry, omitted int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	x := explainer{p}
+	records := x.withoutNoise(c.records, failed)
+	slices.SortStableFunc(records, func(a, b record) int { return cmp.Compare(a.rank(), b.rank()) })
+	entries = make([]Entry, len(records))
+	for i, r := range records {
+		entries[i] = x.explain(r)
+	}
+	return entries, c.omitted
+}
+
+// rank puts first what is least likely to be a harmless probe.
+func (r record) rank() int {
+	switch {
+	case r.Incidental:
+		return 2
+	case r.Kind == sandbox.KindRead:
+		return 1
+	}
+	return 0
+}
+
+type explainer struct{ *profile.Profile }
+
+// withoutNoise also merges the spellings of one path.
+func (x explainer) withoutNoise(records []record, failed bool) (kept []record) {
+	index := map[key]int{}
+	for _, r := range records {
+		if r.Kind != sandbox.KindConnect && strings.HasPrefix(r.Target, "/") {
+			r.Target = resolve(r.Target, !r.Entry)
+			if x.isHarmless(r.Denial) {
+				continue
+			}
+			r.Incidental = r.Incidental || x.isRoutine(r.Denial)
+		}
+		k := key{r.Kind, r.Target, r.Direct}
+		if i, seen := index[k]; seen {
+			kept[i].merge(r)
+		} else if failed || !r.Incidental {
+			index[k] = len(kept)
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func (x explainer) explain(r record) Entry {
+	entry := Entry{Kind: r.Kind, Target: r.Target, Rule: r.Rule, Count: r.Count}
+	var fix remedy
+	switch {
+	case r.Kind == sandbox.KindSocket:
+		fix = socketRemedy(r.Target)
+	case r.Kind == sandbox.KindConnect && r.Direct:
+		fix = directRemedy(r.Target)
+	case r.Kind == sandbox.KindConnect:
+		fix = proxyRemedy(r.proxyFix)
+	case strings.HasPrefix(r.Target, "/"):
+		if verdict := x.decide(r.Denial); !verdict.Allowed {
+			entry.Rule = verdict.Rule.String()
+			fix = x.fileRemedy(r.Denial, verdict.Rule)
+		}
+	}
+	entry.Note = fix.note
+	if fix.grant.Flag != "" {
+		entry.Fix = fix.grant.Shell(x.Dirs.Home)
+	}
+	if fix.note == "" {
+		entry.Grant = fix.grant
+	}
+	return entry
+}
+
+// remedy is a grant, a reason why there is none, or a grant with a caveat.
+type remedy struct {
+	grant Grant
+	note  string
+}
+
+func proxyRemedy(fix string) remedy {
+	flag, value, _ := strings.Cut(fix, " ")
+	grant := Grant{flag, strings.Trim(value, "'")}
+	address, _ := netip.ParseAddr(grant.Value)
+	if domain, err := profile.ParseDomain(grant.Value); err == nil {
+		address = domain.Host.Addr
+	}
+	switch {
+	case isMetadataService(address):
+		return remedy{note: "cloud machines serve credentials at this address, so sbx suggests no grant"}
+	case flag == AllowAddress && !address.IsPrivate():
+		return remedy{grant, "the name leads to a special address, such as this machine's own"}
+	}
+	return remedy{grant: grant}
+}
+
+func isMetadataService(address netip.Addr) bool {
+	return address.IsLinkLocalUnicast() || slices.Contains([]string{"100.100.100.200", "168.63.129.16", "fd00:ec2::254"}, address.String())
+}
+
+// directRemedy is for a connection that went around the proxy, whose target is
+// an address and not the name that the program meant.
+func directRemedy(target string) remedy {
+	address, err := netip.ParseAddrPort(target)
+	switch host := address.Addr().Unmap(); {
+	case err != nil || address.Port() == 53:
+		return remedy{note: "the sandbox has no DNS and no direct connections; the program must use the proxy in HTTP_PROXY"}
+	case host.IsLoopback() || host.IsUnspecified():
+		return remedy{grant: Grant{AllowPort, strconv.Itoa(int(address.Port()))}}
+	}
+	return remedy{note: "the program went around the proxy in HTTP_PROXY; raw TCP needs " + AllowPort + " NAME:PORT"}
+}

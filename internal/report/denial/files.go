@@ -1,0 +1,161 @@
+package denial
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
+)
+
+const credentialNote = "it may hold credentials, so sbx suggests no grant"
+
+func opOf(kind sandbox.Kind) access.Op {
+	if kind == sandbox.KindWrite {
+		return access.Write
+	}
+	return access.Read
+}
+
+// decide prefers the profile's verdict, which also knows the credential paths
+// that are absent, but that one follows a link in the last name.
+func (x explainer) decide(d sandbox.Denial) access.Verdict {
+	if d.Entry {
+		return x.Files.Decide(opOf(d.Kind), d.Target)
+	}
+	return x.DecidePath(opOf(d.Kind), d.Target)
+}
+
+// fileRemedy finds the narrowest grant that lifts a denial of rule.
+func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
+	switch {
+	case rule.Class == access.Named:
+		return remedy{note: "no flag overrides a written deny"}
+	case rule.Credential || x.isCredential(d.Target):
+		return remedy{note: credentialNote}
+	case x.isOwnFile(d.Target):
+		return remedy{note: "it is one of sbx's own files, so sbx suggests no grant"}
+	}
+	if _, value, ok := strings.Cut(rule.Origin, AllowRunner+" "); ok {
+		// The file's name changes with every step, so no grant could spell it.
+		return remedy{Grant{AllowRunner, value}, "the step could then run code in every later step"}
+	}
+	fix := x.narrowestGrant(d)
+	for _, skipped := range x.Missing {
+		if access.Within(d.Target, skipped.Path) || d.Directory && access.Within(skipped.Path, d.Target) {
+			fix.note = skipped.Effect.String() + " " + Abbreviate(skipped.Path, x.Dirs.Home) + " (" + skipped.Origin + ") was skipped because nothing is there"
+			return fix
+		}
+	}
+	if fix.note == "" && d.Kind == sandbox.KindWrite && (isGuard(rule) || x.isStartupFile(d.Target)) {
+		fix.note = "what is written there later runs outside the sandbox"
+		// A checkout removes a file first, and goes on without it if it cannot.
+		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && hostfs.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
+			fix.note += "; if a checkout left it behind, \"git restore " + text.ShellQuote(":/"+name) + "\" finishes that"
+		}
+	}
+	return fix
+}
+
+// isGuard tells the rules for auto-run files from a preset's, which cover the workspace.
+func isGuard(rule access.Rule) bool {
+	return rule.Class == access.Builtin && !strings.HasPrefix(rule.Origin, "preset ")
+}
+
+func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
+	flag, path, parent := AllowRead, d.Target, filepath.Dir(d.Target)
+	if d.Kind == sandbox.KindWrite {
+		flag = AllowWrite
+	}
+	switch present := hostfs.Exists(path); {
+	case present && !d.Entry && IsTooWide(x.Profile, path):
+		return remedy{note: "grant the files it needs, not this whole directory"}
+	case present && !d.Entry:
+		return remedy{grant: Grant{flag, path}}
+	case present && x.Files.Decide(access.Write, parent).Allowed: // only a guard is in the way
+		return remedy{grant: Grant{flag, path}}
+	case !present && d.Directory:
+		return remedy{grant: Grant{flag, path + "/"}} // sbx creates it
+	case !IsTooWide(x.Profile, parent) && x.lifts(parent, d):
+		if !hostfs.Exists(parent) {
+			parent += "/"
+		}
+		return remedy{grant: Grant{flag, parent}}
+	case present:
+		return remedy{note: "removing or renaming it takes a grant for all of " + Abbreviate(parent, x.Dirs.Home)}
+	}
+	return remedy{grant: Grant{flag, path}, note: "create it first: a grant for a missing file is skipped"}
+}
+
+// lifts reports whether a write grant for dir would allow what was denied.
+func (x explainer) lifts(dir string, d sandbox.Denial) bool {
+	grant := access.Rule{Path: dir, Effect: access.AllowWrite, Class: access.Named}
+	return x.Files.With(grant).Decide(opOf(d.Kind), d.Target).Allowed
+}
+
+// IsTooWide reports whether dir holds so much besides what one program needs
+// that sbx never proposes it: a top-level directory, a hidden tree, or one of
+// the places in home that all programs share.
+func IsTooWide(p *profile.Profile, dir string) bool {
+	if strings.Count(dir, "/") == 1 || access.Within(p.Dirs.Home, dir) {
+		return true
+	}
+	switch Abbreviate(dir, p.Dirs.Home) {
+	case "~/.config", "~/.local", "~/.local/share", "~/.local/state", "~/.cache", "~/Library":
+		return true
+	}
+	return slices.ContainsFunc(p.Files.All(), func(rule access.Rule) bool {
+		return rule.Class == access.Baseline && rule.Path == dir
+	})
+}
+
+func (x explainer) isOwnFile(path string) bool {
+	return access.Within(path, x.Dirs.Config) || access.Within(path, x.Dirs.State) || access.Within(path, x.Dirs.Cache)
+}
+
+// isCredential goes by the built-in list and, since no list is complete, by name.
+func (x explainer) isCredential(path string) bool {
+	for _, rule := range x.Files.All() {
+		if rule.Credential && access.Within(x.Files.Key(path), x.Files.Key(rule.Path)) {
+			return true
+		}
+	}
+	return looksLikeCredential(filepath.Base(path))
+}
+
+func looksLikeCredential(name string) bool {
+	name = strings.ToLower(name)
+	switch filepath.Ext(name) {
+	case ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".kdbx", ".env", ".netrc", ".npmrc", ".pypirc":
+		return true
+	}
+	for _, prefix := range []string{".env.", "id_rsa", "id_ecdsa", "id_ed25519", "id_dsa"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(strings.FieldsFunc(name, isSeparator), func(word string) bool {
+		return slices.Contains([]string{"credential", "credentials", "token", "tokens", "password", "passwords", "secrets"}, word)
+	})
+}
+
+func isSeparator(r rune) bool { return r == '.' || r == '-' || r == '_' || r == ' ' }
+
+// resolve follows the links in as much of path as exists, and in its last name
+// only if followLast is set.
+func resolve(path string, followLast bool) string {
+	path = filepath.Clean(path)
+	if path == "/" || access.Within(path, "/proc") { // its links would be sbx's own
+		return path
+	}
+	if followLast {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return resolved
+		}
+	}
+	return filepath.Join(resolve(filepath.Dir(path), true), filepath.Base(path))
+}

@@ -1,0 +1,65 @@
+package denial
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
+)
+
+// AddHiddenProgram looks for the reason why a program that the host has could
+// not be executed: it, or its interpreter, lies where the sandbox cannot read.
+func (c *Collector) AddHiddenProgram(p *profile.Profile, program, searchPath, dir string) {
+	candidates := []string{program}
+	if !strings.Contains(program, "/") {
+		candidates = nil
+		for _, entry := range filepath.SplitList(searchPath) {
+			candidates = append(candidates, filepath.Join(entry, program))
+		}
+	}
+	for _, path := range candidates {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if !c.addIfHidden(p, path) {
+			c.addIfHidden(p, interpreter(path))
+		}
+		return
+	}
+}
+
+func (c *Collector) addIfHidden(p *profile.Profile, path string) bool {
+	if !filepath.IsAbs(path) {
+		return false
+	}
+	path = resolve(path, true)
+	hidden := !p.Files.Decide(access.Read, path).Allowed
+	if hidden {
+		c.Add(sandbox.Denial{Kind: sandbox.KindRead, Target: path})
+	}
+	return hidden
+}
+
+// interpreter returns the program on a script's #! line, or "".
+func interpreter(script string) string {
+	file, err := os.Open(script)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	line, _ := bufio.NewReader(io.LimitReader(file, 256)).ReadString('\n')
+	if rest, ok := strings.CutPrefix(line, "#!"); ok {
+		if words := strings.Fields(rest); len(words) > 0 {
+			return words[0]
+		}
+	}
+	return ""
+}

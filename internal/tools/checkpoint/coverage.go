@@ -1,0 +1,134 @@
+package checkpoint
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
+)
+
+// coverage is how much of a name a snapshot records.
+type coverage uint8
+
+const (
+	unlessIgnored coverage = iota // it, and what is not ignored below it
+	trackedOnly                   // it is ignored, but it or something below it is tracked
+	whole                         // it and all below it, whatever the ignore rules say
+	nameOnly                      // just that it is there
+	leftOut
+)
+
+// place is what a directory inherits from those above it.
+type place struct {
+	path      string
+	depth     int
+	coverage  coverage
+	ignore    *gitfile.Ignore
+	tracker   *tracker
+	baselines []node
+	device    uint64
+	cacheable bool
+}
+
+// listing is a directory that is being scanned.
+type listing struct {
+	place
+	dir          dirFD
+	known        []tree // the entries of each baseline
+	cached, next cachedDir
+}
+
+func (s *scanner) enter(dir dirFD, names []string, at place) (l *listing, err error) {
+	l = &listing{place: at, dir: dir, cached: s.cached.dirs[at.path]}
+	l.next = make(cachedDir, 0, len(l.cached))
+	if l.known, err = s.store.childrenOfEach(at.baselines...); err != nil {
+		return nil, err
+	}
+	_, hasGit := slices.BinarySearch(names, dotGit)
+	if s.first && hasGit || l.knows(dotGit, repository) {
+		l.ignore, l.tracker = nil, nil // git's rules stop at a nested repository
+		if l.coverage == trackedOnly {
+			l.coverage = unlessIgnored
+		}
+	}
+	key := exactString{at.path}
+	if !s.first {
+		l.ignore = l.ignore.Push(at.path, s.scope.Ignore[key])
+		return l, nil
+	}
+	var files [][]byte // in rising order of precedence
+	if hasGit {
+		files = s.enterRepository(l)
+	}
+	if _, found := slices.BinarySearch(names, ".gitignore"); found && !s.fence.hides(join(at.path, ".gitignore")) {
+		files = append(files, dir.readFile(".gitignore", maxIgnoreFile))
+	}
+	if rules := joinIgnoreFiles(files); len(rules) > 0 {
+		l.ignore = l.ignore.Push(at.path, rules)
+		s.scope.mu.Lock()
+		defer s.scope.mu.Unlock()
+		s.scope.Ignore[key] = rules
+	}
+	return l, nil
+}
+
+func joinIgnoreFiles(files [][]byte) (rules []byte) {
+	for _, content := range files {
+		if len(content) > 0 {
+			rules = append(append(rules, bytes.TrimPrefix(content, []byte("\ufeff"))...), '\n')
+		}
+	}
+	return rules
+}
+
+// enterRepository starts to follow the repository at l and returns its ignore
+// files. An earlier command may have planted a nested .git, so that one is
+// believed only while it points into the workspace or the workspace's repository.
+func (s *scanner) enterRepository(l *listing) [][]byte {
+	dirs, ok := findGitDirs(filepath.Join(s.root, l.path))
+	if !ok || l.path != top && !dirs.within(s.root) && !dirs.within(s.git().common) {
+		return nil
+	}
+	l.tracker = newTracker(l.path, dirs)
+	return [][]byte{s.userExcludes, readUnlinked(dirs.common, "info/exclude", maxIgnoreFile)}
+}
+
+func (l *listing) knows(name string, k kind) bool {
+	return slices.ContainsFunc(l.known, func(t tree) bool { return t.find(name).kind == k })
+}
+
+func (s *scanner) cover(l *listing, name, path string, isDir bool) coverage {
+	switch {
+	case s.fence.hides(path) || path == s.storeInside:
+		return leftOut
+	case name == dotGit && (s.first || l.path == top || l.knows(name, repository)):
+		return nameOnly
+	case name == dotGit, l.coverage == whole:
+		return whole // a repository that the command made, which undo must be able to put back
+	case l.knowsNonDirectory(name):
+		return whole // a directory here stands in the way of what undo would restore
+	case l.coverage != trackedOnly && !l.ignore.Ignores(path, isDir):
+		return unlessIgnored
+	case l.tracker.tracks(path), l.knows(name, directory):
+		return trackedOnly
+	}
+	return leftOut
+}
+
+func (l *listing) knowsNonDirectory(name string) bool {
+	return slices.ContainsFunc(l.known, func(t tree) bool {
+		k := t.find(name).kind
+		return k != absent && k != directory
+	})
+}
+
+func (l *listing) below(name, path string, c coverage) place {
+	at := l.place
+	at.path, at.depth, at.coverage = path, l.depth+1, c
+	at.baselines = make([]node, len(l.known))
+	for i, t := range l.known {
+		at.baselines[i] = t.find(name)
+	}
+	return at
+}

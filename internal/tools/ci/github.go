@@ -1,0 +1,151 @@
+package ci
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// The variables that name a step's command files.
+const (
+	envFile     = "GITHUB_ENV"
+	pathFile    = "GITHUB_PATH"
+	stateFile   = "GITHUB_STATE"
+	outputFile  = "GITHUB_OUTPUT"
+	summaryFile = "GITHUB_STEP_SUMMARY"
+)
+
+// The values of --allow-runner.
+const (
+	grantEnv         = "env"
+	grantPath        = "path"
+	grantCredentials = "credentials"
+)
+
+// gitHubRules describes a runner's directories. Hosted runners keep them in
+// home, which is closed anyway; containers and self-hosted runners do not.
+//
+//	RUNNER/.credentials          a self-hosted runner's own identity
+//	RUNNER/WORK/_actions         the code of later steps
+//	RUNNER/WORK/_temp            RUNNER_TEMP: scripts, credentials, command files
+//	RUNNER/WORK/REPO/REPO        the workspace
+func (r runner) gitHubRules() ([]access.Rule, error) {
+	rules := slices.Concat(
+		opened(access.AllowWrite, "the step's results", r.paths(outputFile, summaryFile)...),
+		opened(access.AllowRead, "the step's inputs", r.paths("GITHUB_EVENT_PATH", "GITHUB_ACTION_PATH")...),
+		rulesLike(access.Rule{Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: the runner's tools"}, r.paths("RUNNER_TOOL_CACHE")...),
+		readOnly("the runner's tools", r.paths("RUNNER_TOOL_CACHE")...),
+		readOnly("steers later steps; see "+denial.AllowRunner+" "+grantEnv, r.paths(envFile)...),
+		readOnly("steers later steps; see "+denial.AllowRunner+" "+grantPath, r.paths(pathFile)...),
+		readOnly("steers later steps", r.paths(stateFile)...),
+	)
+	for _, temp := range r.paths("RUNNER_TEMP") {
+		work := filepath.Dir(temp)
+		// Scripts and SSH keys are named by a UUID, and hold secrets in the clear.
+		private, err := entries(temp, func(entry os.DirEntry) bool {
+			return isCheckoutCredential(entry) || entry.Type().IsRegular() && startsWithUUID(entry.Name())
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range []string{".credentials", ".credentials_rsaparams"} {
+			if path := filepath.Join(work, "..", name); hostfs.Exists(path) {
+				private = append(private, path)
+			}
+		}
+		// A baseline rule lets through the tools that setup actions put on PATH.
+		hidden := access.Rule{Effect: access.DenyRead, Class: access.Baseline, Origin: "built-in: RUNNER_TEMP"}
+		rules = slices.Concat(rules,
+			rulesLike(hidden, temp),
+			readOnly("the runner's files", temp, filepath.Join(temp, "_runner_file_commands"), filepath.Join(work, "_actions")),
+			secret("the job's credentials", private...),
+		)
+	}
+	return rules, nil
+}
+
+func isCheckoutCredential(entry os.DirEntry) bool {
+	return strings.HasPrefix(entry.Name(), "git-credentials-")
+}
+
+// grant turns --allow-runner into the ordinary flags that a "shell:" line cannot
+// spell, since it expands no variables. Locks and written denials hold for them.
+func (r runner) grant(names []string, flags *profile.Flags) error {
+	for _, name := range names {
+		switch name {
+		case grantEnv:
+			flags.AllowWrite = append(flags.AllowWrite, r.paths(envFile)...)
+		case grantPath:
+			flags.AllowWrite = append(flags.AllowWrite, r.paths(pathFile)...)
+		case grantCredentials:
+			for _, temp := range r.paths("RUNNER_TEMP") {
+				files, err := entries(temp, isCheckoutCredential)
+				if err != nil {
+					return err
+				}
+				flags.AllowRead = append(flags.AllowRead, files...)
+			}
+		default:
+			return fmt.Errorf("--allow-runner takes %s, %s or %s, not %q", grantEnv, grantPath, grantCredentials, name)
+		}
+	}
+	if len(names) > 0 && !r.isGitHub() {
+		return errors.New("--allow-runner is for GitHub Actions, and GITHUB_ACTIONS is not true; grant the paths with --allow-read or --allow-write")
+	}
+	return nil
+}
+
+// checkLegacyCommands refuses a job in which printing a line sets a variable
+// for later steps, which would make closing GITHUB_ENV pointless.
+func (r runner) checkLegacyCommands(granted []string) error {
+	const variable = "ACTIONS_ALLOW_UNSECURE_COMMANDS"
+	if r.isGitHub() && strings.EqualFold(strings.TrimSpace(r.getenv(variable)), "true") && !slices.Contains(granted, grantEnv) {
+		return fmt.Errorf("%s lets a step set variables for later steps by printing them; unset it, or pass --allow-runner %s", variable, grantEnv)
+	}
+	return nil
+}
+
+// commandFileVariables keeps the command files findable under "inherit: minimal".
+func (r runner) commandFileVariables(p *profile.Profile) []string {
+	var env []string
+	for _, name := range []string{envFile, pathFile, outputFile, summaryFile} {
+		if value := r.getenv(name); r.isGitHub() && value != "" && !p.Env.Denies(name) && !p.Env.Sets(name) {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+func startsWithUUID(name string) bool {
+	const shape = "00000000-0000-0000-0000-000000000000"
+	zeroed := strings.Map(func(c rune) rune {
+		if strings.ContainsRune("0123456789abcdef", c) {
+			return '0'
+		}
+		return c
+	}, name)
+	return strings.HasPrefix(zeroed, shape)
+}
+
+// entries returns the paths in dir that match.
+func entries(dir string, match func(os.DirEntry) bool) ([]string, error) {
+	all, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot look for the job's credentials: %w", err)
+	}
+	var paths []string
+	for _, entry := range all {
+		if match(entry) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, nil
+}

@@ -1,0 +1,105 @@
+package learn
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/profile"
+)
+
+// Runner runs the command under flags, and returns the policy that they gave
+// and what it denied.
+type Runner func(flags profile.Flags) (*profile.Profile, []denial.Entry, error)
+
+// Asker puts a question, not yet escaped, to a person.
+type Asker func(question string) bool
+
+// Learn runs the command and proposes rules. With nobody to ask, which a nil
+// ask means, it runs once and proposes everything. Otherwise it proposes what
+// the person accepts, and offers to run again with that: one denial often hides
+// the next.
+func Learn(flags profile.Flags, run Runner, ask Asker) (*profile.Profile, Proposal, error) {
+	var accepted []Rule
+	var offered []denial.Grant
+	for {
+		p, denials, err := run(flags)
+		if err != nil {
+			return nil, Proposal{}, err
+		}
+		proposal := Propose(p, denials)
+		if ask == nil {
+			return p, proposal, nil
+		}
+		before := len(accepted)
+		for _, rule := range proposal.Rules {
+			if slices.Contains(offered, rule.Grant) {
+				continue
+			}
+			offered = append(offered, rule.Grant)
+			if ask(fmt.Sprintf("denied %s; grant %s?", rule.Reason(p.Dirs.Home), rule.Shell(p.Dirs.Home))) {
+				accepted = append(accepted, rule)
+				rule.AddTo(&flags)
+			}
+		}
+		if len(accepted) == before || !ask("run the command again with these grants?") {
+			proposal.Rules = withoutCovered(accepted)
+			return p, proposal, nil
+		}
+	}
+}
+
+// TerminalAsker returns an Asker, or nil unless a person is at the terminal.
+func TerminalAsker() Asker {
+	if !term.IsTerminal(unix.Stdin) || !term.IsTerminal(unix.Stderr) {
+		return nil
+	}
+	return func(question string) bool {
+		discardInput()
+		fmt.Fprintf(os.Stderr, "sbx: %s [y/N] ", text.Escape(question))
+		line, err := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer := strings.ToLower(strings.TrimSpace(line))
+		return err == nil && (answer == "y" || answer == "yes")
+	}
+}
+
+// discardInput drops what was typed ahead, or what the command made the
+// terminal send, so that neither can answer a question.
+func discardInput() {
+	waiting := []unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}
+	for buffer := make([]byte, 4096); ; {
+		if n, _ := unix.Poll(waiting, 0); n <= 0 {
+			return
+		}
+		if n, _ := unix.Read(unix.Stdin, buffer); n <= 0 {
+			return
+		}
+	}
+}
+
+// CheckReplaceable refuses to let a proposal replace anything but an earlier
+// proposal that is not part of the policy in force.
+func CheckReplaceable(p *profile.Profile, path string) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil
+	}
+	inForce := slices.ContainsFunc(p.Sources, func(source profile.Source) bool {
+		loaded, err := os.Stat(source.Path)
+		return err == nil && os.SameFile(info, loaded)
+	})
+	if !inForce && info.Size() <= profile.MaxFileSize {
+		if content, _ := os.ReadFile(path); bytes.HasPrefix(content, []byte("# "+heading)) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s exists, and replacing it would lose what it holds; name another file and merge the two", path)
+}
