@@ -25,7 +25,7 @@ type logOptions struct {
 func newLogCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "log",
-		Short: "Show the audit log of runs, denials, approvals and elevations",
+		Short: "Show the audit log of runs, denials, approvals, elevations and warnings",
 		Example: `  sbx log --last 20
   sbx log --summary --since 7d
   sbx log --event denial --kind connect --workspace .
@@ -34,8 +34,8 @@ func newLogCommand() *cobra.Command {
 	}
 	var o logOptions
 	flags := cmd.Flags()
-	flags.StringSliceVar(&o.events, "event", nil, "only this `EVENT`: run, denial, approval or elevation")
-	flags.StringVar(&o.filter.Kind, "kind", "", "only denials or elevations of this `KIND`, such as read, write or connect")
+	flags.StringSliceVar(&o.events, "event", nil, "only this `EVENT`: run, denial, approval, elevation or warning")
+	flags.StringVar(&o.filter.Kind, "kind", "", "only denials, elevations or warnings of this `KIND`, such as read, write or connect")
 	flags.StringVar(&o.since, "since", "", "only from `WHEN` on: 90m, 7d, 2026-01-31 or an RFC 3339 time")
 	flags.StringVar(&o.filter.Workspace, "workspace", "", "only workspaces at or below `DIR`")
 	flags.StringVar(&o.filter.Session, "session", "", "only the session with this `ID`")
@@ -62,7 +62,7 @@ func (o logOptions) read() (records []audit.Record, err error) {
 	if o.filter.Events, err = audit.ParseEvents(o.events); err != nil {
 		return nil, fmt.Errorf("--event: %w", err)
 	}
-	if err := audit.CheckKind(o.filter.Kind); err != nil {
+	if err := o.filter.CheckKind(); err != nil {
 		return nil, fmt.Errorf("--kind: %w", err)
 	}
 	if o.filter.Since, err = audit.ParseSince(o.since, time.Now()); err != nil {

@@ -162,6 +162,22 @@ func TestFiltersAndSummary(t *testing.T) {
 	}
 }
 
+func TestWarnings(t *testing.T) {
+	dirs := scratch(t)
+	must(t, Append(dirs, Record{Event: Run}, Record{Event: Warning, Command: "make", Workspace: "/w", Kind: "git", Target: "/w/hook", Reason: "set aside"}))
+	events, err := ParseEvents([]string{"warnings"})
+	must(t, err)
+	filter := Filter{Events: events, Kind: "git"}
+	must(t, filter.CheckKind())
+	got, _, _ := Read(dirs, filter)
+	if len(got) != 1 || !strings.HasSuffix(got[0].String(), "warning    git /w/hook: set aside  [make; /w]") {
+		t.Fatalf("got %v", got)
+	}
+	if summary := Summarize(got, 1).String(); !strings.Contains(summary, "warnings: 1") {
+		t.Errorf("got %q", summary)
+	}
+}
+
 func TestParseSince(t *testing.T) {
 	now := time.Date(2026, 2, 3, 0, 0, 0, 0, time.UTC)
 	for _, when := range []string{"2d", "48h", "2026-02-01", "2026-02-01T01:00:00+01:00"} {

@@ -18,7 +18,7 @@ type Filter struct {
 	Workspace string
 	Session   string
 	Agent     string
-	// Kind is a kind of denial or of elevation.
+	// Kind is a kind of denial, elevation or warning.
 	Kind string
 	// Text is looked for in the command, the target, the rule and the reason.
 	Text string
@@ -34,12 +34,14 @@ func (f Filter) selects(r Record) bool {
 		slices.ContainsFunc([]string{r.Command, r.Target, r.Rule, r.Reason}, func(s string) bool { return strings.Contains(s, f.Text) })
 }
 
-// CheckKind returns an error unless kind can be a Filter's Kind.
-func CheckKind(kind string) error {
-	if kinds := []string{"read", "write", "connect", "socket", "network", "unsandboxed"}; kind != "" && !slices.Contains(kinds, kind) {
-		return fmt.Errorf("unknown kind %q; choose one of %s", kind, strings.Join(kinds, ", "))
+// CheckKind returns an error if the filter's Kind is likely a typing mistake.
+// Warnings have no fixed list of kinds, so a filter that asks for them takes any.
+func (f Filter) CheckKind() error {
+	kinds := []string{"read", "write", "connect", "socket", "network", "unsandboxed"}
+	if f.Kind == "" || slices.Contains(kinds, f.Kind) || slices.Contains(f.Events, Warning) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("unknown kind %q; choose one of %s, or add --event warning", f.Kind, strings.Join(kinds, ", "))
 }
 
 // ParseEvents reads names of events, in the singular or the plural.
@@ -47,8 +49,8 @@ func ParseEvents(names []string) ([]Event, error) {
 	events := make([]Event, len(names))
 	for i, name := range names {
 		events[i] = Event(strings.TrimSuffix(strings.ToLower(name), "s"))
-		if !slices.Contains([]Event{Run, Denial, Approval, Elevation}, events[i]) {
-			return nil, fmt.Errorf("unknown event %q; choose run, denial, approval or elevation", name)
+		if !slices.Contains(allEvents, events[i]) {
+			return nil, fmt.Errorf("unknown event %q; choose run, denial, approval, elevation or warning", name)
 		}
 	}
 	return events, nil

@@ -15,6 +15,8 @@ func (r Record) String() string {
 	switch {
 	case r.Event == Denial:
 		what, details = fmt.Sprintf("%s %s x%d", r.Kind, r.Target, max(r.Count, 1)), []string{r.Rule}
+	case r.Event == Warning:
+		what, details = strings.TrimSpace(r.Kind+" "+r.Target)+": "+r.Reason, append([]string{r.Command}, details...)
 	case r.Decision != "":
 		what = strings.TrimSpace(r.Kind+" "+string(r.Decision)) + ": " + r.Command
 		if r.Reason != "" {
@@ -33,7 +35,8 @@ func (r Record) String() string {
 // String is the summary as lines that are safe to print.
 func (s Summary) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "runs: %d, denials: %d, approvals: %d, elevations: %d\n", s.Events[Run], s.Events[Denial], s.Events[Approval], s.Events[Elevation])
+	fmt.Fprintf(&out, "runs: %d, denials: %d, approvals: %d, elevations: %d, warnings: %d\n",
+		s.Events[Run], s.Events[Denial], s.Events[Approval], s.Events[Elevation], s.Events[Warning])
 	section := func(title string, tallies []Tally) {
 		if len(tallies) > 0 {
 			fmt.Fprintf(&out, "\n%7s %5s  %s\n", "TIMES", "RUNS", title)

@@ -1,5 +1,5 @@
-// Package audit keeps the log of runs, denials, approvals and elevations: JSON
-// Lines in the state directory, which no sandbox can reach.
+// Package audit keeps the log of runs, denials, approvals, elevations and
+// warnings: JSON Lines in the state directory, which no sandbox can reach.
 package audit
 
 import "time"
@@ -16,7 +16,12 @@ const (
 	Denial    Event = "denial"
 	Approval  Event = "approval"
 	Elevation Event = "elevation"
+	// Warning is something that a run left behind and that the user should look
+	// at. It has a Kind, a path as its Target, and the text shown as its Reason.
+	Warning Event = "warning"
 )
+
+var allEvents = []Event{Run, Denial, Approval, Elevation, Warning}
 
 // Record is one line of the log. Append sets Version, Time and PID.
 type Record struct {
@@ -31,14 +36,14 @@ type Record struct {
 	Session   string `json:"session,omitempty"`
 	ExitCode  *int   `json:"exitCode,omitempty"`
 
-	// Kind is a denial's kind of access, or what an elevation lifts.
+	// Kind is a denial's kind of access, what an elevation lifts, or what a warning is about.
 	Kind   string `json:"kind,omitempty"`
 	Target string `json:"target,omitempty"`
 	Rule   string `json:"rule,omitempty"`
 	Count  int    `json:"count,omitempty"`
 
 	// Decision is the outcome of an approval or an elevation, and By says who or
-	// what made it. Reason is the text given to "sbx elevate".
+	// what made it. Reason is the text given to "sbx elevate", or that of a warning.
 	Decision Decision `json:"decision,omitempty"`
 	By       string   `json:"by,omitempty"`
 	Reason   string   `json:"reason,omitempty"`

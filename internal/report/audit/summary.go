@@ -24,7 +24,7 @@ type Summary struct {
 
 // Summarize counts the events and keeps the top most denied paths and hosts.
 func Summarize(records []Record, top int) Summary {
-	summary := Summary{Version: Version, Events: map[Event]int{Run: 0, Denial: 0, Approval: 0, Elevation: 0}, Paths: []Tally{}, Hosts: []Tally{}}
+	summary := Summary{Version: Version, Events: map[Event]int{Run: 0, Denial: 0, Approval: 0, Elevation: 0, Warning: 0}, Paths: []Tally{}, Hosts: []Tally{}}
 	var tallies []Tally
 	index := map[Tally]int{}
 	for _, record := range records {
