@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 // Document is one policy file: what [Parse] reads and [Document.YAML] writes.
@@ -109,7 +111,13 @@ func (d *Document) YAML() ([]byte, error) {
 	if err := encoder.Close(); err != nil {
 		return nil, fmt.Errorf("writing the policy: %w", err)
 	}
-	return out.Bytes(), nil
+	// The encoder leaves invisible characters raw. They occur only between double
+	// quotes (see textNode), where YAML reads Go's escapes.
+	lines := strings.Split(out.String(), "\n")
+	for i, line := range lines {
+		lines[i] = text.Escape(line)
+	}
+	return []byte(strings.Join(lines, "\n")), nil
 }
 
 func place(root *yaml.Node, info KeyInfo, s Setting) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -37,7 +36,7 @@ func newCacheShowCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(caches)
+				return writeJSONLine(cmd.OutOrStdout(), caches)
 			}
 			return printCaches(cmd.OutOrStdout(), caches)
 		},

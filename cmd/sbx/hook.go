@@ -88,7 +88,7 @@ func answerHook(cmd *cobra.Command, args []string, flags profile.Flags) (err err
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", answer)
+	_, err = cmd.OutOrStdout().Write(answer)
 	return err
 }
 

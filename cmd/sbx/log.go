@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -92,18 +91,16 @@ func (o logOptions) read() (records []audit.Record, err error) {
 }
 
 func (o logOptions) print(out io.Writer, records []audit.Record) (err error) {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
 	switch {
 	case o.summary && o.asJSON:
-		return encoder.Encode(audit.Summarize(records, o.top))
+		return writeJSONLine(out, audit.Summarize(records, o.top))
 	case o.summary:
 		_, err = fmt.Fprint(out, audit.Summarize(records, o.top))
 		return err
 	}
 	for _, record := range records {
 		if o.asJSON {
-			err = encoder.Encode(record)
+			err = writeJSONLine(out, record)
 		} else {
 			_, err = fmt.Fprintln(out, record)
 		}

@@ -2,13 +2,14 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 func sayEach(lines []string) {
@@ -18,10 +19,19 @@ func sayEach(lines []string) {
 }
 
 func writeIndentedJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	content, err := text.IndentedJSON(value)
+	if err == nil {
+		_, err = out.Write(content)
+	}
+	return err
+}
+
+func writeJSONLine[T any](out io.Writer, value T) error {
+	line, err := text.JSON(value)
+	if err == nil {
+		_, err = out.Write(line)
+	}
+	return err
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -18,7 +17,7 @@ func newVersionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(version.Current())
+				return writeJSONLine(cmd.OutOrStdout(), version.Current())
 			}
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), version.Current())
 			return err

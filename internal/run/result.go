@@ -1,13 +1,13 @@
 package run
 
 import (
-	"encoding/json"
 	"fmt"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/sandbox"
@@ -93,8 +93,7 @@ func (r Result) Report() ([]byte, error) {
 	if r.Sandbox.Backend != "" {
 		out.Sandbox = &r.Sandbox
 	}
-	content, err := json.MarshalIndent(out, "", "  ")
-	return append(content, '\n'), err
+	return text.IndentedJSON(out)
 }
 
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }

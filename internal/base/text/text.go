@@ -1,11 +1,10 @@
 // Package text keeps text that a command or a user chose from acting as
-// anything else in a terminal or a shell line.
+// anything else in a terminal, a shell line or JSON.
 package text
 
 import (
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -15,7 +14,7 @@ func Escape(s string) string {
 	var out strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if unicode.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+		if prints(r, size) {
 			out.WriteString(s[:size])
 		} else {
 			quoted := strconv.QuoteToASCII(s[:size])

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -34,7 +33,7 @@ type Hook struct {
 	Sandboxed bool
 }
 
-// Answer reads a payload and returns the JSON to print. After an error the
+// Answer reads a payload and returns the line of JSON to print. After an error the
 // caller must block the call.
 func (h Hook) Answer(payload io.Reader) ([]byte, error) {
 	c, err := readCall(h.Agent, payload)
@@ -49,7 +48,7 @@ func (h Hook) Answer(payload io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(r)
+	return text.JSON(r)
 }
 
 func (h Hook) decide(c call) (answer, error) {

@@ -111,13 +111,13 @@ func (r registration) install(d *document, hook hookCommand) error {
 		for _, candidate := range append([]hujson.Value{entry}, innerHooks(entry).Elements...) {
 			if value, flags := hook.find(candidate); value != nil {
 				if value.Value.(hujson.Literal).String() != hook.line(flags) {
-					value.Value = hujson.String(hook.line(flags))
+					value.Value = hujson.Literal(text.JSONString(hook.line(flags)))
 				}
 				return nil
 			}
 		}
 	}
-	return d.appendElement(entries, fmt.Sprintf(r.entry, string(hujson.String(hook.line("")))), 3)
+	return d.appendElement(entries, fmt.Sprintf(r.entry, text.JSONString(hook.line(""))), 3)
 }
 
 // remove takes the hook out, and with it the containers that only held it.
