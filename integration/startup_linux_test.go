@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -14,21 +13,6 @@ import (
 	"github.com/sbx-run/sbx/integration/internal/harness"
 )
 
-// A release of Go that stopped calling the hook would only make sbx slower.
-func TestTheStageIsForkedBeforeTheRuntimeStarts(t *testing.T) {
-	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.Need("strace")
-		w.Bare("strace", "-o", w.Path("~/trace"), w.Binary, "exec", "--", "touch", "ran").OK()
-		w.WantFile("ran", "")
-		trace := w.Read("~/trace")
-		beforeRuntime, _, started := strings.Cut(trace, "\nmmap(")
-		if !started || !strings.Contains(beforeRuntime, "\nclone(") {
-			t.Errorf("no fork comes before the runtime's first mmap:\n%s", trace)
-		}
-	})
-}
-
-// The channel to the stage is made before the runtime fills them.
 func TestClosedStandardStreamsAreNotTakenForTheChannel(t *testing.T) {
 	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
 		w.Bare("sh", "-c", `exec "$0" exec -c 'for fd in 0 1; do readlink /proc/$$/fd/$fd; done | cat >streams' <&- >&-`, w.Binary).OK()

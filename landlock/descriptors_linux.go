@@ -2,6 +2,7 @@ package landlock
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -11,32 +12,51 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
-// maxKeptFDs leaves room in one message for the cgroup.
-const maxKeptFDs = wire.MaxFDs - 1
+// maxKeptFDs leaves room in one message for the standard three and the cgroup.
+const maxKeptFDs = wire.MaxFDs - 4
+
+// commandFiles maps each of the command's descriptors to this process's.
+func commandFiles(options sandbox.Options) (map[int]int, error) {
+	files := map[int]int{0: 0, 1: 1, 2: 2}
+	for number, file := range append(options.Stdio[:], options.ExtraFiles...) {
+		if file != nil {
+			files[number] = int(file.Fd())
+		}
+	}
+	for _, fd := range options.KeepFDs {
+		if other, taken := files[fd]; taken && other != fd {
+			return nil, fmt.Errorf("descriptor %d is both kept and given another file; pass it in one way", fd)
+		}
+		files[fd] = fd
+	}
+	if kept := len(files) - len(options.Stdio); kept > maxKeptFDs {
+		return nil, fmt.Errorf("cannot pass on %d descriptors; the limit is %d", kept, maxKeptFDs)
+	}
+	return files, nil
+}
 
 // exposedDescriptors finds the inherited descriptors through which a command
 // could change a file's metadata. A regular file that is open for writing is not
 // among them: it has been handed over.
-func exposedDescriptors(kept []int) ([]planner.Descriptor, error) {
-	if len(kept) > maxKeptFDs {
-		return nil, fmt.Errorf("cannot pass on %d descriptors; the limit is %d", len(kept), maxKeptFDs)
-	}
+func exposedDescriptors(files map[int]int) ([]planner.Descriptor, error) {
 	var exposed []planner.Descriptor
-	for _, fd := range append([]int{0, 1, 2}, kept...) {
+	for _, number := range slices.Sorted(maps.Keys(files)) {
+		fd := files[number]
 		var stat unix.Stat_t
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err == nil {
 			err = unix.Fstat(fd, &stat)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("descriptor %d: %w", fd, err)
+			return nil, fmt.Errorf("descriptor %d: %w", number, err)
 		}
 		kind, owned := stat.Mode&unix.S_IFMT, int(stat.Uid) == os.Geteuid() || os.Geteuid() == 0
 		if kind == unix.S_IFDIR || flags&unix.O_PATH != 0 {
 			return nil, fmt.Errorf("descriptor %d is a directory or a path handle, which would lead around the sandbox's view of the files\n"+
-				"grant the path with --allow-read or --allow-write instead", fd)
+				"grant the path with --allow-read or --allow-write instead", number)
 		}
 		if kind == unix.S_IFREG && flags&unix.O_ACCMODE != unix.O_RDONLY || kind == unix.S_IFSOCK || stat.Nlink == 0 {
 			continue
@@ -48,7 +68,7 @@ func exposedDescriptors(kept []int) ([]planner.Descriptor, error) {
 		if !canReopen(path, &stat) {
 			path = ""
 		}
-		exposed = append(exposed, planner.Descriptor{FD: fd, Path: path})
+		exposed = append(exposed, planner.Descriptor{FD: number, Path: path})
 	}
 	return exposed, nil
 }
@@ -65,9 +85,9 @@ func canReopen(path string, stat *unix.Stat_t) bool {
 }
 
 // sharesTerminal reports whether the command gets a terminal of the caller's.
-func sharesTerminal(kept []int) bool {
+func sharesTerminal(files map[int]int) bool {
 	self, _ := sys.ReadProcess(os.Getpid())
-	return self.Terminal != 0 || slices.ContainsFunc(append([]int{0, 1, 2}, kept...), func(fd int) bool {
+	return self.Terminal != 0 || slices.ContainsFunc(slices.Collect(maps.Values(files)), func(fd int) bool {
 		_, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 		return err == nil
 	})

@@ -24,12 +24,20 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
+// Init must be called first in main. A sandbox needs helper processes, which are
+// this same program started again. In one of those Init never returns; in any
+// other process it returns at once.
+func Init() { stage.Main() }
+
 // Inside reports whether this process runs in an sbx sandbox.
 func Inside() bool { return filter.Installed() }
 
 // Describe says what this host guarantees. With an error, which is why no
 // command can run here, it says as much as is known.
 func Describe() (sandbox.Description, error) {
+	if err := stage.Ready(); err != nil {
+		return sandbox.Description{}, err
+	}
 	s := &session{features: probeHost()}
 	s.stage, s.features.NoEnclosure = stage.Spawn(stage.Enclosed)
 	sys.Close(s.awaitEnclosure())
@@ -39,7 +47,14 @@ func Describe() (sandbox.Description, error) {
 
 // Open prepares a sandbox that enforces the profile, or says why this host cannot.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
-	s := &session{profile: weakenProfile(p), options: options, features: probeHost()}
+	if err := stage.Ready(); err != nil {
+		return nil, err
+	}
+	files, err := commandFiles(options)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{profile: weakenProfile(p), options: options, files: files, features: probeHost()}
 	if err := s.open(); err != nil {
 		s.Close()
 		return nil, err
@@ -114,8 +129,8 @@ func (s *session) spawnBare() (err error) {
 func (s *session) plan(request planner.Request) (err error) {
 	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
 	request.Explain, request.Rewritable = s.options.Explain, s.options.Rewritable
-	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.options.KeepFDs)
-	if request.Inherited, err = exposedDescriptors(s.options.KeepFDs); err != nil {
+	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.files)
+	if request.Inherited, err = exposedDescriptors(s.files); err != nil {
 		return err
 	}
 	if err := s.chooseTemp(&request); err != nil {

@@ -28,6 +28,7 @@ import (
 type session struct {
 	profile  *profile.Profile
 	options  sandbox.Options
+	files    map[int]int
 	features host.Features
 
 	stage    *stage.Stage
@@ -98,7 +99,7 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 	command := plan.Command{
 		Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground,
 		Rlimits:        []plan.Rlimit{{Resource: unix.RLIMIT_NOFILE, Soft: limit.Cur, Hard: limit.Max}},
-		IgnoredSignals: stage.IgnoredSignals(), KeepFDs: s.options.KeepFDs, HasCgroup: c.CgroupProcs != nil,
+		IgnoredSignals: stage.IgnoredSignals(), HasCgroup: c.CgroupProcs != nil,
 	}
 	for _, limit := range c.Rlimits {
 		command.Rlimits = append(command.Rlimits, plan.Rlimit{Resource: limit.Resource, Soft: limit.Max, Hard: limit.Max})
@@ -107,7 +108,10 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 	if command.HasCgroup {
 		fds = append(fds, int(c.CgroupProcs.Fd()))
 	}
-	if err := s.send(&wire.Start{Command: command}, append(fds, s.options.KeepFDs...)...); err != nil {
+	for number, fd := range s.files {
+		command.KeepFDs, fds = append(command.KeepFDs, number), append(fds, fd)
+	}
+	if err := s.send(&wire.Start{Command: command}, fds...); err != nil {
 		return nil, err
 	}
 	started, err := s.await(s.started)

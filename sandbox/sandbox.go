@@ -20,6 +20,11 @@ type Options struct {
 	// KeepFDs are the descriptors, besides 0, 1 and 2, that the command
 	// inherits under the same numbers.
 	KeepFDs []int
+	// Stdio are the command's descriptors 0, 1 and 2; nil stands for this
+	// process's own. ExtraFiles[i], unless it is nil, is its descriptor 3+i.
+	// The caller keeps these files open until Start returns, and then closes them.
+	Stdio      [3]*os.File
+	ExtraFiles []*os.File
 	// Explain asks for every file denial, at some cost in speed.
 	Explain bool
 	// OnDenial receives denials, possibly from several goroutines at once. All

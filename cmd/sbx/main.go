@@ -20,6 +20,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
+	initBackend()
 	args := asShell(agent.DecodeArgs(os.Args[1:]))
 	if len(args) == 1 && args[0] == "--version" {
 		args = []string{"version"}

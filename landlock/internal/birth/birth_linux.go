@@ -83,12 +83,9 @@ func (f failure) err() error {
 // Fork returns the child that was made in that mode before the runtime started,
 // or else a new one. The caller must Wait for it, close its Channel and reap it.
 func Fork(mode Mode) (*Child, error) {
-	c := takeEarly(mode)
-	if c == nil {
-		c = &Child{mode: mode}
-		if c.prepare() {
-			c.forked(c.thread.Clone(c.cloneFlags(), run, unsafe.Pointer(c)))
-		}
+	c := &Child{mode: mode}
+	if c.prepare() {
+		c.forked(c.thread.Clone(c.cloneFlags(), run, unsafe.Pointer(c)))
 	}
 	if c.PID == 0 {
 		return nil, c.failure.err()

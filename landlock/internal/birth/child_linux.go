@@ -17,7 +17,6 @@ import (
 //go:norace
 func run(child unsafe.Pointer) uintptr {
 	c := (*Child)(child)
-	restoreTimers()
 	// In a group of its own the stage misses the signals meant for sbx's job.
 	call(unix.SYS_SETPGID, 0, 0, 0)
 	call(unix.SYS_FCNTL, uintptr(c.channel[1]), unix.F_SETFD, 0)

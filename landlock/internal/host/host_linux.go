@@ -13,7 +13,6 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/landlock/internal/birth"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
@@ -49,14 +48,6 @@ func (f Features) WSL2() bool { return strings.Contains(f.Kernel, "microsoft") }
 func Probe() Features { return probed() }
 
 var probed = sync.OnceValue(probe)
-
-// Under a container's filter probing takes a thread and a filter of its own, so
-// it overlaps the reading of the policy.
-func init() {
-	if birth.Expected() && isFiltered() {
-		go probed()
-	}
-}
 
 // isFiltered reports whether a filter may hold the listener or refuse pidfd_getfd.
 func isFiltered() bool {

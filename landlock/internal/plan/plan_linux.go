@@ -210,7 +210,7 @@ type Command struct {
 	Rlimits    []Rlimit
 	// IgnoredSignals is the set that sbx inherited as ignored.
 	IgnoredSignals uint64
-	// KeepFDs are the numbers of the descriptors it inherits beyond 0, 1 and 2.
+	// KeepFDs are the numbers of the descriptors it inherits.
 	KeepFDs   []int
 	HasCgroup bool
 }

@@ -11,12 +11,8 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-// adoptFiles settles which descriptors the command gets: the standard three,
-// which the stage inherited, and those that came with the command.
+// adoptFiles settles which descriptors the command gets.
 func (s *stage) adoptFiles(kept []int, reopened map[int]enclosure.Reopened, rulesets ruleset.Pair) error {
-	for fd := range 3 {
-		s.Files = append(s.Files, wire.File{Number: fd, Source: fd, Original: fd})
-	}
 	for i, number := range s.Command.KeepFDs {
 		s.Files = append(s.Files, wire.File{Number: number, Source: kept[i], Original: kept[i]})
 	}
@@ -68,6 +64,9 @@ func (s *stage) releaseFiles() {
 		if file.Source != file.Original {
 			copyOffset(file.Source, file.Original)
 		}
+	}
+	for _, file := range s.Files {
+		sys.Close(file.Original)
 	}
 	sys.Close(1, 2)
 }

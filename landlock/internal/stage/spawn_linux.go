@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -39,43 +38,9 @@ type birthing struct {
 	err   error
 }
 
-// early holds the stages that were forked before anybody asked, by mode. There
-// is a bare one only if the enclosed one is known to have failed.
-var early [Enclosed + 1]atomic.Pointer[birthing]
-
-// spawnEarly overlaps the stage's start with sbx's own.
-func spawnEarly() {
-	enclosed := begin(Enclosed)
-	early[Enclosed].Store(enclosed)
-	if enclosed.err != nil {
-		early[Bare].Store(begin(Bare))
-	}
-}
-
 // Spawn starts a second stage. It runs until its connection is closed or its
 // command ends, and the caller reaps it.
-func Spawn(mode Mode) (*Stage, error) {
-	if mode == HostNetwork {
-		abandonEarly(Enclosed)
-	}
-	b := early[mode].Swap(nil)
-	if b == nil {
-		b = begin(mode)
-	}
-	stage, err := b.finish()
-	if mode == HostNetwork && err == nil { // a host may refuse only network namespaces
-		abandonEarly(Bare)
-	}
-	return stage, err
-}
-
-func abandonEarly(mode Mode) {
-	if b := early[mode].Swap(nil); b != nil {
-		if stage, err := b.finish(); err == nil {
-			stage.Abandon()
-		}
-	}
-}
+func Spawn(mode Mode) (*Stage, error) { return begin(mode).finish() }
 
 func begin(mode Mode) *birthing {
 	child, err := birth.Fork(mode)

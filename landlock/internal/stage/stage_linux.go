@@ -1,17 +1,14 @@
 // Package stage is the second process of a run. It is PID 1 of the enclosure
 // or, without one, a subreaper. It applies the plan, starts the command,
 // supervises it, and ends everything when the command or sbx does.
-//
-// It runs from this package's init, before the rest of the program is
-// initialised. Packages are initialised as soon as their imports are, so
-// everything that this one imports must stay light: no os, no fmt, no net.
 package stage
 
 import (
 	"errors"
 	"io"
+	"os"
+	"runtime"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,29 +20,24 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-func init() {
-	growStack(nil)
-	args := strings.SplitN(birth.CommandLine(), "\x00", 5)
-	if len(args) > 3 && args[0] == birth.Name {
-		syscall.Exit(serve(args[1], args[2], args[3]))
+// Main returns at once, unless this process is a stage.
+func Main() {
+	if len(os.Args) > 2 && os.Args[0] == birth.Name {
+		runtime.LockOSThread()
+		syscall.Exit(serve(os.Args[1], os.Args[2], os.Args[len(os.Args)-1]))
 	}
 	inheritedIgnored = readIgnoredSignals()
-	if birth.Expected() {
-		spawnEarly()
-	}
+	initialised = true
 }
 
-// growStack gives the main goroutine all the stack that a run needs, in one step.
-// Growing it when it is deep means reading the tables of every function on it.
-//
-//go:noinline
-func growStack(never *int) byte {
-	if never == nil {
-		return 0
+var initialised bool
+
+// Ready fails if executing this program again would run its main, and not a stage.
+func Ready() error {
+	if !initialised {
+		return errors.New("this program cannot start a sandbox: call sbx.Init or landlock.Init first in main")
 	}
-	var room [24 << 10]byte
-	room[*never] = 1
-	return room[0]
+	return nil
 }
 
 // stage is the state of the second process. Its methods run on the main

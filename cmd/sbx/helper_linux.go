@@ -1,0 +1,5 @@
+package main
+
+import "github.com/sbx-run/sbx/landlock"
+
+func initBackend() { landlock.Init() }
