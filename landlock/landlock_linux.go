@@ -129,6 +129,9 @@ func (s *session) spawnBare() (err error) {
 func (s *session) plan(request planner.Request) (err error) {
 	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
 	request.Explain, request.Rewritable = s.options.Explain, s.options.Rewritable
+	if s.options.OnWatchedName != nil {
+		request.WatchNames = s.options.WatchNames
+	}
 	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.files)
 	if request.Inherited, err = exposedDescriptors(s.files); err != nil {
 		return err

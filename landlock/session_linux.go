@@ -191,6 +191,8 @@ func (s *session) answer(q *wire.Question) bool {
 		s.withdraw(fromEndpoint(q.Address))
 	case wire.Published:
 		return s.isPublished(fromEndpoint(q.Address))
+	case wire.Touched:
+		s.options.OnWatchedName(q.Path)
 	case wire.Renew:
 		s.renewAll()
 	case wire.Rewrite:

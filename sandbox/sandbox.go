@@ -36,6 +36,20 @@ type Options struct {
 	// Only a backend with a supervisor calls it.
 	Rewrite    func(path string, content []byte) error
 	Rewritable []string
+	// OnWatchedName is told where the command creates, links, renames onto, opens
+	// for writing or changes the mode of a path with a component in WatchNames.
+	// It gets the absolute path, as the command sees it, up to the last such
+	// component, and the new spelling whenever a directory above that is renamed.
+	// The call may have failed, and the path may be gone. It gets "" once if some
+	// paths had to be dropped. Calls come one at a time and hold the command up;
+	// all have returned when Close does.
+	//
+	// Only a backend with a supervisor calls it, for the calls that it traps. The
+	// reports are complete in the trees where the supervisor itself writes, which
+	// are those with protected paths. Elsewhere, and for a change of mode under
+	// namespaces, a hostile command can avoid them.
+	OnWatchedName func(path string)
+	WatchNames    []string
 }
 
 // Sandbox confines one command.

@@ -160,6 +160,8 @@ type Supervision struct {
 	Linked []string
 	// Rewritable are holes whose replacement the parent may accept.
 	Rewritable []string
+	// WatchNames are names, such as .git, whose use the parent wants to hear of.
+	WatchNames []string
 	// Masked are paths that only a mount hides. A change from outside can detach it.
 	Masked []string
 	// Unlisted are readable directories that Landlock cannot let the command

@@ -24,6 +24,7 @@ type Request struct {
 
 	Explain    bool
 	Rewritable []string
+	WatchNames []string
 	// SharedTemp is a host directory to use as the temp directory. Without one,
 	// and without an enclosure, OwnTemp is the path of one to create.
 	SharedTemp, OwnTemp string
@@ -248,6 +249,7 @@ func (p *planner) planSupervision() {
 	s, network := &p.Plan.Supervision, p.Profile.Network
 	s.Rules, s.FoldCase = p.rules.All(), p.rules.FoldsCase()
 	s.Private, s.Rewritable, s.Explain, s.Enclosed = p.private, p.Rewritable, p.Explain, p.Plan.Enclosed
+	s.WatchNames = p.WatchNames
 	if s.Enclosed {
 		s.Private = append(slices.Clone(p.private), ptys)
 	} else {

@@ -57,6 +57,9 @@ func (c *call) create(o *opening) outcome {
 // createEntry answers the call if the entry does not exist yet.
 func (c *call) createEntry(e entry, o *opening) (answer outcome, done bool) {
 	verdict := c.decide(access.Write, e.path)
+	if verdict.Allowed {
+		c.touch(e.dir, e.base, e.path)
+	}
 	if !verdict.Allowed || o.mayPass && !c.inTree(e.path) {
 		_, err := e.stat()
 		switch {
@@ -99,7 +102,7 @@ func (c *call) createPlain(o *opening) (answer outcome, done bool) {
 		}
 		full = dir + "/" + full
 	}
-	if full = path.Clean(full); !c.inTree(full) || !c.decide(access.Write, full).Allowed {
+	if full = path.Clean(full); !c.inTree(full) || c.watched.Match(full) != "" || !c.decide(access.Write, full).Allowed {
 		return outcome{}, false
 	}
 	how := unix.OpenHow{Flags: uint64(o.flags | unix.O_EXCL | unix.O_CLOEXEC), Mode: uint64(o.mode), Resolve: unix.RESOLVE_NO_SYMLINKS}

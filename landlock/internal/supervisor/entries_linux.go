@@ -3,8 +3,10 @@ package supervisor
 import (
 	"cmp"
 	"errors"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -37,6 +39,7 @@ func (c *call) performsIn(e entry) bool { return !e.special() && c.inTree(access
 func (c *call) mayAdd(e entry, how wire.Denied) error {
 	verdict := c.decide(access.Write, e.path)
 	if verdict.Allowed || e.special() {
+		c.touch(e.dir, e.base, e.path)
 		return nil
 	}
 	if _, err := e.stat(); !errors.Is(err, unix.ENOENT) {
@@ -44,6 +47,32 @@ func (c *call) mayAdd(e entry, how wire.Denied) error {
 	}
 	c.reportFile(access.Write, e.path, verdict, how)
 	return unix.EACCES
+}
+
+// touch tells the watcher of a change to base in the directory fd or, without a
+// base, to fd itself. A rename may have overtaken the path that was resolved.
+func (c *call) touch(fd int, base, resolved string) {
+	if c.watched.Match(resolved) == "" {
+		return
+	}
+	c.watched.Lock()
+	defer c.watched.Unlock()
+	if now, err := c.identify(fd); err != nil || strings.HasSuffix(now.path, "/…") {
+		c.watched.Lose()
+	} else {
+		c.watched.Touched(path.Join(now.path, base))
+	}
+}
+
+// moved tells the watcher of a rename.
+func (c *call) moved(from, to entry) {
+	if strings.Contains(from.path, "/…/") || strings.Contains(to.path, "/…/") {
+		c.watched.Lose()
+	}
+	c.watched.Moved(from.path, to.path)
+	if !c.performsIn(from) && c.performsIn(to) {
+		c.watched.Search(to.path)
+	}
 }
 
 func orElse(err error, otherwise unix.Errno) error {
@@ -179,6 +208,7 @@ func (c *call) link(oldDirfd int, oldAddress uint64, newDirfd int, newAddress ui
 	if err != nil {
 		return result(err)
 	}
+	c.touch(old.fd, "", old.path)
 	if !c.performsIn(e) && !c.inTree(old.path) || e.special() {
 		return pass
 	}
@@ -199,6 +229,8 @@ func (c *call) rename(oldDirfd int, oldAddress uint64, newDirfd int, newAddress 
 	if flags != 0 && flags != unix.RENAME_NOREPLACE && flags != unix.RENAME_EXCHANGE {
 		return pass
 	}
+	c.watched.Lock()
+	defer c.watched.Unlock()
 	old, err := c.entryAt(oldDirfd, oldAddress, removingName)
 	if err != nil {
 		return result(err)
@@ -225,12 +257,18 @@ func (c *call) rename(oldDirfd int, oldAddress uint64, newDirfd int, newAddress 
 	if err != nil {
 		return result(err)
 	}
-	if !c.performsIn(old) && !c.performsIn(e) {
-		return pass
+	answer := pass
+	if c.performsIn(old) || c.performsIn(e) {
+		c.names.RLock()
+		answer = result(unix.Renameat2(old.dir, old.spelled(), e.dir, e.spelled(), uint(flags)))
+		c.names.RUnlock()
 	}
-	c.names.RLock()
-	defer c.names.RUnlock()
-	return result(unix.Renameat2(old.dir, old.spelled(), e.dir, e.spelled(), uint(flags)))
+	if answer.errno == 0 {
+		if c.moved(old, e); flags == unix.RENAME_EXCHANGE {
+			c.moved(e, old)
+		}
+	}
+	return answer
 }
 
 // mayMoveOnto checks the destination of a rename.

@@ -87,6 +87,7 @@ func (c *call) changeHandle(s subject, perform func(handle int) error) outcome {
 		c.reportFile(access.Write, file.path, verdict, plainly)
 		return fail(unix.EPERM)
 	}
+	c.touch(file.fd, "", file.path)
 	if !c.GuardMetadata {
 		return pass
 	}

@@ -165,6 +165,9 @@ func (c *call) openChecked(file object, stat *unix.Stat_t, o *opening) outcome {
 		}
 		return fail(unix.EACCES)
 	}
+	if o.writes() {
+		c.touch(file.fd, "", file.path)
+	}
 	if o.mayPass && (!o.writes() || !c.inTree(file.path)) && (kind != unix.S_IFDIR || !c.isUnlisted(file.path)) {
 		return pass
 	}
@@ -217,6 +220,7 @@ func (c *call) truncate() outcome {
 		c.reportFile(access.Write, file.path, verdict, plainly)
 		return fail(unix.EACCES)
 	}
+	c.touch(file.fd, "", file.path)
 	if !c.GuardTruncate && !c.inTree(file.path) {
 		return pass
 	}

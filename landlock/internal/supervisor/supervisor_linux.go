@@ -18,8 +18,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/landlock/internal/supervisor/watch"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 // Parent is sbx, outside the sandbox. Both methods may be called concurrently.
@@ -43,6 +45,7 @@ type Supervisor struct {
 	sockets sockets
 	ptys    ptys
 	denials denials
+	watched *watch.Names
 
 	// names is held for reading while a name is moved, removed or linked, and
 	// for writing by the one call that cannot be made relative to a descriptor.
@@ -70,6 +73,9 @@ const (
 func New(supervision *plan.Supervision, ownFDs int, capabilities uint32, inherited []int, parent Parent) *Supervisor {
 	s := &Supervisor{Supervision: supervision, capabilities: capabilities, parent: parent, ownFDs: ownFDs, serving: make(chan struct{})}
 	s.files.supervision, s.files.inheritedFDs = supervision, inherited
+	s.watched = watch.New(supervision.WatchNames, access.NewRules(nil, supervision.FoldCase).Key, func(path string) {
+		parent.Ask(&wire.Question{Topic: wire.Touched, Path: path})
+	})
 	s.addReceiver()
 	return s
 }

@@ -188,6 +188,7 @@ const (
 	Published                     // does another run publish Address?
 	Renew                         // a mask is missing: mount it again
 	Rewrite                       // may the protected file Path have this Content? If so, store it
+	Touched                       // the command is about to change Path, which ends in a watched name
 )
 
 // Question is something that only sbx, outside the sandbox, can know or do.

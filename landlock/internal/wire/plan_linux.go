@@ -50,7 +50,7 @@ func codeSupervision(c *codec, s *plan.Supervision) {
 		text(c, &r.Origin)
 		flags(c, &r.Credential)
 	})
-	for _, paths := range []*[]string{&s.Private, &s.Shadowed, &s.Trees, &s.Holes, &s.Linked, &s.Rewritable, &s.Masked, &s.Unlisted, &s.AllowSockets} {
+	for _, paths := range []*[]string{&s.Private, &s.Shadowed, &s.Trees, &s.Holes, &s.Linked, &s.Rewritable, &s.WatchNames, &s.Masked, &s.Unlisted, &s.AllowSockets} {
 		list(c, paths, text)
 	}
 	flags(c, &s.FoldCase, &s.Enclosed, &s.Explain, &s.GuardReads, &s.GuardTruncate, &s.GuardMetadata,
