@@ -4,6 +4,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"syscall"
@@ -25,6 +26,9 @@ type Options struct {
 	// The caller keeps these files open until Start returns, and then closes them.
 	Stdio      [3]*os.File
 	ExtraFiles []*os.File
+	// Detached starts the command in a new session. It then has no controlling
+	// terminal, and can neither read nor take the caller's.
+	Detached bool
 	// Explain asks for every file denial, at some cost in speed.
 	Explain bool
 	// OnDenial receives denials, possibly from several goroutines at once. All
@@ -50,6 +54,24 @@ type Options struct {
 	// namespaces, a hostile command can avoid them.
 	OnWatchedName func(path string)
 	WatchNames    []string
+}
+
+// Descriptors maps each of the command's descriptors to the one in this process
+// that it is a copy of.
+func (o Options) Descriptors() (map[int]int, error) {
+	files := map[int]int{0: 0, 1: 1, 2: 2}
+	for number, file := range append(o.Stdio[:], o.ExtraFiles...) {
+		if file != nil {
+			files[number] = int(file.Fd())
+		}
+	}
+	for _, fd := range o.KeepFDs {
+		if other, taken := files[fd]; taken && other != fd {
+			return nil, fmt.Errorf("descriptor %d is both kept and given another file; pass it in one way", fd)
+		}
+		files[fd] = fd
+	}
+	return files, nil
 }
 
 // Sandbox confines one command.
@@ -118,8 +140,8 @@ const (
 	Everyone                  // every process in the sandbox
 )
 
-// Process is a running command. It leads a process group of its own in the
-// caller's session.
+// Process is a running command. It leads a process group of its own, in the
+// caller's session unless Options.Detached is set.
 type Process interface {
 	Signal(syscall.Signal, Scope) error
 	// Foreground gives the command's process group the controlling terminal.

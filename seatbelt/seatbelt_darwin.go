@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/sbx-run/sbx/profile"
@@ -14,11 +15,21 @@ import (
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )
 
-// A run starts this program again as its helpers, which must not reach main.
-func init() { launch.RunHelper(os.Args) }
+var initialized atomic.Bool
+
+// Init must be called first in main. A sandbox needs helper processes, which are
+// this same program started again. In one of those Init never returns; in any
+// other process it returns at once.
+func Init() {
+	launch.RunHelper(os.Args)
+	initialized.Store(true)
+}
 
 // Open prepares a sandbox for one command.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	if !initialized.Load() { // a helper would run the program's main again
+		return nil, errors.New("seatbelt.Init was not called; call it, or sbx.Init, first in main")
+	}
 	host, err := thisHost()
 	if err != nil {
 		return nil, err

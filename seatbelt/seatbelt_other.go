@@ -11,6 +11,9 @@ import (
 
 var errNotMacOS = errors.New("the Seatbelt backend runs only on macOS")
 
+// Init does nothing: this system has no Seatbelt.
+func Init() {}
+
 // Open fails: this system has no Seatbelt.
 func Open(*profile.Profile, sandbox.Options) (sandbox.Sandbox, error) { return nil, errNotMacOS }
 

@@ -1,3 +1,5 @@
 package main
 
-func initBackend() {}
+import "github.com/sbx-run/sbx/seatbelt"
+
+func initBackend() { seatbelt.Init() }

@@ -8,8 +8,9 @@
 //	        warden          inside; starts the command, reports on it, ends its leftovers
 //	        └─ command
 //
-// Both learn that sbx has died from a descriptor that closes. Everything but
-// system_darwin.go also runs on Linux, where the tests stand in for sandbox-exec.
+// If sbx is killed, its ends of their pipes close, and both helpers clean up.
+// Everything but system_darwin.go also runs on Linux, where the tests stand in
+// for sandbox-exec.
 package launch
 
 import (
@@ -23,6 +24,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sbx-run/sbx/internal/run/warden"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
@@ -39,7 +41,7 @@ const (
 func RunHelper(args []string) {
 	switch {
 	case len(args) == 2 && args[1] == wardenArg:
-		os.Exit(runWarden())
+		os.Exit(warden.Serve(inmates, checkConfined()))
 	case len(args) == 3 && args[1] == janitorArg:
 		os.Exit(runJanitor(args[2]))
 	}
@@ -56,15 +58,17 @@ type Host struct {
 
 // box is one run.
 type box struct {
-	host     Host
-	profile  *profile.Profile
-	options  sandbox.Options
+	host    Host
+	profile *profile.Profile
+	options sandbox.Options
+	// files maps each of the command's descriptors to this process's.
+	files    map[int]int
 	run      sbpl.Run
 	proxy    net.Listener
 	services []sandbox.ServiceListener
 	janitor  *janitor
-	log      *logStream // nil unless denials are observed
-	process  *process   // nil until Start
+	log      *logStream      // nil unless denials are observed
+	process  *warden.Process // nil until Start
 	close    func() []string
 }
 
@@ -79,12 +83,12 @@ func (h Host) Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox
 	return b, nil
 }
 
-func (b *box) prepare() error {
-	if err := sealDescriptors(); err != nil {
+func (b *box) prepare() (err error) {
+	if b.files, err = b.options.Descriptors(); err != nil {
 		return err
 	}
 	b.run.Tag = randomName()
-	b.run.Inherited, b.run.Terminals = inheritedFiles(b.descriptors())
+	b.run.Inherited, b.run.Terminals = inheritedFiles(b.files)
 	if err := b.makeTemp(); err != nil {
 		return err
 	}
@@ -92,13 +96,10 @@ func (b *box) prepare() error {
 		return err
 	}
 	if b.options.Explain && b.options.OnDenial != nil {
-		b.log = startLogStream(b.host.Log, b.janitor.pid, b.run.Tag, sbpl.Rules(b.profile, b.run), b.options.OnDenial)
+		b.log = startLogStream(b.host.Log, b.janitor.cmd.Process.Pid, b.run.Tag, sbpl.Rules(b.profile, b.run), b.options.OnDenial)
 	}
 	return nil
 }
-
-// descriptors are those that the command inherits.
-func (b *box) descriptors() []int { return append([]int{0, 1, 2}, b.options.KeepFDs...) }
 
 func randomName() string { return tempPrefix + strings.ToLower(rand.Text()[:12]) }
 
@@ -165,13 +166,13 @@ func (b *box) Start(command sandbox.Command) (sandbox.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.process, err = startWarden(b.host, program, b.janitor.lifeline, b.descriptors()); err != nil {
+	if b.process, err = b.startWarden(program); err != nil {
 		return nil, err
 	}
 	if b.log != nil {
 		b.log.awaitStart(b.process)
 	}
-	if err := b.process.start(command, b.descriptors()); err != nil {
+	if err := b.process.Start(command); err != nil {
 		return nil, err
 	}
 	return b.process, nil
@@ -183,13 +184,13 @@ func (b *box) Close() []string { return b.close() }
 // the temp directory removed, and the warden must be there to mark the log's end.
 func (b *box) release() (notices []string) {
 	if b.process != nil {
-		b.process.end()
+		b.process.End()
 	}
 	if b.log != nil {
 		notices = b.log.finish(b.process)
 	}
 	if b.process != nil {
-		b.process.dismiss()
+		b.process.Dismiss()
 	}
 	if b.proxy != nil {
 		_ = b.proxy.Close()

@@ -19,7 +19,9 @@ import (
 	"time"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/run/warden"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
@@ -202,6 +204,32 @@ func TestOnlyKeptDescriptorsAreInherited(t *testing.T) {
 	}
 }
 
+func TestChosenFilesReplaceTheCallers(t *testing.T) {
+	r := newRig(t)
+	out, err := os.Create(r.path("out"))
+	r.must(err)
+	defer out.Close()
+	extra, err := os.Create(r.path("extra"))
+	r.must(err)
+	defer extra.Close()
+	box := r.open(sandbox.Options{Stdio: [3]*os.File{1: out}, ExtraFiles: []*os.File{nil, extra}})
+	<-r.start(box, r.shell(`echo one; { echo leaked >&3; } 2>&- || echo two >&4`)).Events()
+	if r.read("out") != "one" || r.read("extra") != "two" {
+		t.Errorf("got %q and %q", r.read("out"), r.read("extra"))
+	}
+}
+
+func TestDetachedCommandHasItsOwnSession(t *testing.T) {
+	r := newRig(t)
+	for _, detached := range []bool{false, true} {
+		name := strconv.FormatBool(detached)
+		<-r.start(r.open(sandbox.Options{Detached: detached}), r.shell(`cut -d' ' -f6 /proc/self/stat >`+name)).Events()
+	}
+	if own, _ := unix.Getsid(0); r.read("false") != strconv.Itoa(own) || r.read("true") == r.read("false") {
+		t.Errorf("sessions: own %d, attached %s, detached %s", own, r.read("false"), r.read("true"))
+	}
+}
+
 func TestRlimits(t *testing.T) {
 	r := newRig(t)
 	command := r.shell(`echo $(ulimit -Sn) $(ulimit -Hn) >out`)
@@ -275,7 +303,7 @@ func TestKillingTheWardenEndsTheGroup(t *testing.T) {
 	r.read("leader")
 	r.must(process.Signal(0, sandbox.Leader)) // TERM did not end it
 	r.must(os.WriteFile(r.path("go"), nil, 0o600))
-	if event := <-process.Events(); !errors.Is(event.Err, errWardenGone) {
+	if event := <-process.Events(); !errors.Is(event.Err, warden.ErrGone) {
 		t.Errorf("got %+v", event)
 	}
 	r.eventually("the command ends", func() bool { return !r.alive("leader") })

@@ -3,12 +3,13 @@ package launch
 import (
 	"bufio"
 	"cmp"
-	"os"
+	"io"
+	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/sbx-run/sbx/internal/run/warden"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt/internal/denylog"
@@ -26,8 +27,9 @@ const (
 //
 // Failure costs only the list of denials, so it ends in a notice.
 type logStream struct {
-	pid         int // 0 if it did not start
-	diagnostics <-chan string
+	cmd *exec.Cmd
+	// stderr may be read once cmd has been waited for.
+	stderr strings.Builder
 	// started and drained receive the two marks.
 	started, drained chan struct{}
 	// done is closed when the stream has ended. advice may be read from then on.
@@ -38,23 +40,23 @@ type logStream struct {
 
 func startLogStream(program string, group int, tag string, rules *access.Rules, deliver func(sandbox.Denial)) *logStream {
 	s := &logStream{started: make(chan struct{}, 1), drained: make(chan struct{}, 1), done: make(chan struct{})}
-	var links channels
-	events, stdout := links.add()
-	diagnostics, stderr := links.add()
-	pid, err := links.spawn(append([]string{program}, denylog.StreamArgs(tag)...), []uintptr{stderr, stdout, stderr}, group)
+	s.cmd = outsideCommand(group, program, denylog.StreamArgs(tag)...)
+	s.cmd.Stderr = &s.stderr
+	events, err := s.cmd.StdoutPipe()
+	if err == nil {
+		err = s.cmd.Start()
+	}
 	if err != nil {
-		s.problem = program + ": " + err.Error()
+		s.problem = err.Error()
 		close(s.done)
 		return s
 	}
-	s.pid, s.diagnostics = pid, readDiagnostics(diagnostics)
 	go s.read(events, tag, rules, deliver)
 	return s
 }
 
-func (s *logStream) read(events *os.File, tag string, rules *access.Rules, deliver func(sandbox.Denial)) {
+func (s *logStream) read(events io.Reader, tag string, rules *access.Rules, deliver func(sandbox.Denial)) {
 	defer close(s.done)
-	defer events.Close()
 	for lines := bufio.NewScanner(events); lines.Scan(); {
 		event, ok := denylog.Parse(lines.Bytes(), tag)
 		switch {
@@ -81,12 +83,12 @@ func notify(mark chan<- struct{}) {
 	}
 }
 
-func (s *logStream) awaitStart(warden *process) { s.await(warden, verbMarkStart, s.started) }
+func (s *logStream) awaitStart(process *warden.Process) { s.await(process.TryStat, s.started) }
 
 // await has the warden make a mark until the log shows it.
-func (s *logStream) await(warden *process, mark verb, seen <-chan struct{}) {
+func (s *logStream) await(mark func(path string) error, seen <-chan struct{}) {
 	timeout := time.After(markTimeout)
-	for s.problem == "" && warden.tell(request{Verb: mark}) == nil {
+	for s.problem == "" && mark(sbpl.Marker) == nil {
 		select {
 		case <-seen:
 			return
@@ -99,22 +101,21 @@ func (s *logStream) await(warden *process, mark verb, seen <-chan struct{}) {
 	}
 }
 
-// finish delivers what is left and stops the stream. warden may be nil.
-func (s *logStream) finish(warden *process) (notices []string) {
-	if warden != nil {
+// finish delivers what is left and stops the stream. process may be nil.
+func (s *logStream) finish(process *warden.Process) (notices []string) {
+	if process != nil {
 		select {
 		case <-s.drained: // the command made this one
 		default:
 		}
-		s.await(warden, verbMarkEnd, s.drained)
+		s.await(process.TryOpen, s.drained)
 	}
-	printed := ""
-	if s.pid != 0 {
-		_ = syscall.Kill(s.pid, syscall.SIGKILL)
-		reap(s.pid)
-		printed, _, _ = strings.Cut(strings.TrimSpace(<-s.diagnostics), "\n")
+	if s.cmd.Process != nil {
+		_ = s.cmd.Process.Kill()
+		<-s.done
+		_ = s.cmd.Wait()
 	}
-	<-s.done
+	printed, _, _ := strings.Cut(strings.TrimSpace(s.stderr.String()), "\n")
 	if s.problem != "" {
 		return append(s.advice, "denials of files and sockets may be missing: "+cmp.Or(printed, s.problem))
 	}

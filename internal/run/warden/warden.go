@@ -1,7 +1,7 @@
-package launch
+package warden
 
 import (
-	"encoding/json"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/sandbox"
-	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )
 
 // sweepTimeout bounds the wait for killed processes that are stuck in the kernel.
@@ -24,19 +23,23 @@ var withstood = [...]syscall.Signal{
 	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGTSTP, syscall.SIGTTIN,
 }
 
-// warden is the first process in the sandbox, and the command's parent.
+// warden is the command's parent.
 type warden struct {
-	out *json.Encoder
+	out     *gob.Encoder
+	members func() []int
 	// command is the command's pid and process group, or 0 if it is not running.
 	command int
 	changes chan syscall.WaitStatus
 }
 
-func runWarden() int {
+// Serve is the warden's main function, and returns its exit status. members lists
+// the living processes that belong to the command; the warden will kill them.
+// If obstacle is not nil, the warden reports it and does nothing else.
+func Serve(members func() []int, obstacle error) int {
 	control := os.NewFile(controlFD, "control")
-	w := &warden{out: json.NewEncoder(control), changes: make(chan syscall.WaitStatus)}
-	if err := checkConfined(); err != nil {
-		w.send(message{Error: err.Error()})
+	w := &warden{out: gob.NewEncoder(control), members: members, changes: make(chan syscall.WaitStatus)}
+	if obstacle != nil {
+		w.send(message{Error: obstacle.Error()})
 		return 1
 	}
 	w.send(message{})
@@ -44,7 +47,7 @@ func runWarden() int {
 	requests := make(chan request)
 	go func() {
 		defer close(requests)
-		for decoder := json.NewDecoder(control); ; {
+		for decoder := gob.NewDecoder(control); ; {
 			var r request
 			if decoder.Decode(&r) != nil {
 				return
@@ -66,18 +69,6 @@ func runWarden() int {
 	}
 }
 
-// checkConfined proves that the sandbox keeps signals in. The warden ends every
-// process that it may signal, so without this proof it must do nothing at all.
-// Its parent is sbx, which has the same user and is outside.
-func checkConfined() error {
-	parent := os.Getppid()
-	if parent <= 1 || syscall.Kill(parent, 0) != syscall.EPERM {
-		return errors.New("sandbox-exec did not confine its command, so nothing was run\n" +
-			"report this, with the output of sbx policy seatbelt and sw_vers")
-	}
-	return nil
-}
-
 // send ignores failure: if sbx is gone, the end of its requests says so.
 func (w *warden) send(m message) { _ = w.out.Encode(m) }
 
@@ -97,10 +88,10 @@ func (w *warden) serve(r request) message {
 		for w.command != 0 {
 			w.report(<-w.changes)
 		}
-	case verbMarkStart:
-		_, _ = os.Stat(sbpl.Marker)
-	case verbMarkEnd:
-		if file, err := os.Open(sbpl.Marker); err == nil {
+	case verbStat:
+		_, _ = os.Stat(r.Path)
+	case verbOpen:
+		if file, err := os.Open(r.Path); err == nil {
 			_ = file.Close()
 		}
 	}
@@ -129,18 +120,24 @@ func (w *warden) start(r *startRequest) error {
 	// Only now: the warden is in the background when it hands the terminal over.
 	signal.Ignore(syscall.SIGTTOU)
 	w.command = pid
-	go func() {
-		for {
-			status, err := waitForChange(pid)
-			if err != nil {
-				status = syscall.WaitStatus(syscall.SIGKILL)
-			}
-			if w.changes <- status; !isStop(status) {
-				return
-			}
-		}
-	}()
+	go w.watch(pid)
 	return nil
+}
+
+// watch passes on the command's stops and its end. It waits for any child, so
+// that orphans which the warden has adopted do not stay zombies.
+func (w *warden) watch(command int) {
+	for {
+		child, status, err := waitForChange(-1)
+		if err != nil {
+			status = syscall.WaitStatus(syscall.SIGKILL)
+		} else if child != command {
+			continue
+		}
+		if w.changes <- status; !isStop(status) {
+			return
+		}
+	}
 }
 
 func (w *warden) report(status syscall.WaitStatus) {
@@ -161,7 +158,7 @@ func (w *warden) signal(s syscall.Signal, scope sandbox.Scope) error {
 	case sandbox.Group:
 		targets = []int{-w.command}
 	case sandbox.Everyone:
-		targets = inmates()
+		targets = w.members()
 	}
 	for _, target := range targets {
 		// A target may just have ended. macOS says EPERM of a group of zombies.
@@ -187,13 +184,13 @@ func (w *warden) foreground() error {
 	return nil
 }
 
-// sweep kills every other process in the sandbox, and says how many there were.
+// sweep kills all of the command's processes, and says how many there were.
 // It looks again until it finds none, since one may fork meanwhile.
 func (w *warden) sweep() int {
 	killed := map[int]bool{}
 	for deadline := time.Now().Add(sweepTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		found := inmates()
-		if w.command != 0 {
+		found := w.members()
+		if w.command != 0 { // for any that members cannot see
 			_ = syscall.Kill(-w.command, syscall.SIGKILL)
 		}
 		if len(found) == 0 {
@@ -205,17 +202,4 @@ func (w *warden) sweep() int {
 		}
 	}
 	return len(killed)
-}
-
-// inmates lists the other processes in this sandbox: they are exactly those
-// that it lets the warden signal, whatever their parent, group or session.
-func inmates() []int {
-	var found []int
-	self := os.Getpid()
-	for _, pid := range livingProcesses() {
-		if pid > 1 && pid != self && syscall.Kill(pid, 0) == nil {
-			found = append(found, pid)
-		}
-	}
-	return found
 }

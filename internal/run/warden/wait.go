@@ -1,4 +1,4 @@
-package launch
+package warden
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 // stopped it, so it is continued.
 func reap(pid int) syscall.WaitStatus {
 	for {
-		status, err := waitForChange(pid)
+		_, status, err := waitForChange(pid)
 		if err != nil || !isStop(status) {
 			return status
 		}
@@ -20,10 +20,11 @@ func reap(pid int) syscall.WaitStatus {
 // isStop is WaitStatus.Stopped, which on macOS denies that SIGSTOP is a stop.
 func isStop(status syscall.WaitStatus) bool { return !status.Exited() && !status.Signaled() }
 
-func waitForChange(pid int) (status syscall.WaitStatus, err error) {
+// waitForChange waits until a child stops or ends. A pid of -1 means any child.
+func waitForChange(pid int) (child int, status syscall.WaitStatus, err error) {
 	for {
-		if _, err = syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); err != syscall.EINTR {
-			return status, err
+		if child, err = syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); err != syscall.EINTR {
+			return child, status, err
 		}
 	}
 }
