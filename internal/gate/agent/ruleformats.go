@@ -168,20 +168,30 @@ func readPrefixRules(o *OwnRules, content []byte) error {
 
 // addAlternatives adds a prefix in which a position may list several words.
 func (o *OwnRules) addAlternatives(action profile.Action, positions []any) {
-	var words, choices []string
+	const maxPrefixes = 64
+	var choices []string
+	count := 1
 	for _, position := range positions {
 		options := oneOrMore(position)
-		words = append(words, options...)
+		count = min(count*len(options), maxPrefixes+1)
 		for i, option := range options {
 			options[i] = regexp.QuoteMeta(option)
 		}
 		choices = append(choices, "("+strings.Join(options, "|")+")")
 	}
-	if len(words) == len(positions) {
-		o.add(action, text.ShellJoin(words))
+	if count == 0 || count > maxPrefixes || count > 1 && len(positions) > maxPrefixes {
+		o.addExpression(action, "^"+strings.Join(choices, " ")+"( |$)")
 		return
 	}
-	o.addExpression(action, "^"+strings.Join(choices, " ")+"( |$)")
+	// Prefixes match whatever the order of options, which an expression cannot.
+	for n := range count {
+		words := make([]string, len(positions))
+		for i, position := range slices.Backward(positions) {
+			options := oneOrMore(position)
+			words[i], n = options[n%len(options)], n/len(options)
+		}
+		o.add(action, text.ShellJoin(words))
+	}
 }
 
 // readOpenCodePermissions reads version 1's permission.bash, and the shell rules

@@ -49,26 +49,48 @@ func decide(policy profile.Commands, read func(*scan) (line string)) Verdict {
 		return Verdict{Action: profile.Block, Reason: err.Error()}
 	}
 	var found scan
+	if rules.strictest > profile.Allow {
+		found.findImplied()
+	}
 	line := read(&found)
 
 	verdict := applyMode(rules.judgeLine(line, &found, fallback), policy.Mode)
-	if policy.Mode == profile.ModeAllowAll {
+	if policy.Mode == profile.ModeAllowAll && rules.strictest == profile.Block {
 		// The mode waives questions, but not the one whether a block rule applies.
-		verdict = stricter(verdict, rules.blocking().judgeLine(line, &found, Verdict{Action: profile.Allow}))
+		verdict = stricter(verdict, rules.from(profile.Block).judgeLine(line, &found, Verdict{Action: profile.Allow}))
+	}
+	if *rules.steps < 0 && verdict.Action != profile.Block {
+		// Asking would let costly rules in an untrusted file soften the user's block rule.
+		return Verdict{Action: profile.Block, Reason: fmt.Sprintf(
+			"matching it against the rules takes over the limit of %d million steps; put it in a script, or use fewer regular expressions", maxSteps/1_000_000)}
 	}
 	return verdict
 }
 
 func (rules ruleSet) judgeLine(line string, found *scan, fallback Verdict) Verdict {
-	verdict := rules.judgeWholeLine(line)
+	verdict := stricter(rules.judgeWholeLine(line), rules.judgeParts(found, fallback))
+	if found.doubt != "" || len(found.parts) == 0 {
+		verdict = stricter(verdict, fallback)
+	}
+	if found.implied == nil {
+		return verdict
+	}
+	// An implied command can only make the verdict stricter.
+	restricting := rules.from(profile.Ask)
+	verdict = stricter(verdict, restricting.judgeParts(found.implied, Verdict{}))
+	guess := restricting.judgeParts(found.guessed, Verdict{})
+	if guess.Rule.Pattern != "" {
+		guess = mayMatch(guess.Rule)
+	}
+	return stricter(verdict, guess)
+}
+
+func (rules ruleSet) judgeParts(found *scan, fallback Verdict) (verdict Verdict) {
 	for _, part := range found.parts {
 		verdict = stricter(verdict, rules.judge(part, fallback))
 	}
-	if found.doubt != "" && rules.restrict() {
+	if found.doubt != "" && rules.strictest > profile.Allow {
 		verdict = stricter(verdict, Verdict{Action: profile.Ask, Reason: found.doubt})
-	}
-	if found.doubt != "" || len(found.parts) == 0 {
-		verdict = stricter(verdict, fallback)
 	}
 	return verdict
 }
@@ -102,7 +124,7 @@ func actionName(action profile.Action) string {
 }
 
 func describe(rule profile.CommandRule) string {
-	name := fmt.Sprintf(`the %s rule "%s"`, actionName(rule.Action), rule.Pattern)
+	name := fmt.Sprintf(`the %s rule "%.500s"`, actionName(rule.Action), rule.Pattern)
 	if rule.Origin != "" {
 		name += " (" + rule.Origin + ")"
 	}

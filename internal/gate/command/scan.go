@@ -18,6 +18,8 @@ const (
 	maxWork = 8 * MaxLine
 	// parserWork is what starting a parser counts for, in those bytes.
 	parserWork = 512
+	// maxWords bounds the words of a line's implied commands. Each guess repeats them.
+	maxWords = 2 * MaxLine
 )
 
 // part is one simple command of a line.
@@ -35,9 +37,22 @@ type scan struct {
 	parts []part
 	// doubt says why parts may be missing.
 	doubt string
-	work  int
+	// work and words count towards maxWork and maxWords.
+	work, words int
 	// piped holds the statements whose input is a pipe.
 	piped map[*syntax.Stmt]bool
+
+	// implied collects what runners such as npx start, and guessed what they may
+	// start. Only ask and block rules see either. Both are nil if there are no
+	// such rules.
+	implied, guessed *scan
+}
+
+// findImplied makes s look behind runners. What a guess leads to stays a guess.
+func (s *scan) findImplied() {
+	s.implied, s.guessed = new(scan), new(scan)
+	s.implied.implied, s.implied.guessed = s.implied, s.guessed
+	s.guessed.implied, s.guessed.guessed = s.guessed, s.guessed
 }
 
 func (s *scan) doubts(why string) { s.doubt = cmp.Or(s.doubt, why) }
@@ -148,12 +163,12 @@ func (s *scan) call(words []word, input *word, depth int) {
 			s.doubts("the line nests too many commands")
 			break
 		}
+		if s.implied != nil {
+			s.callImplied(words, input, depth+1)
+		}
 		inner := lookInside(words, input)
 		for _, script := range inner.scripts {
-			if !script.known {
-				s.doubts("it hands a shell text that is only known when it runs")
-			}
-			s.line(script.text, depth+1)
+			s.script(script, depth+1)
 		}
 		for _, command := range inner.commands {
 			s.call(command, input, depth+1)
@@ -162,4 +177,32 @@ func (s *scan) call(words []word, input *word, depth int) {
 		words = inner.same
 	}
 	s.parts = append(s.parts, p)
+}
+
+func (s *scan) callImplied(words []word, input *word, depth int) {
+	if s.implied.words > maxWords || s.guessed.words > maxWords {
+		return // one has its doubt already
+	}
+	for _, command := range impliedBy(words) {
+		into := s.implied
+		if command.guessed {
+			into = s.guessed
+		}
+		switch into.words += 16 + len(command.words); {
+		case into.words > maxWords:
+			into.doubts("the line nests too many commands")
+		case len(command.words) == 0:
+		case isShellText(command.words[0]):
+			into.script(concatenate(command.words), depth)
+		default:
+			into.call(command.words, input, depth)
+		}
+	}
+}
+
+func (s *scan) script(script word, depth int) {
+	if !script.known {
+		s.doubts("it hands a shell text that is only known when it runs")
+	}
+	s.line(script.text, depth)
 }

@@ -46,6 +46,22 @@ func (w word) couldBe(want string) bool {
 	return strings.HasPrefix(want, w.text[:w.head])
 }
 
+// is says whether w is want once the shell has expanded it.
+func (w word) is(want string) likelihood {
+	switch {
+	case w.known && w.text == want:
+		return certainly
+	case !w.known && w.couldBe(want):
+		return possibly
+	}
+	return never
+}
+
+// from returns the word without its first n bytes.
+func (w word) from(n int) word {
+	return word{text: w.text[n:], known: w.known, head: max(0, w.head-n), tail: max(0, w.tail-n)}
+}
+
 // wordReader builds a word from its syntax.
 type wordReader struct {
 	source     string
