@@ -83,7 +83,7 @@ func addRunFlags(cmd *cobra.Command, policy *profile.Flags) *runFlags {
 	set := cmd.Flags()
 	set.BoolVar(&f.explain, "explain", false, "observe and report every file denial, at some cost in speed")
 	set.StringVar(&f.report, "report", "", "write the outcome and the denials to `FILE` as JSON")
-	set.BoolVarP(&f.quiet, "quiet", "q", false, "print no denials or notices, only errors")
+	set.BoolVarP(&f.quiet, "quiet", "q", false, "print no denials or notices, only errors and warnings")
 	set.IntSliceVar(&f.keepFDs, "keep-fd", nil, "let the command inherit descriptor `N`")
 	set.BoolVar(&f.failOnDenial, "fail-on-denial", false, "exit 125 if the command succeeds but something was denied; implies --explain")
 	set.StringVar(&policy.Timeout, "timeout", "", "end the command after `DURATION`, such as 90s or 10m, and exit 124")
@@ -133,7 +133,7 @@ func (f *runFlags) complete(request *run.Request) error {
 	request.KeepFDs = append(request.KeepFDs, inherited...)
 	request.Explain = request.Explain || f.explain || f.failOnDenial
 	request.ChosenWorkspace = f.cmd.Flags().Changed("workspace")
-	request.Say = f.notice
+	request.Say, request.Warn = f.notice, sayRegardless
 	if run.Inside() {
 		if err := f.checkNested(); err != nil {
 			return err

@@ -87,6 +87,11 @@ func (r *run) log() {
 	}
 	records := []audit.Record{record}
 	records[0].ExitCode = &r.result.ExitCode
+	for _, warning := range r.result.Warnings {
+		warned := record
+		warned.Event, warned.Kind, warned.Target, warned.Reason = audit.Warning, warning.Kind, warning.Path, warning.Text
+		records = append(records, warned)
+	}
 	record.Event = audit.Denial
 	for _, entry := range r.result.Denials {
 		record.Kind, record.Target, record.Rule, record.Count = string(entry.Kind), entry.Target, entry.Rule, entry.Count

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/sandbox"
@@ -35,10 +36,12 @@ type Result struct {
 	// probably needed them.
 	Withheld []string
 
-	// Notices have been passed to Request.Say.
+	// Notices have been passed to Request.Say, or to Request.Warn.
 	Notices []string
-	Sandbox sandbox.Description
-	Limits  []limits.Limit
+	// Warnings name what the command left that may run outside the sandbox.
+	Warnings []effective.Warning
+	Sandbox  sandbox.Description
+	Limits   []limits.Limit
 	// Checkpoint is the number of the run's checkpoint, or 0.
 	Checkpoint int
 
@@ -77,6 +80,7 @@ type report struct {
 	ObservedFiles  bool                 `json:"observedFiles"`
 	Withheld       []string             `json:"withheldVariables"`
 	Notices        []string             `json:"notices"`
+	Warnings       []effective.Warning  `json:"warnings"`
 	Limits         []limits.Limit       `json:"limits"`
 	Checkpoint     int                  `json:"checkpoint,omitempty"`
 	Sandbox        *sandbox.Description `json:"sandbox,omitempty"`
@@ -88,7 +92,7 @@ func (r Result) Report() ([]byte, error) {
 		Version: 1, ExitCode: r.ExitCode, Signal: unix.SignalName(r.Signal), TimedOut: r.TimedOut, Error: r.Failure,
 		DurationMillis: r.Duration.Milliseconds(), Leftovers: r.Leftovers,
 		Denials: orEmpty(r.Denials), OmittedDenials: r.OmittedDenials, ObservedFiles: r.ObservedFiles,
-		Withheld: orEmpty(r.Withheld), Notices: orEmpty(r.Notices), Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
+		Withheld: orEmpty(r.Withheld), Notices: orEmpty(r.Notices), Warnings: orEmpty(r.Warnings), Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
 	}
 	if r.Sandbox.Backend != "" {
 		out.Sandbox = &r.Sandbox

@@ -70,6 +70,8 @@ type Request struct {
 
 	// Say receives each notice when it arises, not yet escaped. It may be nil.
 	Say func(line string)
+	// Warn likewise receives each warning, which must reach a person.
+	Warn func(line string)
 }
 
 // ShellArgs returns the arguments that run a shell line: with bash, which is
@@ -135,6 +137,18 @@ func (r *run) say(lines ...string) {
 	}
 }
 
+func (r *run) warn(warnings []effective.Warning) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, warning := range warnings {
+		line := "warning: " + warning.Text
+		r.result.Warnings, r.result.Notices = append(r.result.Warnings, warning), append(r.result.Notices, line)
+		if r.Warn != nil {
+			r.Warn(line)
+		}
+	}
+}
+
 func (r *run) line() string { return cmp.Or(r.Line, text.ShellJoin(r.Args)) }
 
 // admit does what comes before anything is set up. It may ask a person.
@@ -172,6 +186,11 @@ func (r *run) confined() error {
 		r.catchSignals()
 		return r.underOuter()
 	}
+	check, err := r.Policy.BeginRun()
+	if err != nil {
+		return err
+	}
+	defer func() { r.warn(check.Finish()) }()
 	options := sandbox.Options{
 		KeepFDs: r.KeepFDs, Explain: r.Explain, OnDenial: r.denials.Add,
 		Rewrite: r.Policy.Rewrite, Rewritable: r.Policy.Rewritable(),

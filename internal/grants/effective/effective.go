@@ -141,13 +141,13 @@ func (p *Policy) Rewrite(path string, content []byte) error { return p.rewriter.
 // AfterRun returns what the user should be told once the command has ended, not
 // yet escaped. failed says whether it ended badly.
 func (p *Policy) AfterRun(args []string, failed bool) []string {
-	notices := p.repo.AfterRun()
 	if p.options.Nested {
-		return notices
+		return nil
 	}
+	var notices []string
 	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
 	if !failed {
-		return append(notices, p.rewriter.Unsaved(words)...)
+		return p.rewriter.Unsaved(words)
 	}
 	if p.agentWithheld && p.repo.WantsAgent(words) {
 		notices = append(notices, `git ran without your SSH agent; --allow-socket "$SSH_AUTH_SOCK" lets the command use its keys`)
