@@ -45,7 +45,10 @@ func (s *site) resolveFiles(p *Profile, entries []entry, options Options) error 
 	rules, p.dormant = s.hostRules()
 	rules = append(rules, s.builtinRules(p.Sources)...)
 	for _, preset := range p.Presets {
-		rules = append(rules, s.presetRules(preset)...)
+		for _, rule := range s.presetRules(preset) {
+			rule.Purpose = access.Preset
+			rules = append(rules, rule)
+		}
 	}
 	if options.Builtin != nil {
 		more, err := options.Builtin(p)

@@ -41,7 +41,7 @@ func (f *fileRules) addWritten(e entry) error {
 	}
 	var readings []pathRule
 	for _, reading := range f.readingsOf(path, e) {
-		rule := access.Rule{Path: reading, Effect: effect, Class: access.Named, Origin: e.Origin}
+		rule := access.Rule{Path: reading, Effect: effect, Class: access.Named, Origin: e.Origin, Purpose: access.Written}
 		to, err := f.resolve(rule.Path)
 		if err != nil {
 			return fmt.Errorf("cannot resolve %q: %w; repair the path or remove the rule", path, err)

@@ -70,17 +70,31 @@ const (
 	Named
 )
 
+// Purpose says why a rule exists, for code that treats some rules specially.
+type Purpose uint8
+
+// The purposes.
+const (
+	Default    Purpose = iota // any other rule of sbx's own
+	Written                   // a person wrote it, in a policy file or as a flag
+	Preset                    // it comes with a preset that a person chose
+	GitConfig                 // it opens or protects git's configuration
+	RunnerEnv                 // it protects GITHUB_ENV
+	RunnerPath                // it protects GITHUB_PATH
+)
+
 // Rule grants or denies one path and all below it.
 type Rule struct {
 	Path   string
 	Effect Effect
 	Class  Class
 	// Origin says who asked for the rule, such as ".sbx.yaml:4" or
-	// "built-in: home".
+	// "built-in: home". It is for display, and nothing may depend on it.
 	Origin string
 	// Credential marks a denial that guards secrets. sbx never suggests
 	// lifting one.
 	Credential bool
+	Purpose    Purpose
 }
 
 // String names the rule as reports do.

@@ -103,6 +103,10 @@ func (r *Repo) guard(path, what string) {
 	r.add(access.Rule{Path: path, Effect: access.DenyWrite, Class: access.Builtin, Origin: "built-in: git " + what})
 }
 
+func (r *Repo) guardConfigFile(path string) {
+	r.add(access.Rule{Path: path, Effect: access.DenyWrite, Class: access.Builtin, Origin: "built-in: git config", Purpose: access.GitConfig})
+}
+
 // fail records an error unless it only says that a file is absent. Anything
 // else could be an earlier run's way to hide a file from the guards.
 func (r *Repo) fail(err error) {

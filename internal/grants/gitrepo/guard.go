@@ -43,7 +43,7 @@ func (r *Repo) guardRepository(gitDir, root string) []entry {
 	r.gitDirs[config] = info
 
 	shared := r.guardConfig(config)
-	r.guard(gitDir+"/"+stagingName, "config")
+	r.guardConfigFile(gitDir+"/"+stagingName)
 	r.guard(gitDir+"/commondir", "pointer")
 	r.guardHooks(gitDir + "/hooks")
 	settings := slices.Concat(shared, r.guardConfig(gitDir+"/config.worktree"))
@@ -67,7 +67,7 @@ func (r *Repo) guardRepository(gitDir, root string) []entry {
 func (r *Repo) guardConfig(path string) []entry {
 	var settings []entry
 	for _, file := range r.readConfig(path, r.fail) {
-		r.guard(file.path, "config")
+		r.guardConfigFile(file.path)
 		settings = append(settings, file.entries...)
 	}
 	return settings
@@ -211,7 +211,7 @@ func (r *Repo) guardModules(dir string, budget *int) {
 		}
 		// A config planted here would hide the submodules below from the next run.
 		if !hostfs.Exists(path + "/config") {
-			r.guard(path+"/config", "config")
+			r.guardConfigFile(path+"/config")
 		}
 		r.guardModules(path, budget)
 	}

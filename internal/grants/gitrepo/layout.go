@@ -66,7 +66,7 @@ func (r *Repo) guardCheckout(root string, dotGitInfo os.FileInfo) (gitDir, commo
 	case hostfs.IsDir(dotGit):
 		gitDir = r.resolve(dotGit)
 		// A guard that passes through a link also holds the link in place.
-		r.guard(dotGit+"/config", "config")
+		r.guardConfigFile(dotGit+"/config")
 	default:
 		r.guard(dotGit, "pointer")
 		gitDir = r.resolve(r.readPointer(dotGit, "gitdir: "))

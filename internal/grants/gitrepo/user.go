@@ -72,7 +72,7 @@ func (r *Repo) openUserConfig() {
 		// git reports a broken file of the user's better than sbx could.
 		opened := map[*configFile]bool{nil: true}
 		for _, file := range r.readConfig(path, func(error) {}) {
-			r.guard(file.path, "config")
+			r.guardConfigFile(file.path)
 			r.global = append(r.global, file.entries...)
 			if opened[file] = opened[file.by] && r.openFile(trusted, file.path); opened[file] {
 				r.openNamedFiles(trusted, file.entries)
@@ -123,5 +123,5 @@ func (r *Repo) openFile(trusted *hostfs.Resolver, path string) bool {
 }
 
 func (r *Repo) openRead(path string) {
-	r.add(access.Rule{Path: path, Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: git config"})
+	r.add(access.Rule{Path: path, Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: git config", Purpose: access.GitConfig})
 }
