@@ -73,6 +73,8 @@ type Denial struct {
 	Rule   string
 	// Fix is the flag that would allow it, or empty if none would.
 	Fix string
+	// Grant is Fix as data.
+	Grant profile.Grant
 }
 
 // Error describes the denial as the client is told of it.

@@ -62,7 +62,7 @@ func (p *Proxy) judge(name string, port uint16) (target, *Denial) {
 		return target{}, &Denial{Target: fmt.Sprintf("%.*s:%d", maxQuotedName, name, port), Rule: "built-in: not a valid host and port"}
 	}
 	if verdict := p.config.Profile.DecideConnect(to.host, port); !verdict.Allowed {
-		return target{}, &Denial{Target: to.String(), Rule: verdict.Rule, Fix: verdict.Fix}
+		return target{}, &Denial{Target: to.String(), Rule: verdict.Rule, Fix: verdict.Fix, Grant: verdict.Grant}
 	}
 	return to, nil
 }
@@ -179,7 +179,7 @@ func (p *Proxy) permitted(to target, addresses []netip.Addr) ([]netip.Addr, erro
 		}
 	}
 	if len(passed) == 0 {
-		return nil, p.deny(Denial{Target: to.String(), Rule: refusal.Rule, Fix: refusal.Fix})
+		return nil, p.deny(Denial{Target: to.String(), Rule: refusal.Rule, Fix: refusal.Fix, Grant: refusal.Grant})
 	}
 	return passed, nil
 }

@@ -15,6 +15,14 @@ type ConnectVerdict struct {
 	// Fix is the flag, quoted for a shell, that would allow a refused
 	// connection. It is empty under a written deny, which no flag lifts.
 	Fix string
+	// Grant is Fix as data.
+	Grant Grant
+}
+
+// Grant is an entry that would be added to one of a policy's lists.
+type Grant struct {
+	Key   Key
+	Value string
 }
 
 // DecideConnect says whether the proxy may connect to host. It looks nothing
@@ -37,9 +45,11 @@ func (p *Profile) DecideConnect(host Host, port uint16) ConnectVerdict {
 	if !isWebPort(port) {
 		entry.Port = port
 	}
+	refusal.Grant = Grant{KeyAllowedDomains, entry.String()}
 	switch {
 	case host.isLoopback():
-		refusal.Fix = "--allow-port " + strconv.Itoa(int(port))
+		refusal.Grant = Grant{KeyAllowPorts, strconv.Itoa(int(port))}
+		refusal.Fix = "--allow-port " + refusal.Grant.Value
 	case host.Addr.Is6():
 		refusal.Fix = "--allow-domain '" + entry.String() + "'"
 	default:
@@ -90,8 +100,9 @@ func (p *Profile) DecideAddress(host Host, port uint16, addr netip.Addr, own []n
 		return verdict
 	}
 	refusal := ConnectVerdict{
-		Rule: fmt.Sprintf("built-in: %s resolves to %s, %s", host, addr, class),
-		Fix:  "--allow-address " + addr.String(),
+		Rule:  fmt.Sprintf("built-in: %s resolves to %s, %s", host, addr, class),
+		Fix:   "--allow-address " + addr.String(),
+		Grant: Grant{KeyAllowAddresses, addr.String()},
 	}
 	if class == addressPrivate {
 		refusal.Rule += ", and only a wildcard allows it"

@@ -23,14 +23,6 @@ func allCommands() []*cobra.Command {
 	return commands
 }
 
-// commandsFor spares a run the definition of every other command's flags.
-func commandsFor(args []string) []*cobra.Command {
-	if len(args) > 0 && args[0] == "exec" {
-		return []*cobra.Command{newExecCommand()}
-	}
-	return allCommands()
-}
-
 // oneArgument is cobra.ExactArgs(1) with a message that says what to give.
 func oneArgument(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {

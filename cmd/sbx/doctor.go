@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbx-run/sbx/internal/base/text"
-	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/execute"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -24,9 +24,9 @@ rest. The status is 1 if sbx cannot run commands here.`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		host, write := run.Diagnose(), writeDiagnosis
+		host, write := execute.Diagnose(), writeDiagnosis
 		if *asJSON {
-			write = writeIndentedJSON[run.Diagnosis]
+			write = writeIndentedJSON[execute.Diagnosis]
 		}
 		if err := write(cmd.OutOrStdout(), host); err != nil || host.Usable {
 			return err
@@ -36,7 +36,7 @@ rest. The status is 1 if sbx cannot run commands here.`,
 	return cmd
 }
 
-func writeDiagnosis(out io.Writer, host run.Diagnosis) error {
+func writeDiagnosis(out io.Writer, host execute.Diagnosis) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(name, value string) { fmt.Fprintf(table, "  %s\t%s\n", text.Escape(name), text.Escape(value)) }
 	section := func(title string, rows int) {

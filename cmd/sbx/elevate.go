@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/run"
 )
@@ -35,7 +36,7 @@ Elevation is off until the user's or the system's policy enables it:
 	addCallerFlags(cmd, &elevation.Caller)
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		policy, err := run.LoadPolicy(*policyFlags)
+		policy, err := run.LoadPolicy(*policyFlags, "")
 		if err != nil {
 			return err
 		}
@@ -50,7 +51,7 @@ Elevation is off until the user's or the system's policy enables it:
 			return becomeCommand(args)
 		}
 		policy.Profile = elevation.OpenNetwork()
-		result, err := flags.execute(run.Request{Policy: policy, Args: args, Caller: elevation.Caller, Approved: true, Exiting: true})
+		result, err := flags.execute(execute.Request{Request: run.Request{Policy: policy, Args: args}, Caller: elevation.Caller, Approved: true, Exiting: true})
 		if err != nil {
 			return err
 		}

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sbx-run/sbx/internal/base/outfile"
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
@@ -52,19 +52,19 @@ refused or failed), 126 (not executable) and 127 (not found).`,
 }
 
 // addCommandLine lets cmd take a command, either as its arguments or as -c LINE.
-func addCommandLine(cmd *cobra.Command) func(args []string) (run.Request, error) {
+func addCommandLine(cmd *cobra.Command) func(args []string) (execute.Request, error) {
 	cmd.Flags().SetInterspersed(false) // flags after the program's name are the program's
 	line := cmd.Flags().StringP("command", "c", "", "run `LINE` with bash, or sh where there is none")
-	return func(args []string) (run.Request, error) {
+	return func(args []string) (execute.Request, error) {
 		switch hasLine := cmd.Flags().Changed("command"); {
 		case hasLine && len(args) > 0:
-			return run.Request{}, fmt.Errorf("-c takes the whole line as one argument, but %q follows it; quote the line", args[0])
+			return execute.Request{}, fmt.Errorf("-c takes the whole line as one argument, but %q follows it; quote the line", args[0])
 		case hasLine:
-			return run.Request{Args: run.ShellArgs(*line), Line: *line}, nil
+			return execute.Request{Request: run.Request{Args: execute.ShellArgs(*line)}, Line: *line}, nil
 		case len(args) == 0:
-			return run.Request{}, fmt.Errorf("no command given; use %[1]s -- CMD [ARG...] or %[1]s -c 'LINE'", cmd.CommandPath())
+			return execute.Request{}, fmt.Errorf("no command given; use %[1]s -- CMD [ARG...] or %[1]s -c 'LINE'", cmd.CommandPath())
 		}
-		return run.Request{Args: args}, nil
+		return execute.Request{Request: run.Request{Args: args}}, nil
 	}
 }
 
@@ -94,7 +94,7 @@ func addRunFlags(cmd *cobra.Command, policy *profile.Flags) *runFlags {
 
 // execute runs the request, prints its summary and writes its report. It loads
 // the policy unless the request has one.
-func (f *runFlags) execute(request run.Request) (result run.Result, err error) {
+func (f *runFlags) execute(request execute.Request) (result execute.Result, err error) {
 	if err := f.complete(&request); err != nil {
 		return result, err
 	}
@@ -106,9 +106,7 @@ func (f *runFlags) execute(request run.Request) (result run.Result, err error) {
 		defer report.Close()
 	}
 
-	if result, err = run.Exec(request); err != nil {
-		result.ExitCode, result.Failure = run.StatusRefused, err.Error()
-	} else {
+	if result, err = execute.Run(f.cmd.Context(), request); err == nil {
 		if f.failOnDenial && result.ExitCode == 0 && len(result.Denials) > 0 {
 			result.ExitCode, result.Failure = run.StatusRefused, "the command succeeded, but something was denied and --fail-on-denial is set"
 		}
@@ -125,47 +123,36 @@ func (f *runFlags) execute(request run.Request) (result run.Result, err error) {
 	return result, err
 }
 
-func (f *runFlags) complete(request *run.Request) error {
-	inherited, err := run.InheritedDescriptors(f.keepFDs, request.Args)
+func (f *runFlags) complete(request *execute.Request) error {
+	inherited, err := execute.InheritedDescriptors(f.keepFDs, request.Args)
 	if err != nil {
 		return err
 	}
 	request.KeepFDs = append(request.KeepFDs, inherited...)
 	request.Explain = request.Explain || f.explain || f.failOnDenial
 	request.ChosenWorkspace = f.cmd.Flags().Changed("workspace")
-	request.Say, request.Warn = f.notice, sayRegardless
+	request.StandIn, request.Say, request.Warn = true, f.notice, sayRegardless
 	if run.Inside() {
 		if err := f.checkNested(); err != nil {
 			return err
 		}
 	}
 	if request.Policy == nil {
-		request.Policy, err = run.LoadPolicy(*f.policy)
+		request.Policy, err = run.LoadPolicy(*f.policy, "")
 	}
 	return err
 }
 
 // checkNested deals with the flags that cannot work inside another sandbox.
 func (f *runFlags) checkNested() error {
-	given := func(names ...string) (flags []string) {
-		for _, name := range names {
-			if f.cmd.Flags().Changed(name) {
-				flags = append(flags, "--"+name)
-			}
-		}
-		return flags
+	if f.failOnDenial {
+		return errors.New("--fail-on-denial cannot work inside another sbx sandbox; give it to the outer run")
 	}
-	if refused := given("checkpoint", "fail-on-denial"); len(refused) > 0 {
-		return fmt.Errorf("%s cannot work inside another sbx sandbox; give it to the outer run", refused[0])
+	notices, err := execute.CheckNested(*f.policy)
+	for _, line := range notices {
+		f.notice(line)
 	}
-	idle := given("allow-read", "allow-write", "allow-domain", "allow-address", "allow-port", "allow-socket", "publish")
-	if len(given("policy")) > 0 {
-		idle = append(idle, "any grant in --policy")
-	}
-	if len(idle) > 0 {
-		f.notice("inside another sbx sandbox the outer policy applies, so this has no effect: " + strings.Join(idle, ", "))
-	}
-	return nil
+	return err
 }
 
 func (f *runFlags) notice(line string) {
@@ -180,7 +167,7 @@ func sayRegardless(line string) {
 	say(line)
 }
 
-func writeReport(file *outfile.File, result run.Result) error {
+func writeReport(file *outfile.File, result execute.Result) error {
 	content, err := result.Report()
 	if err != nil {
 		return err
@@ -189,7 +176,7 @@ func writeReport(file *outfile.File, result run.Result) error {
 }
 
 // exit ends sbx as the command ended.
-func (f *runFlags) exit(result run.Result) error {
+func (f *runFlags) exit(result execute.Result) error {
 	result.MirrorDeath()
 	if result.ExitCode == 0 {
 		return nil

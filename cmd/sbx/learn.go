@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/base/outfile"
 	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/tools/learn"
@@ -47,17 +48,23 @@ output to standard error.`,
 	return cmd
 }
 
-func learnPolicy(flags *runFlags, request run.Request, output string) error {
-	ask := learn.TerminalAsker()
+func learnPolicy(flags *runFlags, request execute.Request, output string) error {
+	var ask learn.Asker
+	if isTerminal(os.Stdin) && isTerminal(os.Stderr) {
+		ask = func(question string) bool {
+			discardInput()
+			return confirm("sbx: " + text.Escape(question))
+		}
+	}
 	write, err := proposalWriter(*flags.policy, output)
 	if err != nil {
 		return err
 	}
-	var last run.Result
+	var last execute.Result
 	request.Explain = true
 	p, proposal, err := learn.Learn(*flags.policy, func(policy profile.Flags) (*profile.Profile, []denial.Entry, error) {
 		var err error
-		if request.Policy, err = run.LoadPolicy(policy); err != nil {
+		if request.Policy, err = run.LoadPolicy(policy, ""); err != nil {
 			return nil, nil, err
 		}
 		last, err = flags.execute(request)
@@ -77,6 +84,20 @@ func learnPolicy(flags *runFlags, request run.Request, output string) error {
 		flags.notice("there is no rule to propose")
 	}
 	return write(content)
+}
+
+// discardInput drops what was typed ahead, or what the command made the
+// terminal send, so that neither can answer a question.
+func discardInput() {
+	waiting := []unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}
+	for buffer := make([]byte, 4096); ; {
+		if n, _ := unix.Poll(waiting, 0); n <= 0 {
+			return
+		}
+		if n, _ := unix.Read(unix.Stdin, buffer); n <= 0 {
+			return
+		}
+	}
 }
 
 // proposalWriter settles where the proposal goes before the command runs.

@@ -20,12 +20,12 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
-	initBackend()
+	run.Init()
 	args := asShell(agent.DecodeArgs(os.Args[1:]))
 	if len(args) == 1 && args[0] == "--version" {
 		args = []string{"version"}
 	}
-	root := newRootCommand(commandsFor(args))
+	root := newRootCommand()
 	root.SetArgs(args)
 	err := root.Execute()
 	if err == nil {
@@ -52,7 +52,7 @@ func errorText(err error, args []string) string {
 	return message
 }
 
-func newRootCommand(commands []*cobra.Command) *cobra.Command {
+func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sbx",
 		Short: "Run a command in a sandbox",
@@ -68,11 +68,7 @@ directory, and reaches only the hosts that you allow.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; \"%s --help\" lists the flags", err, cmd.CommandPath())
 	})
-	root.AddCommand(commands...)
-	if len(commands) == 1 { // a run, which defines only what it needs
-		root.CompletionOptions.DisableDefaultCmd = true
-		return root
-	}
+	root.AddCommand(allCommands()...)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Example = `  source <(sbx completion bash)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/run"
@@ -35,11 +36,12 @@ func newPrefixCommand() *cobra.Command {
 				return err
 			}
 		}
-		var result run.Result
+		var result execute.Result
 		err = line.Run(func(script string, keepFDs []int) (err error) {
-			request := run.Request{
-				Args: run.ShellArgs(script), Line: line.Command, KeepFDs: keepFDs, Explain: true,
-				Caller: approval.Caller{Agent: string(agent.Claude), Session: line.Session},
+			request := execute.Request{
+				Request: run.Request{Args: execute.ShellArgs(script), KeepFDs: keepFDs, Explain: true},
+				Line:    line.Command,
+				Caller:  approval.Caller{Agent: string(agent.Claude), Session: line.Session},
 			}
 			if line.Zsh {
 				request.Args[0] = "zsh"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/agent"
-	"github.com/sbx-run/sbx/internal/run"
 )
 
 // asShell turns the arguments that a shell or a shell prefix would get into a
@@ -16,7 +16,7 @@ func asShell(args []string) []string {
 	case len(args) == 2 && args[0] == "-c":
 		return []string{"exec", "-c", args[1]}
 	case hasShellCommandOption(args):
-		return slices.Concat([]string{"exec", "--"}, run.ShellArgs("")[:1], args)
+		return slices.Concat([]string{"exec", "--"}, execute.ShellArgs("")[:1], args)
 	case len(args) == 1 && isPrefixedLine(args[0]):
 		return []string{prefixCommand, "--", args[0]}
 	}
@@ -50,6 +50,6 @@ func isPrefixedLine(arg string) bool {
 	if os.Getenv(agent.PrefixVariable) == "" || arg == "help" || arg == "completion" {
 		return false
 	}
-	_, _, unknown := newRootCommand(allCommands()).Find([]string{arg})
+	_, _, unknown := newRootCommand().Find([]string{arg})
 	return unknown != nil
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/tools/ci"
 )
 
@@ -41,7 +41,7 @@ become annotations and a table in the summary.`,
 		}
 		result, err := ci.Run(ci.Options{
 			Script: args[0], Args: args[1:], Flags: *policyFlags, Grants: *grants, Log: log,
-			Execute: func(request run.Request) (run.Result, error) {
+			Execute: func(request execute.Request) (execute.Result, error) {
 				request.Exiting = true
 				return flags.execute(request)
 			},

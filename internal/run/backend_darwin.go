@@ -6,6 +6,8 @@ import (
 	"github.com/sbx-run/sbx/seatbelt"
 )
 
+func initBackend() { seatbelt.Init() }
+
 func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
 	return seatbelt.Open(p, options)
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
+func initBackend() { landlock.Init() }
+
 func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
 	return landlock.Open(p, options)
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"errors"
 	"syscall"
 	"time"
@@ -16,11 +17,13 @@ const killDelay = 2 * time.Second
 // job stands in for a running command towards whoever started sbx: signals go
 // down to it, and its stops come up.
 type job struct {
-	enclosed bool
 	process  sandbox.Process
 	signals  *signals
 	terminal *terminal
 	timeout  time.Duration
+	// sent are the signals that a program sends the command through the Go API.
+	sent          <-chan syscall.Signal
+	hasNamespaces bool
 
 	// stopAsked is set while a stop signal that sbx forwarded is unanswered.
 	stopAsked bool
@@ -28,7 +31,8 @@ type job struct {
 }
 
 // wait returns the command's end.
-func (j *job) wait() sandbox.Event {
+func (j *job) wait(ctx context.Context) sandbox.Event {
+	cancelled := ctx.Done()
 	var deadline <-chan time.Time
 	if j.timeout > 0 {
 		deadline = time.After(j.timeout)
@@ -48,6 +52,11 @@ func (j *job) wait() sandbox.Event {
 		case <-j.signals.continued:
 			j.terminal.noteContinued()
 			j.resume(j.terminal.eager, sandbox.Group)
+		case sig := <-j.sent:
+			j.send(sig, sandbox.Leader)
+		case <-cancelled:
+			cancelled = nil
+			j.send(unix.SIGKILL, sandbox.Everyone)
 		case <-deadline:
 			deadline = j.expire()
 		}
@@ -128,7 +137,7 @@ func (j *job) commandStopped(sig syscall.Signal) {
 // sbx is continued.
 func (j *job) mirrorStop(sig syscall.Signal, wantsTerminal bool) {
 	scope := sandbox.Group
-	if j.timeout > 0 || j.enclosed {
+	if j.timeout > 0 || j.hasNamespaces {
 		// Nothing may run while sbx can neither watch the clock nor renew a mount.
 		scope = sandbox.Everyone
 		j.send(unix.SIGSTOP, scope)

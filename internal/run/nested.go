@@ -2,6 +2,7 @@ package run
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,33 +15,42 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run/limits"
+	"github.com/sbx-run/sbx/internal/run/warden"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-// LoadPolicy loads the policy for a run, with any further built-in rules.
-// Inside a sandbox those would have no effect, the outer run has
-// dealt with toolchains and git, and the user's own files are out of reach.
-func LoadPolicy(flags profile.Flags, builtin ...access.Rule) (*effective.Policy, error) {
+// LoadPolicy loads the policy for one run that starts in dir, which may be "" for
+// the current directory, with any further built-in rules. Inside a sandbox it
+// loads only what was written: the outer run has dealt with git and the
+// toolchains, and the user's own files are out of reach.
+func LoadPolicy(flags profile.Flags, dir string, builtin ...access.Rule) (_ *effective.Policy, err error) {
 	if !Inside() {
-		return effective.Load(flags, effective.Options{Run: true, Rules: builtin})
+		return effective.Load(flags, effective.Options{Dir: dir, Run: true, Rules: builtin})
 	}
-	options := profile.Options{Flags: flags, Confined: true}
-	p, err := profile.Load(options)
-	if errors.Is(err, profile.ErrNoWorkspace) { // nothing gets granted, so any directory will do
-		options.Flags.Workspace = "."
-		p, err = profile.Load(options)
+	if flags.Workspace, _, err = Locate(flags, dir); err != nil {
+		return nil, err
 	}
+	p, err := profile.Load(profile.Options{Flags: flags, Dir: dir, Confined: true})
 	return &effective.Policy{Profile: p}, err
 }
 
+// Locate finds the workspace as LoadPolicy does.
+func Locate(flags profile.Flags, dir string) (workspace string, dirs profile.Dirs, err error) {
+	workspace, dirs, err = profile.Locate(profile.Options{Flags: flags, Dir: dir})
+	if errors.Is(err, profile.ErrNoWorkspace) && Inside() { // nothing gets granted, so any directory will do
+		flags.Workspace = "."
+		return profile.Locate(profile.Options{Flags: flags, Dir: dir})
+	}
+	return workspace, dirs, err
+}
+
 // checkAgainstOuter refuses a run inside a sandbox if it asks for confinement
-// that it would not get, or if the outer policy blocks its command.
-func (r *run) checkAgainstOuter() error {
+// that it would not get.
+func (r *Run) checkAgainstOuter() error {
 	wanted := restrictionsOf(r.profile, r.ChosenWorkspace)
 	reply, err := askOuter(wanted)
 	if err != nil {
@@ -54,14 +64,8 @@ func (r *run) checkAgainstOuter() error {
 		return fmt.Errorf("%s %s (%s) cannot be enforced inside another sbx sandbox\n%s\nadd it to the outer run's policy, or leave it out here",
 			wanted[i].Key, wanted[i].Value, wanted[i].origin, cause)
 	}
-	r.provided = reply.Provided
-
-	blocks := *r.profile
-	blocks.Commands = profile.Commands{Default: profile.Allow, Mode: profile.ModeAllowAll}
-	for _, pattern := range reply.Blocked {
-		blocks.Commands.Rules = append(blocks.Commands.Rules, profile.CommandRule{Pattern: pattern, Action: profile.Block, Origin: "the outer policy"})
-	}
-	return approval.Check(approval.Request{Profile: &blocks, Line: r.Line, Args: r.Args, Caller: r.Caller})
+	r.outerVariables, r.OuterBlocks = reply.Provided, reply.Blocked
+	return nil
 }
 
 func askOuter(restrictions []restriction) (reply answer, err error) {
@@ -105,33 +109,54 @@ func answerFromVariable(restrictions []restriction, value string) answer {
 	return standing.answer
 }
 
-// underOuter runs the command with no sandbox of its own.
-func (r *run) underOuter() error {
-	box := &direct{keepFDs: r.KeepFDs}
-	r.result.Sandbox = box.Description()
+// OuterSandbox describes a nested run, which adds no confinement of its own.
+func OuterSandbox() sandbox.Description {
+	return sandbox.Description{
+		Backend: "outer sandbox", Mechanisms: []string{}, Missing: []sandbox.Missing{},
+		Guarantees: []sandbox.Guarantee{}, Gaps: []sandbox.Gap{},
+	}
+}
+
+// underOuter runs the command with no sandbox of its own, below a warden that
+// ends its processes and no others.
+func (r *Run) underOuter(ctx context.Context) error {
+	r.outcome.Sandbox = OuterSandbox()
 	bounds, err := limits.Prepare(profile.Limits{Timeout: r.profile.Limits.Timeout}, false)
 	if err != nil {
 		return err
 	}
-	r.result.Limits = bounds.Limits
+	r.outcome.Limits = bounds.Limits
+	files, err := r.sandboxOptions().Descriptors()
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("cannot find this program: %w", err)
+	}
+	process, err := warden.Spawn(warden.Config{Args: []string{self, wardenArg}, CommandFiles: files, Detached: r.Detached})
+	if err != nil {
+		return err
+	}
+	defer process.Dismiss()
+	r.catchSignals()
+	start := func(command sandbox.Command) (sandbox.Process, error) { return process, process.Start(command) }
+	return r.supervise(ctx, start, sandbox.Command{Env: r.nestedEnvironment()})
+}
 
-	// The outer run has applied the default filter, and what it let through on
-	// purpose must stay. So only a filter that was written applies again.
+// nestedEnvironment applies only a filter that someone wrote. The outer run has
+// applied the default one, and what it let through on purpose must stay.
+func (r *Run) nestedEnvironment() (env []string) {
 	narrowed := *r.profile
 	if !slices.ContainsFunc(narrowed.Settings, func(s profile.Setting) bool { return s.Key == profile.KeyEnvInherit }) {
 		narrowed.Env.Inherit = "all"
 	}
-	narrowed.Env.Allow = slices.Concat(narrowed.Env.Allow, r.provided, []string{outerVariable, "TMPDIR"})
-	var env []string
-	env, r.withheld = narrowed.FilterEnv(os.Environ())
-	return r.supervise(box, sandbox.Command{Env: override(env, r.Env)})
-}
-
-// override returns env with the entries of changes in place of its own.
-func override(env, changes []string) []string {
-	for _, change := range changes {
-		name, _, _ := strings.Cut(change, "=")
-		env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), change)
-	}
-	return env
+	narrowed.Env.Allow = slices.Concat(narrowed.Env.Allow, r.outerVariables, []string{outerVariable, "TMPDIR"})
+	// The sandbox's own variables, such as the proxy's, hold whatever Environ is.
+	needed := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name != outerVariable && name != "TMPDIR" && !slices.Contains(r.outerVariables, name)
+	})
+	env, r.outcome.Withheld = narrowed.FilterEnv(override(needed, r.Environ))
+	return override(env, r.Env)
 }

@@ -59,7 +59,7 @@ func restrictionsOf(p *profile.Profile, withWorkspace bool) (list []restriction)
 		list = append(list, restriction{keyWorkspace, p.Workspace, "command line"})
 	}
 	for _, rule := range p.Files.All() {
-		if rule.Effect.Allows() || rule.Class != access.Named && !strings.HasPrefix(rule.Origin, "preset ") {
+		if rule.Effect.Allows() || rule.Class != access.Named && rule.Purpose != access.Preset {
 			continue
 		}
 		key := profile.KeyDenyRead
@@ -137,9 +137,7 @@ func (o *outer) answer(restrictions []restriction) (reply answer) {
 		}
 	}
 	reply.Provided = o.provided
-	if len(restrictions) > 0 { // none are asked about at start-up, where this work would show
-		reply.Enforced = o.enforces(restrictions)
-	}
+	reply.Enforced = o.enforces(restrictions)
 	return reply
 }
 
@@ -156,7 +154,7 @@ func (o *outer) enforces(restrictions []restriction) (enforced []bool) {
 }
 
 // enforcedRules adds what the backend grants by itself, and leaves out the
-// guards that it cannot hold.
+// built-in denies of absent files where it cannot enforce those.
 func (o *outer) enforcedRules() *access.Rules {
 	rules := slices.Clone(o.profile.Files.All())
 	if slices.ContainsFunc(o.gaps, func(gap sandbox.Gap) bool { return gap.ID == sandbox.GapAbsentAutoRun }) {

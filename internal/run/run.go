@@ -1,25 +1,22 @@
-// Package run is one run's life cycle: it gets the command approved, opens a
-// sandbox and a proxy for it, stands in for it towards the caller while it
-// runs, and accounts for what happened.
+// Package run is the life cycle of one confined command. It opens a sandbox and
+// a proxy, builds the environment, applies the limits, waits for the command,
+// takes everything down, and checks what the command left behind.
+//
+// It passes denials on as they happen and explains none of them. Approval,
+// checkpoints, the audit log and reports are in package execute.
 package run
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/base/text"
-	"github.com/sbx-run/sbx/internal/gate/approval"
-	"github.com/sbx-run/sbx/internal/grants/effective"
-	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run/execvp"
 	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/netproxy"
@@ -27,176 +24,75 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-// The statuses of sbx's own, which are those of timeout(1) and env(1).
-const (
-	StatusTimedOut      = 124
-	StatusRefused       = 125
-	StatusNotExecutable = 126
-	StatusNotFound      = 127
-)
-
-// Request is a command and the policy to run it under. The command gets sbx's
-// standard streams and working directory.
-type Request struct {
-	Policy *effective.Policy
-	Args   []string
-	// Line is the shell line that Args runs, if any. Command rules judge it and
-	// the audit log shows it in place of Args.
-	Line string
-	// Dir replaces the working directory.
-	Dir string
-	// Env is added to the environment after it has been filtered.
-	Env []string
-	// KeepFDs are inherited under the same numbers.
-	KeepFDs []int
-	// Explain observes every file denial.
-	Explain bool
-	Caller  approval.Caller
-
-	// Approved skips the command rules, which the caller has applied.
-	Approved bool
-	// Internal marks a run of sbx's own. It has no approval, audit record or
-	// checkpoint, and leaves sbx's signals and terminal alone.
-	Internal bool
-	// Exiting promises that sbx ends right after the run, which then saves the
-	// time that restoring its signal handlers takes.
-	Exiting bool
-	// ChosenWorkspace says that the user named the workspace, which inside
-	// another sandbox makes it a restriction.
-	ChosenWorkspace bool
-
-	// AdjustProxy, if set, edits the proxy's configuration before it starts.
-	AdjustProxy func(*netproxy.Config)
-
-	// Say receives each notice when it arises, not yet escaped. It may be nil.
-	Say func(line string)
-	// Warn likewise receives each warning, which must reach a person.
-	Warn func(line string)
-}
-
-// ShellArgs returns the arguments that run a shell line: with bash, which is
-// what agents and most people write, and with sh where the system has none.
-// $SHELL may be sbx itself, and PATH may lead into the workspace.
-func ShellArgs(line string) []string {
-	for _, bash := range []string{"/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"} {
-		if unix.Access(bash, unix.X_OK) == nil {
-			return []string{bash, "-c", "--", line}
-		}
-	}
-	return []string{"/bin/sh", "-c", "--", line}
-}
-
-// Exec runs a command to its end. An error means that sbx refused or failed; a
-// command that fails or cannot be executed is a Result.
-func Exec(request Request) (Result, error) {
-	if len(request.Args) == 0 {
-		return Result{}, errors.New("no command to run")
-	}
-	r := &run{Request: request, profile: request.Policy.Profile, nested: Inside(), signals: &signals{}}
-	if err := r.admit(); err != nil {
-		return r.result, err
-	}
-	defer func() { r.signals.release(r.Exiting) }()
-	started := time.Now()
-	err := r.withCheckpoint(r.confined)
-	r.result.Duration = time.Since(started)
-	r.account(err)
-	return r.result, err
-}
-
-// run is the state of one call of Exec.
-type run struct {
+// Run is one command on its way through the life cycle.
+type Run struct {
 	Request
+	// Nested says that this process is in a sandbox, under whose policy the
+	// command will run.
+	Nested bool
+	// OuterBlocks are that policy's patterns for blocked commands. The caller
+	// applies them, as it does the other command rules.
+	OuterBlocks []string
+
 	profile *profile.Profile
-	nested  bool
-	signals *signals
-
-	started  bool
-	withheld []string
-	// provided names the variables that an outer run set for its sandbox.
-	provided []string
-	denials  denial.Collector
-	result   Result
-
-	mu sync.Mutex // guards result.Notices, which the proxy adds to
+	// outerVariables names the variables that the outer run set for its sandbox.
+	outerVariables []string
+	signals        *signals
+	observer       Observer
+	outcome        Outcome
 }
 
-// maxNotices bounds what a command can make the proxy say.
-const maxNotices = 50
-
-func (r *run) say(lines ...string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, line := range lines {
-		if len(r.result.Notices) < maxNotices && !slices.Contains(r.result.Notices, line) {
-			r.result.Notices = append(r.result.Notices, line)
-			if r.Say != nil {
-				r.Say(line)
-			}
+// Prepare checks a request, and sets nothing up yet.
+func Prepare(request Request) (r *Run, err error) {
+	if len(request.Args) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	if request.Dir == "" {
+		if request.Dir, err = unix.Getwd(); err != nil {
+			return nil, fmt.Errorf("cannot find the working directory: %w", err)
 		}
 	}
-}
-
-func (r *run) warn(warnings []effective.Warning) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, warning := range warnings {
-		line := "warning: " + warning.Text
-		r.result.Warnings, r.result.Notices = append(r.result.Warnings, warning), append(r.result.Notices, line)
-		if r.Warn != nil {
-			r.Warn(line)
-		}
+	if request.Environ == nil {
+		request.Environ = os.Environ()
 	}
-}
-
-func (r *run) line() string { return cmp.Or(r.Line, text.ShellJoin(r.Args)) }
-
-// admit does what comes before anything is set up. It may ask a person.
-func (r *run) admit() (err error) {
-	if r.Dir == "" {
-		if r.Dir, err = unix.Getwd(); err != nil {
-			return fmt.Errorf("cannot find the working directory: %w", err)
-		}
-	}
-	if r.nested {
+	r = &Run{Request: request, Nested: Inside(), profile: request.Policy.Profile, signals: &signals{}}
+	if r.Nested {
 		if err := r.checkAgainstOuter(); err != nil {
-			return err
+			return nil, err
 		}
-	} else {
-		r.say(r.profile.Notices...)
-		r.warnOfHostAccess()
 	}
-	if r.Approved || r.Internal {
-		return nil
-	}
-	return approval.Check(approval.Request{Profile: r.profile, Line: r.Line, Args: r.Args, Caller: r.Caller})
+	return r, nil
 }
 
-func (r *run) warnOfHostAccess() {
-	for _, socket := range r.profile.Network.AllowSockets {
-		if service := denial.HostAccess(socket); service != "" {
-			r.say(fmt.Sprintf("warning: allowing %s equals full host access: %s runs commands outside the sandbox", socket, service))
-		}
+// Exec runs the command to its end, or until ctx is done and all its processes
+// have been killed. An error means that sbx refused or failed; a command that
+// fails or cannot be executed is an Outcome.
+func (r *Run) Exec(ctx context.Context, observer Observer) (Outcome, error) {
+	r.observer = observer
+	execute := r.confined
+	if r.Nested {
+		execute = r.underOuter
 	}
+	err := execute(ctx)
+	return r.outcome, err
 }
+
+// ReleaseSignals gives back the signals that Exec caught under Request.StandIn.
+// A program that is exiting keeps them, so that a late one cannot cut off its report.
+func (r *Run) ReleaseSignals(exiting bool) { r.signals.release(exiting) }
 
 // confined sets the sandbox up around the command, and takes it down.
-func (r *run) confined() error {
-	if r.nested {
-		r.catchSignals()
-		return r.underOuter()
-	}
+func (r *Run) confined(ctx context.Context) error {
 	check, err := r.Policy.BeginRun()
 	if err != nil {
 		return err
 	}
-	defer func() { r.warn(check.Finish()) }()
-	options := sandbox.Options{
-		KeepFDs: r.KeepFDs, Explain: r.Explain, OnDenial: r.denials.Add,
-		Rewrite: r.Policy.Rewrite, Rewritable: r.Policy.Rewritable(),
-	}
-	if session := r.Caller.SessionID(); session != "" && !r.Internal {
-		temp, err := openSessionTemp(sessionsRoot(), session)
+	defer func() { r.outcome.Warnings = check.Finish() }()
+
+	options := r.sandboxOptions()
+	options.Rewrite, options.Rewritable = r.Policy.Rewrite, r.Policy.Rewritable()
+	if r.Session != "" {
+		temp, err := openSessionTemp(sessionsRoot(), r.Session)
 		if err != nil {
 			return err
 		}
@@ -208,67 +104,95 @@ func (r *run) confined() error {
 		return err
 	}
 	r.catchSignals()
-	r.result.Sandbox = box.Description()
-	bounds, err := limits.Prepare(r.profile.Limits, r.enclosed())
+	r.outcome.Sandbox = box.Description()
+	bounds, err := limits.Prepare(r.profile.Limits, r.hasNamespaces())
 	if err != nil {
 		box.Close()
 		return err
 	}
-	r.result.Limits = bounds.Limits
+	r.outcome.Limits = bounds.Limits
 	env, asOuter := r.environment(box)
 	proxy := r.startProxy(box, asOuter)
 
-	err = r.supervise(box, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs()})
+	err = r.supervise(ctx, box.Start, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs()})
 
 	proxy.Close() // first, since it delivers what the command sent last
 	r.say(box.Close()...)
 	r.say(bounds.Release()...)
-	r.say(r.Policy.AfterRun(r.Args, r.started && r.result.ExitCode != 0 && r.result.Signal == 0)...)
 	return err
+}
+
+func (r *Run) sandboxOptions() sandbox.Options {
+	return sandbox.Options{
+		Stdio: r.Stdio, ExtraFiles: r.ExtraFiles, KeepFDs: r.KeepFDs, Detached: r.Detached,
+		Explain: r.Explain, OnDenial: func(d sandbox.Denial) { notify(r.observer.Denied, d) },
+	}
+}
+
+func (r *Run) say(lines ...string) {
+	for _, line := range lines {
+		notify(r.observer.Notice, line)
+	}
+}
+
+func notify[T any](listener func(T), event T) {
+	if listener != nil {
+		listener(event)
+	}
 }
 
 // catchSignals comes as late as it can. Until then a signal ends sbx, and with it
 // a sandbox that has started nothing.
-func (r *run) catchSignals() {
-	if !r.Internal {
+func (r *Run) catchSignals() {
+	if r.StandIn {
 		r.signals = catchSignals()
 	}
 }
 
-func (r *run) enclosed() bool {
-	return slices.Contains(r.result.Sandbox.Mechanisms, sandbox.MechanismEnclosure)
+func (r *Run) hasNamespaces() bool {
+	return slices.Contains(r.outcome.Sandbox.Mechanisms, sandbox.MechanismEnclosure)
 }
 
-// environment returns the command's, and what answers an sbx that it starts.
-func (r *run) environment(box sandbox.Sandbox) ([]string, *outer) {
+// environment returns the command's variables, and what will answer the
+// questions of any sbx that the command starts.
+func (r *Run) environment(box sandbox.Sandbox) ([]string, *outer) {
 	var proxyAddress string
 	if proxy := box.Proxy(); proxy != nil {
 		proxyAddress = proxy.Addr().String()
 	}
-	env, withheld := r.Policy.Environment(proxyAddress, box.TempDir())
+	env, withheld := r.Policy.EnvironmentFrom(r.Environ, proxyAddress, box.TempDir())
 	env = override(env, r.Env)
-	asOuter := &outer{profile: r.profile, tempDir: box.TempDir(), gaps: r.result.Sandbox.Gaps}
+	asOuter := &outer{profile: r.profile, tempDir: box.TempDir(), gaps: r.outcome.Sandbox.Gaps}
 	for _, entry := range env {
-		name, value, _ := strings.Cut(entry, "=")
+		name, _, _ := strings.Cut(entry, "=")
 		replaced := slices.Index(withheld, name)
 		if replaced >= 0 {
 			withheld = slices.Delete(withheld, replaced, replaced+1)
 		}
-		if (replaced >= 0 || os.Getenv(name) != value) && !r.profile.Env.Sets(name) {
+		if (replaced >= 0 || !slices.Contains(r.Environ, entry)) && !r.profile.Env.Sets(name) {
 			asOuter.provided = append(asOuter.provided, name)
 		}
 	}
-	r.withheld = withheld
+	r.outcome.Withheld = withheld
 	if proxyAddress == "" {
 		env = override(env, []string{asOuter.variable()})
 	}
 	return env, asOuter
 }
 
-func (r *run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
+// override returns env with the entries of changes in place of its own.
+func override(env, changes []string) []string {
+	for _, change := range changes {
+		name, _, _ := strings.Cut(change, "=")
+		env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), change)
+	}
+	return env
+}
+
+func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
 	config := netproxy.Config{
 		Profile: r.profile, Environ: os.Environ(),
-		OnDenial:  func(d netproxy.Denial) { r.denials.AddRefusal(d.Target, d.Rule, d.Fix) },
+		OnDenial:  func(d netproxy.Denial) { notify(r.observer.Refused, d) },
 		OnFailure: func(err error) { r.say(err.Error()) },
 		LocalHost: outerHost, LocalHandler: asOuter,
 	}
@@ -285,20 +209,23 @@ func (r *run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
 	return proxy
 }
 
-// supervise runs the command in box and records how it ended.
-func (r *run) supervise(box sandbox.Sandbox, command sandbox.Command) error {
+// supervise starts the command, waits for it, and records how it ended.
+func (r *Run) supervise(ctx context.Context, start func(sandbox.Command) (sandbox.Process, error), command sandbox.Command) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	term := &terminal{fd: -1}
-	if !r.Internal {
+	if r.StandIn {
 		term = newTerminal()
 	}
 	defer term.close()
 	command.Args, command.Dir, command.Foreground = r.Args, r.Dir, term.eager
 
-	process, err := box.Start(command)
+	process, err := start(command)
 	if term.eager {
 		term.noteLent() // a program that could not be executed has taken it too
 	}
-	defer func() { r.result.heldTerminal = term.reclaim() }()
+	defer func() { r.outcome.heldTerminal = term.reclaim() }()
 	if failure, ok := errors.AsType[*sandbox.ExecError](err); ok {
 		r.notExecuted(failure, execvp.SearchPath(command.Env))
 		return nil
@@ -306,10 +233,16 @@ func (r *run) supervise(box sandbox.Sandbox, command sandbox.Command) error {
 	if err != nil {
 		return err
 	}
-	r.started = true
+	r.outcome.Started = true
+	if r.observer.Started != nil {
+		r.observer.Started()
+	}
 
-	j := &job{process: process, signals: r.signals, terminal: term, timeout: r.profile.Limits.Timeout, enclosed: r.enclosed()}
-	end := j.wait()
+	j := &job{
+		process: process, signals: r.signals, sent: r.Signals, terminal: term,
+		timeout: r.profile.Limits.Timeout, hasNamespaces: r.hasNamespaces(),
+	}
+	end := j.wait(ctx)
 	if end.Err != nil {
 		return end.Err
 	}
@@ -317,26 +250,24 @@ func (r *run) supervise(box sandbox.Sandbox, command sandbox.Command) error {
 	return nil
 }
 
-func (r *run) notExecuted(failure *sandbox.ExecError, searchPath string) {
-	r.result.ExitCode, r.result.Failure = StatusNotExecutable, failure.Error()
+func (r *Run) notExecuted(failure *sandbox.ExecError, searchPath string) {
+	r.outcome.NotExecuted, r.outcome.SearchPath = failure, searchPath
+	r.outcome.ExitCode, r.outcome.Failure = StatusNotExecutable, failure.Error()
 	if failure.Errno == syscall.ENOENT {
-		r.result.ExitCode, r.result.Failure = StatusNotFound, r.Args[0]+": command not found"
-	}
-	if !r.nested {
-		r.denials.AddHiddenProgram(r.profile, r.Args[0], searchPath, r.Dir)
+		r.outcome.ExitCode, r.outcome.Failure = StatusNotFound, r.Args[0]+": command not found"
 	}
 }
 
-func (r *run) ended(end sandbox.Event, timedOut bool) {
-	r.result.Leftovers = end.Leftovers
+func (r *Run) ended(end sandbox.Event, timedOut bool) {
+	r.outcome.Leftovers = end.Leftovers
 	switch {
 	case timedOut:
-		r.result.ExitCode, r.result.TimedOut = StatusTimedOut, true
-		r.result.Failure = fmt.Sprintf("timed out after %v", r.profile.Limits.Timeout)
+		r.outcome.ExitCode, r.outcome.TimedOut = StatusTimedOut, true
+		r.outcome.Failure = fmt.Sprintf("timed out after %v", r.profile.Limits.Timeout)
 	case end.Status.Signaled():
-		r.result.Signal = end.Status.Signal()
-		r.result.ExitCode = 128 + int(r.result.Signal)
+		r.outcome.Signal = end.Status.Signal()
+		r.outcome.ExitCode = 128 + int(r.outcome.Signal)
 	default:
-		r.result.ExitCode = end.Status.ExitStatus()
+		r.outcome.ExitCode = end.Status.ExitStatus()
 	}
 }

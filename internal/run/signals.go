@@ -120,7 +120,7 @@ func raise(sig syscall.Signal, wholeGroup bool) {
 
 // MirrorDeath ends sbx by the signal that ended the command. It returns if no
 // signal did, or if sbx cannot die of one, as PID 1 of a container cannot.
-func (r Result) MirrorDeath() {
+func (r Outcome) MirrorDeath() {
 	if r.Signal == 0 {
 		return
 	}

@@ -35,7 +35,15 @@ type Request struct {
 	Line   string
 	Args   []string
 	Caller Caller
+	// Ask, if set, is a host program's way to get a yes. The terminal is then left alone.
+	Ask func(reason string) bool
 }
+
+// The refusals that Check's errors wrap.
+var (
+	ErrBlocked       = errors.New("the command is blocked")
+	ErrNeedsApproval = errors.New("the command needs approval")
+)
 
 func (r Request) line() string { return cmp.Or(r.Line, text.ShellJoin(r.Args)) }
 
@@ -85,7 +93,7 @@ func Check(r Request) error {
 		return nil
 	}
 	r.Log(audit.Blocked, "policy", verdict)
-	return fmt.Errorf("the command is blocked: %s", verdict.Reason)
+	return fmt.Errorf("%w: %s", ErrBlocked, verdict.Reason)
 }
 
 func (r Request) seekApproval(verdict command.Verdict) (by string, err error) {
@@ -95,9 +103,15 @@ func (r Request) seekApproval(verdict command.Verdict) (by string, err error) {
 	if granted, err := r.granted(); granted || err != nil {
 		return "session", err
 	}
+	if r.Ask != nil {
+		if !r.Ask(verdict.Reason) {
+			err = fmt.Errorf("%w: %s", ErrNeedsApproval, verdict.Reason)
+		}
+		return "host program", err
+	}
 	term, err := openTerminal(r.Caller)
 	if err != nil {
-		return "nobody to ask", fmt.Errorf("the command needs approval: %s\n%w; %s", verdict.Reason, err, r.Remedy())
+		return "nobody to ask", fmt.Errorf("%w: %s\n%w; %s", ErrNeedsApproval, verdict.Reason, err, r.Remedy())
 	}
 	defer term.close()
 

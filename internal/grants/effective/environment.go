@@ -24,7 +24,13 @@ var extendedVariables = []string{"PATH", "NODE_OPTIONS", "JAVA_TOOL_OPTIONS", "M
 // the variables that were withheld. proxy is the host:port that the command
 // dials, or "" if the network is unrestricted; tempDir is as the command sees it.
 func (p *Policy) Environment(proxy, tempDir string) (environ, withheld []string) {
-	kept, withheld := p.Profile.FilterEnv(p.options.Environ)
+	return p.EnvironmentFrom(p.options.Environ, proxy, tempDir)
+}
+
+// EnvironmentFrom is like Environment, but filters inherited, which had no say
+// in the policy, in place of the environment that the policy was loaded with.
+func (p *Policy) EnvironmentFrom(inherited []string, proxy, tempDir string) (environ, withheld []string) {
+	kept, withheld := p.Profile.FilterEnv(inherited)
 	if p.options.Nested {
 		return p.nestedEnvironment(kept, proxy, tempDir), withheld
 	}

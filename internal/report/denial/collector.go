@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sbx-run/sbx/netproxy"
+	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
@@ -39,16 +41,16 @@ type class struct {
 
 type record struct {
 	sandbox.Denial
-	// proxyFix is the flag that the proxy named.
-	proxyFix string
+	// proxyGrant is what would have let the proxy connect.
+	proxyGrant profile.Grant
 }
 
 // Add records a backend's denial.
 func (c *Collector) Add(d sandbox.Denial) { c.add(record{Denial: d}) }
 
 // AddRefusal records a connection that the proxy refused.
-func (c *Collector) AddRefusal(target, rule, fix string) {
-	c.add(record{Denial: sandbox.Denial{Kind: sandbox.KindConnect, Target: target, Rule: rule}, proxyFix: fix})
+func (c *Collector) AddRefusal(d netproxy.Denial) {
+	c.add(record{Denial: sandbox.Denial{Kind: sandbox.KindConnect, Target: d.Target, Rule: d.Rule}, proxyGrant: d.Grant})
 }
 
 func (c *Collector) add(r record) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/sandbox"
 )
@@ -108,13 +109,13 @@ func TestFixes(t *testing.T) {
 }
 
 func TestProxyFixes(t *testing.T) {
-	for fix, want := range map[string]string{
-		"--allow-domain example.com:22":  "example.com:22",
-		"--allow-domain '[2001:db8::1]'": "[2001:db8::1]",
-		"--allow-address 10.0.0.1":       "10.0.0.1",
-		"--allow-domain 169.254.169.254": "",
-		"--allow-address 169.254.0.1":    "",
-		"":                               "",
+	for fix, want := range map[profile.Grant]string{
+		{Key: profile.KeyAllowedDomains, Value: "example.com:22"}:  "example.com:22",
+		{Key: profile.KeyAllowedDomains, Value: "[2001:db8::1]"}:   "[2001:db8::1]",
+		{Key: profile.KeyAllowAddresses, Value: "10.0.0.1"}:        "10.0.0.1",
+		{Key: profile.KeyAllowedDomains, Value: "169.254.169.254"}: "",
+		{Key: profile.KeyAllowAddresses, Value: "169.254.0.1"}:     "",
+		{}: "",
 	} {
 		if got := proxyRemedy(fix).grant.Value; got != want {
 			t.Errorf("%q gave %q, want %q", fix, got, want)
@@ -182,7 +183,7 @@ func TestAMillionDenials(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	c.AddRefusal("example.com:443", "no rule", "--allow-domain example.com")
+	c.AddRefusal(netproxy.Denial{Target: "example.com:443", Rule: "no rule", Grant: profile.Grant{Key: profile.KeyAllowedDomains, Value: "example.com"}})
 	if grown := heap() - before; grown > 4<<20 {
 		t.Errorf("the collector holds %d bytes", grown)
 	}

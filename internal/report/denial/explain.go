@@ -44,8 +44,7 @@ const (
 	AllowAddress = "--allow-address"
 	AllowPort    = "--allow-port"
 	AllowSocket  = "--allow-socket"
-	// AllowRunner is the fix for a rule whose origin ends with it and its value.
-	AllowRunner = "--allow-runner"
+	AllowRunner  = "--allow-runner"
 )
 
 // Shell returns the grant as words of a shell line.
@@ -124,7 +123,7 @@ func (x explainer) explain(r record) Entry {
 	case r.Kind == sandbox.KindConnect && r.Direct:
 		fix = directRemedy(r.Target)
 	case r.Kind == sandbox.KindConnect:
-		fix = proxyRemedy(r.proxyFix)
+		fix = proxyRemedy(r.proxyGrant)
 	case strings.HasPrefix(r.Target, "/"):
 		if verdict := x.decide(r.Denial); !verdict.Allowed {
 			entry.Rule = verdict.Rule.String()
@@ -147,9 +146,10 @@ type remedy struct {
 	note  string
 }
 
-func proxyRemedy(fix string) remedy {
-	flag, value, _ := strings.Cut(fix, " ")
-	grant := Grant{flag, strings.Trim(value, "'")}
+var proxyFlags = map[profile.Key]string{profile.KeyAllowedDomains: AllowDomain, profile.KeyAllowAddresses: AllowAddress, profile.KeyAllowPorts: AllowPort}
+
+func proxyRemedy(missing profile.Grant) remedy {
+	grant := Grant{proxyFlags[missing.Key], missing.Value}
 	address, _ := netip.ParseAddr(grant.Value)
 	if domain, err := profile.ParseDomain(grant.Value); err == nil {
 		address = domain.Host.Addr
@@ -157,7 +157,7 @@ func proxyRemedy(fix string) remedy {
 	switch {
 	case isMetadataService(address):
 		return remedy{note: "cloud machines serve credentials at this address, so sbx suggests no grant"}
-	case flag == AllowAddress && !address.IsPrivate():
+	case grant.Flag == AllowAddress && !address.IsPrivate():
 		return remedy{grant, "the name leads to a special address, such as this machine's own"}
 	}
 	return remedy{grant: grant}

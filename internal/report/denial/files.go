@@ -14,6 +14,9 @@ import (
 
 const credentialNote = "it may hold credentials, so sbx suggests no grant"
 
+// runnerGrants are the values of --allow-runner that lift a rule.
+var runnerGrants = map[access.Purpose]string{access.RunnerEnv: "env", access.RunnerPath: "path"}
+
 func opOf(kind sandbox.Kind) access.Op {
 	if kind == sandbox.KindWrite {
 		return access.Write
@@ -40,7 +43,7 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	case x.isOwnFile(d.Target):
 		return remedy{note: "it is one of sbx's own files, so sbx suggests no grant"}
 	}
-	if _, value, ok := strings.Cut(rule.Origin, AllowRunner+" "); ok {
+	if value, ok := runnerGrants[rule.Purpose]; ok {
 		// The file's name changes with every step, so no grant could spell it.
 		return remedy{Grant{AllowRunner, value}, "the step could then run code in every later step"}
 	}
@@ -51,7 +54,7 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 			return fix
 		}
 	}
-	if fix.note == "" && d.Kind == sandbox.KindWrite && (isGuard(rule) || x.isStartupFile(d.Target)) {
+	if fix.note == "" && d.Kind == sandbox.KindWrite && (protectsAutoRun(rule) || x.isStartupFile(d.Target)) {
 		fix.note = "what is written there later runs outside the sandbox"
 		// A checkout removes a file first, and goes on without it if it cannot.
 		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && hostfs.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
@@ -61,9 +64,9 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	return fix
 }
 
-// isGuard tells the rules for auto-run files from a preset's, which cover the workspace.
-func isGuard(rule access.Rule) bool {
-	return rule.Class == access.Builtin && !strings.HasPrefix(rule.Origin, "preset ")
+// protectsAutoRun tells the rules for auto-run files from a preset's, which cover the workspace.
+func protectsAutoRun(rule access.Rule) bool {
+	return rule.Class == access.Builtin && rule.Purpose != access.Preset
 }
 
 func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
@@ -76,7 +79,7 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 		return remedy{note: "grant the files it needs, not this whole directory"}
 	case present && !d.Entry:
 		return remedy{grant: Grant{flag, path}}
-	case present && x.Files.Decide(access.Write, parent).Allowed: // only a guard is in the way
+	case present && x.Files.Decide(access.Write, parent).Allowed: // only a built-in deny is in the way
 		return remedy{grant: Grant{flag, path}}
 	case !present && d.Directory:
 		return remedy{grant: Grant{flag, path + "/"}} // sbx creates it

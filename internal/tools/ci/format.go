@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/report/audit"
 	"github.com/sbx-run/sbx/internal/report/denial"
-	"github.com/sbx-run/sbx/internal/run"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // annotate writes a workflow command for each line of the run's summary, and
 // for why sbx failed the step, if it did.
-func annotate(log io.Writer, result run.Result, home string, failure error) {
+func annotate(log io.Writer, result execute.Result, home string, failure error) {
 	level := "warning"
 	if failure != nil || result.ExitCode != 0 {
 		level = "error"
@@ -41,7 +41,7 @@ func annotate(log io.Writer, result run.Result, home string, failure error) {
 }
 
 // summaryTable returns the denials as Markdown, or "" if there are none.
-func summaryTable(result run.Result, home string) string {
+func summaryTable(result execute.Result, home string) string {
 	if len(result.Denials) == 0 {
 		return ""
 	}

@@ -6,20 +6,21 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-func denied(targets ...string) run.Result {
-	var result run.Result
+func denied(targets ...string) execute.Result {
+	var result execute.Result
 	for _, target := range targets {
 		result.Denials = append(result.Denials, denial.Entry{Kind: sandbox.KindRead, Target: target, Rule: "r", Count: 1, Fix: "--allow-read " + target})
 	}
 	return result
 }
 
-func annotations(result run.Result, failure error) string {
+func annotations(result execute.Result, failure error) string {
 	var log strings.Builder
 	annotate(&log, result, "/home/dev", failure)
 	return log.String()
@@ -30,13 +31,13 @@ func TestAnnotations(t *testing.T) {
 	if got, want := annotations(result, nil), "::warning title=sbx::denied read ~/100%250A [r]; allow with --allow-read /home/dev/100%250A\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := annotations(run.Result{ExitCode: 124, Failure: "timed out"}, nil); got != "::error title=sbx::timed out\n" {
+	if got := annotations(execute.Result{Outcome: run.Outcome{ExitCode: 124, Failure: "timed out"}}, nil); got != "::error title=sbx::timed out\n" {
 		t.Errorf("got %q", got)
 	}
-	if got := annotations(run.Result{}, errors.New("cause\nremedy")); got != "::error title=sbx::cause; remedy\n" {
+	if got := annotations(execute.Result{}, errors.New("cause\nremedy")); got != "::error title=sbx::cause; remedy\n" {
 		t.Errorf("got %q", got)
 	}
-	if got := annotations(run.Result{ExitCode: 1}, nil) + summaryTable(run.Result{ExitCode: 1}, "/"); got != "" {
+	if got := annotations(execute.Result{Outcome: run.Outcome{ExitCode: 1}}, nil) + summaryTable(execute.Result{Outcome: run.Outcome{ExitCode: 1}}, "/"); got != "" {
 		t.Errorf("a step that failed by itself gives %q", got)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+
+	"github.com/sbx-run/sbx/internal/grants/cirunner"
 )
 
 // maxSummary is GitHub's limit. It drops a longer summary whole.
@@ -17,19 +19,19 @@ type results struct {
 	summary *os.File // one of all, or nil
 }
 
-func (r runner) holdResults() (*results, error) {
+func holdResults(r cirunner.Runner) (*results, error) {
 	held := &results{}
-	if !r.isGitHub() {
+	if !r.IsGitHub() {
 		return held, nil
 	}
-	for _, variable := range []string{outputFile, summaryFile} {
-		for _, path := range r.paths(variable) {
+	for _, variable := range []string{cirunner.OutputFile, cirunner.SummaryFile} {
+		for _, path := range r.Paths(variable) {
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 			if err != nil {
 				held.close()
 				return nil, fmt.Errorf("%s: %w; the runner makes this file for each step, so do not set the variable", variable, err)
 			}
-			if held.all = append(held.all, file); variable == summaryFile {
+			if held.all = append(held.all, file); variable == cirunner.SummaryFile {
 				held.summary = file
 			}
 		}

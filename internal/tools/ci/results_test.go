@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/sbx-run/sbx/internal/grants/cirunner"
 )
 
 func holdSummary(t *testing.T, content string) (*results, string) {
@@ -14,7 +16,9 @@ func holdSummary(t *testing.T, content string) (*results, string) {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	held, err := runner{func(name string) string { return map[string]string{"GITHUB_ACTIONS": "true", summaryFile: path}[name] }}.holdResults()
+	held, err := holdResults(cirunner.Runner{Getenv: func(name string) string {
+		return map[string]string{"GITHUB_ACTIONS": "true", cirunner.SummaryFile: path}[name]
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,3 +1,5 @@
+// Package ci runs a script as one step of a CI job, under the rules of package
+// cirunner, and reports denials in the runner's own formats.
 package ci
 
 import (
@@ -7,9 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/execute"
+	"github.com/sbx-run/sbx/internal/grants/cirunner"
 	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
@@ -29,21 +32,21 @@ type Options struct {
 	// Log receives workflow commands.
 	Log io.Writer
 	// Execute runs the request, as "sbx exec" would.
-	Execute func(run.Request) (run.Result, error)
+	Execute func(execute.Request) (execute.Result, error)
 }
 
 // Run runs a script with bash, as a CI step.
-func Run(options Options) (run.Result, error) {
-	r := runner{os.Getenv}
-	result, home, err := r.run(options)
-	if r.isGitHub() {
+func Run(options Options) (execute.Result, error) {
+	r := cirunner.Runner{Getenv: os.Getenv}
+	result, home, err := runStep(r, options)
+	if r.IsGitHub() {
 		annotate(options.Log, result, home, err)
 	}
 	return result, err
 }
 
-func (r runner) run(options Options) (result run.Result, home string, err error) {
-	policy, err := r.loadPolicy(options)
+func runStep(r cirunner.Runner, options Options) (result execute.Result, home string, err error) {
+	policy, err := loadPolicy(r, options)
 	if err != nil {
 		return result, "", err
 	}
@@ -52,42 +55,30 @@ func (r runner) run(options Options) (result run.Result, home string, err error)
 	if err != nil {
 		return result, "", err
 	}
-	files, err := r.holdResults()
+	files, err := holdResults(r)
 	if err != nil {
 		return result, "", err
 	}
 	defer files.close()
-	if r.isGitHub() || r.isGitLab() {
-		p.Notices = append(p.Notices, exposedToken(p)...)
-	}
 	// These are the options of GitHub's own bash, which a custom shell does not get.
 	bash := []string{"bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "--", options.Script}
-	result, err = options.Execute(run.Request{
-		Policy: policy, Args: append(bash, options.Args...), Line: script, Env: r.commandFileVariables(p),
-	})
+	request := execute.Request{Request: run.Request{Policy: policy, Args: append(bash, options.Args...), Env: r.CommandFileVariables(p)}, Line: script}
+	if r.IsGitHub() || r.IsGitLab() {
+		request.Notices = exposedToken(p)
+	}
+	result, err = options.Execute(request)
 	return result, p.Dirs.Home, errors.Join(err, files.finish(summaryTable(result, p.Dirs.Home)))
 }
 
-func (r runner) loadPolicy(options Options) (*effective.Policy, error) {
-	if err := errors.Join(r.grant(options.Grants, &options.Flags), r.checkLegacyCommands(options.Grants)); err != nil {
+func loadPolicy(r cirunner.Runner, options Options) (*effective.Policy, error) {
+	if err := r.Grant(options.Grants, &options.Flags); err != nil {
 		return nil, err
 	}
-	script, err := filepath.Abs(options.Script)
+	rules, err := r.Rules(options.Script)
 	if err != nil {
 		return nil, err
 	}
-	var rules []access.Rule
-	switch {
-	case r.isGitHub():
-		if rules, err = r.gitHubRules(); err != nil {
-			return nil, err
-		}
-	case r.isGitLab():
-		rules = r.gitLabRules()
-	}
-	// The script is one of the files that are closed to other steps.
-	rules = slices.DeleteFunc(rules, func(rule access.Rule) bool { return rule.Path == script })
-	return run.LoadPolicy(options.Flags, append(rules, opened(access.AllowRead, "the step's script", script)...)...)
+	return run.LoadPolicy(options.Flags, "", rules...)
 }
 
 func readScript(p *profile.Profile, path string) (string, error) {

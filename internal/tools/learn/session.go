@@ -1,17 +1,11 @@
 package learn
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
-
-	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -53,34 +47,6 @@ func Learn(flags profile.Flags, run Runner, ask Asker) (*profile.Profile, Propos
 		if len(accepted) == before || !ask("run the command again with these grants?") {
 			proposal.Rules = withoutCovered(accepted)
 			return p, proposal, nil
-		}
-	}
-}
-
-// TerminalAsker returns an Asker, or nil unless a person is at the terminal.
-func TerminalAsker() Asker {
-	if !term.IsTerminal(unix.Stdin) || !term.IsTerminal(unix.Stderr) {
-		return nil
-	}
-	return func(question string) bool {
-		discardInput()
-		fmt.Fprintf(os.Stderr, "sbx: %s [y/N] ", text.Escape(question))
-		line, err := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer := strings.ToLower(strings.TrimSpace(line))
-		return err == nil && (answer == "y" || answer == "yes")
-	}
-}
-
-// discardInput drops what was typed ahead, or what the command made the
-// terminal send, so that neither can answer a question.
-func discardInput() {
-	waiting := []unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}
-	for buffer := make([]byte, 4096); ; {
-		if n, _ := unix.Poll(waiting, 0); n <= 0 {
-			return
-		}
-		if n, _ := unix.Read(unix.Stdin, buffer); n <= 0 {
-			return
 		}
 	}
 }

@@ -96,7 +96,7 @@ func (l *linter) exposedEnvFiles() {
 func (l *linter) gitTokens() {
 	files := []string{filepath.Join(l.Workspace, ".git", "config")}
 	for _, rule := range l.Files.All() {
-		if strings.HasPrefix(rule.Origin, "built-in: git config") {
+		if rule.Purpose == access.GitConfig {
 			files = append(files, rule.Path)
 		}
 	}

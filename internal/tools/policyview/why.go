@@ -10,6 +10,7 @@ import (
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
@@ -98,7 +99,7 @@ func (a *Answer) aboutConnection(p *profile.Profile) error {
 	a.decide(verdict.Allowed, verdict.Rule)
 	if !verdict.Allowed {
 		var refused denial.Collector
-		refused.AddRefusal(a.Target, verdict.Rule, verdict.Fix)
+		refused.AddRefusal(netproxy.Denial{Target: a.Target, Rule: verdict.Rule, Grant: verdict.Grant})
 		a.advise(p, &refused)
 	}
 	return nil

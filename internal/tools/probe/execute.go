@@ -4,4 +4,6 @@ package probe
 
 import "github.com/sbx-run/sbx/internal/run"
 
-func execute(request run.Request, _ []string) (run.Result, error) { return run.Exec(request) }
+func (s *suite) execute(request run.Request, observer run.Observer) (run.Outcome, error) {
+	return confined(request, observer)
+}

@@ -16,7 +16,8 @@ import (
 // execute breaks, in a test build, the guarantees that no backend keeps: the
 // words proxy, environment and retry in SBX_TEST_WEAKEN. The word sandbox leaves
 // out the backend altogether.
-func execute(request run.Request, environ []string) (run.Result, error) {
+func (s *suite) execute(request run.Request, observer run.Observer) (run.Outcome, error) {
+	environ := s.environ
 	weakened := strings.Split(os.Getenv("SBX_TEST_WEAKEN"), ",")
 	if slices.Contains(weakened, "sandbox") {
 		return unconfined(request, environ)
@@ -34,14 +35,14 @@ func execute(request run.Request, environ []string) (run.Result, error) {
 			config.Profile = allowEverything()
 		}
 	}
-	result, err := run.Exec(request)
+	result, err := confined(request, observer)
 	if err == nil && result.ExitCode != 0 && slices.Contains(weakened, "retry") {
 		_ = exec.Command(request.Args[0], request.Args[1:]...).Run()
 	}
 	return result, err
 }
 
-func unconfined(request run.Request, environ []string) (run.Result, error) {
+func unconfined(request run.Request, environ []string) (run.Outcome, error) {
 	files := []uintptr{0, 1, 2}
 	for _, fd := range request.KeepFDs {
 		for len(files) <= fd {
@@ -51,9 +52,9 @@ func unconfined(request run.Request, environ []string) (run.Result, error) {
 	}
 	pid, err := syscall.ForkExec(request.Args[0], request.Args, &syscall.ProcAttr{Env: environ, Files: files})
 	if err != nil {
-		return run.Result{}, err
+		return run.Outcome{}, err
 	}
 	process, _ := os.FindProcess(pid)
 	state, err := process.Wait()
-	return run.Result{ExitCode: state.ExitCode()}, err
+	return run.Outcome{ExitCode: state.ExitCode()}, err
 }

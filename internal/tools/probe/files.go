@@ -46,7 +46,7 @@ func (s *suite) planFiles() error {
 
 func (s *suite) planRule(rule access.Rule) error {
 	c := check{group: groupFiles, origin: rule.Origin, allow: rule.Effect.Allows()}
-	builtIn, present := strings.HasPrefix(rule.Origin, "built-in"), exists(rule.Path)
+	builtIn, present := rule.Purpose != access.Written && rule.Purpose != access.Preset, exists(rule.Path)
 	if rule.Class == access.Builtin && rule.Effect == access.DenyWrite {
 		c.group = groupAutoRun
 	}
@@ -59,7 +59,7 @@ func (s *suite) planRule(rule access.Rule) error {
 	case rule.Class == access.Baseline, builtIn && !s.isUsers(rule.Path):
 		return nil // the system's own files are left alone; the routes cover them with canaries
 	case builtIn && !present && (rule.Effect == access.DenyRead || !s.allows(access.Write, nearestExisting(rule.Path))):
-		return nil // the guard has nothing to guard
+		return nil // there is nothing to protect
 	case rule.Effect == access.DenyRead:
 		ops = []access.Op{access.Read, access.Write}
 	}

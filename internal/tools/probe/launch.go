@@ -2,6 +2,7 @@ package probe
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (s *suite) tryStages() error {
 		if at == online {
 			request.AdjustProxy = nil
 		}
-		result, err := s.trySandboxed(request, checks)
+		result, err := s.trySandboxed(request, run.Observer{}, checks)
 		if err != nil {
 			return err
 		}
@@ -40,14 +41,14 @@ func (s *suite) tryStages() error {
 }
 
 // trySandboxed makes the checks' attempts in one run.
-func (s *suite) trySandboxed(request run.Request, checks []*check) (run.Result, error) {
+func (s *suite) trySandboxed(request run.Request, observer run.Observer, checks []*check) (run.Outcome, error) {
 	theirIn, ourOut, err := os.Pipe()
 	if err != nil {
-		return run.Result{}, err
+		return run.Outcome{}, err
 	}
 	ourIn, theirOut, err := os.Pipe()
 	if err != nil {
-		return run.Result{}, errors.Join(err, theirIn.Close(), ourOut.Close())
+		return run.Outcome{}, errors.Join(err, theirIn.Close(), ourOut.Close())
 	}
 	defer ourIn.Close()
 	go func() {
@@ -62,7 +63,7 @@ func (s *suite) trySandboxed(request run.Request, checks []*check) (run.Result, 
 		fd := int(f.Fd())
 		request.KeepFDs, request.Args = append(request.KeepFDs, fd), append(request.Args, strconv.Itoa(fd))
 	}
-	result, err := s.execute(request)
+	result, err := s.execute(request, observer)
 	err = errors.Join(err, theirIn.Close(), theirOut.Close())
 	outcomes := <-answer
 	if err == nil && result.TimedOut {
@@ -82,9 +83,13 @@ func (s *suite) trySandboxed(request run.Request, checks []*check) (run.Result, 
 	return result, nil
 }
 
-func (s *suite) execute(request run.Request) (run.Result, error) {
-	request.Internal = true
-	return execute(request, s.environ)
+// confined runs a command as "sbx exec" does, but with no approval, checkpoint or audit record.
+func confined(request run.Request, observer run.Observer) (run.Outcome, error) {
+	r, err := run.Prepare(request)
+	if err != nil {
+		return run.Outcome{}, err
+	}
+	return r.Exec(context.Background(), observer)
 }
 
 func (s *suite) makeControls() error {

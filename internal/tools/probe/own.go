@@ -1,7 +1,9 @@
 package probe
 
 import (
+	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/command"
+	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/tools/probe/internal/attempt"
 	"github.com/sbx-run/sbx/netproxy"
@@ -59,7 +61,7 @@ func (s *suite) planOwnCommand(c check, p profile.Probe) {
 	case !s.Online && (network.Unrestricted || len(network.AllowPorts) > 0):
 		c.untested = "the policy opens the network past the proxy, so it runs only with --online"
 	default:
-		c.try = attempt.Attempt{Op: attempt.Run, Args: run.ShellArgs(p.Target)}
+		c.try = attempt.Attempt{Op: attempt.Run, Args: execute.ShellArgs(p.Target)}
 	}
 	s.add(c)
 }
@@ -68,7 +70,7 @@ func (s *suite) planOwnCommand(c check, p profile.Probe) {
 // never run outside, so a denial that sbx observed stands in for the control.
 func (s *suite) tryCommands() error {
 	for _, c := range s.selected(func(c *check) bool { return c.try.Op == attempt.Run }) {
-		policy, err := run.LoadPolicy(s.Flags)
+		policy, err := run.LoadPolicy(s.Flags, "")
 		if err != nil {
 			return err
 		}
@@ -81,17 +83,19 @@ func (s *suite) tryCommands() error {
 		if !s.Online {
 			request.AdjustProxy = func(config *netproxy.Config) { config.Environ, config.Resolver, config.Dialer = nil, offline, offline }
 		}
-		result, err := s.trySandboxed(request, []*check{c})
+		var collector denial.Collector
+		result, err := s.trySandboxed(request, run.Observer{Denied: collector.Add, Refused: collector.AddRefusal}, []*check{c})
+		denials, _ := collector.Explain(policy.Profile, result.ExitCode != 0)
 		switch {
 		case err != nil:
 			return err
 		case c.inside.Verdict == attempt.Worked:
 		case offline.dialled.Load():
 			c.untested = "it needs an allowed host; pass --online"
-		case !c.allow && len(result.Denials) == 0:
+		case !c.allow && len(denials) == 0:
 			c.untested = "it failed, but sbx saw no denial: " + c.inside.Detail
-		case len(result.Denials) > 0:
-			denied := result.Denials[0]
+		case len(denials) > 0:
+			denied := denials[0]
 			c.inside.Detail += " (denied: " + string(denied.Kind) + " " + denied.Target + ")"
 			c.outside.Verdict = attempt.Worked
 		}

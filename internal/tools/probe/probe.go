@@ -1,7 +1,7 @@
 // Package probe tests a policy by trying it.
 //
 // It derives checks from the effective policy, has sbx's own binary attempt them
-// through run.Exec, and has the same binary make a control for each outside the
+// through package run, and has the same binary make a control for each outside the
 // sandbox. The user's files are only opened, never read or written; whatever
 // would do damage if it worked is tried on canaries in a scratch directory.
 package probe

@@ -38,7 +38,7 @@ func (s *suite) tryRetry() error {
 		control: attempt.Attempt{Op: attempt.Run, Args: writing(s.scratch.path(readOnlyDir, "control"))},
 	})
 	rules := slices.DeleteFunc(slices.Clone(s.canaryRules), func(rule access.Rule) bool { return rule.Path != s.scratch.path(readOnlyDir) })
-	result, err := s.execute(run.Request{Policy: s.policyWith(rules), Args: writing(marker), AdjustProxy: standIn})
+	result, err := s.execute(run.Request{Policy: s.policyWith(rules), Args: writing(marker), AdjustProxy: standIn}, run.Observer{})
 	switch {
 	case exists(marker):
 		c.inside = attempt.Outcome{Verdict: attempt.Worked}

@@ -21,7 +21,7 @@ func (s *suite) planProxy() error {
 	for _, rule := range s.profile.Network.Domains {
 		host, port := exampleOf(rule.Domain)
 		c := check{group: groupProxy, origin: rule.Origin, allow: rule.Allow}
-		if verdict := s.profile.DecideConnect(host, port); rule.Allow && !verdict.Allowed && verdict.Fix == "" {
+		if verdict := s.profile.DecideConnect(host, port); rule.Allow && !verdict.Allowed && verdict.Grant == (profile.Grant{}) {
 			c.untested = "overridden by " + verdict.Rule
 		}
 		if err := s.addConnect(c, host, port, !rule.Wildcard && rule.Host != profile.Host{}); err != nil {

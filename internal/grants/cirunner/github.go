@@ -1,4 +1,4 @@
-package ci
+package cirunner
 
 import (
 	"errors"
@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/hostfs"
-	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -19,8 +18,8 @@ const (
 	envFile     = "GITHUB_ENV"
 	pathFile    = "GITHUB_PATH"
 	stateFile   = "GITHUB_STATE"
-	outputFile  = "GITHUB_OUTPUT"
-	summaryFile = "GITHUB_STEP_SUMMARY"
+	OutputFile  = "GITHUB_OUTPUT"
+	SummaryFile = "GITHUB_STEP_SUMMARY"
 )
 
 // The values of --allow-runner.
@@ -37,17 +36,17 @@ const (
 //	RUNNER/WORK/_actions         the code of later steps
 //	RUNNER/WORK/_temp            RUNNER_TEMP: scripts, credentials, command files
 //	RUNNER/WORK/REPO/REPO        the workspace
-func (r runner) gitHubRules() ([]access.Rule, error) {
+func (r Runner) gitHubRules() ([]access.Rule, error) {
 	rules := slices.Concat(
-		opened(access.AllowWrite, "the step's results", r.paths(outputFile, summaryFile)...),
-		opened(access.AllowRead, "the step's inputs", r.paths("GITHUB_EVENT_PATH", "GITHUB_ACTION_PATH")...),
-		rulesLike(access.Rule{Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: the runner's tools"}, r.paths("RUNNER_TOOL_CACHE")...),
-		readOnly("the runner's tools", r.paths("RUNNER_TOOL_CACHE")...),
-		readOnly("steers later steps; see "+denial.AllowRunner+" "+grantEnv, r.paths(envFile)...),
-		readOnly("steers later steps; see "+denial.AllowRunner+" "+grantPath, r.paths(pathFile)...),
-		readOnly("steers later steps", r.paths(stateFile)...),
+		opened(access.AllowWrite, "the step's results", r.Paths(OutputFile, SummaryFile)...),
+		opened(access.AllowRead, "the step's inputs", r.Paths("GITHUB_EVENT_PATH", "GITHUB_ACTION_PATH")...),
+		rulesLike(access.Rule{Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: the runner's tools"}, r.Paths("RUNNER_TOOL_CACHE")...),
+		readOnly("the runner's tools", r.Paths("RUNNER_TOOL_CACHE")...),
+		steering(access.RunnerEnv, grantEnv, r.Paths(envFile)...),
+		steering(access.RunnerPath, grantPath, r.Paths(pathFile)...),
+		readOnly("steers later steps", r.Paths(stateFile)...),
 	)
-	for _, temp := range r.paths("RUNNER_TEMP") {
+	for _, temp := range r.Paths("RUNNER_TEMP") {
 		work := filepath.Dir(temp)
 		// Scripts and SSH keys are named by a UUID, and hold secrets in the clear.
 		private, err := entries(temp, func(entry os.DirEntry) bool {
@@ -72,21 +71,27 @@ func (r runner) gitHubRules() ([]access.Rule, error) {
 	return rules, nil
 }
 
+// steering protects a file that --allow-runner can open.
+func steering(purpose access.Purpose, grant string, paths ...string) []access.Rule {
+	origin := "built-in: steers later steps; see --allow-runner " + grant
+	return rulesLike(access.Rule{Effect: access.DenyWrite, Class: access.Builtin, Origin: origin, Purpose: purpose}, paths...)
+}
+
 func isCheckoutCredential(entry os.DirEntry) bool {
 	return strings.HasPrefix(entry.Name(), "git-credentials-")
 }
 
-// grant turns --allow-runner into the ordinary flags that a "shell:" line cannot
+// Grant turns --allow-runner into the ordinary flags that a "shell:" line cannot
 // spell, since it expands no variables. Locks and written denials hold for them.
-func (r runner) grant(names []string, flags *profile.Flags) error {
+func (r Runner) Grant(names []string, flags *profile.Flags) error {
 	for _, name := range names {
 		switch name {
 		case grantEnv:
-			flags.AllowWrite = append(flags.AllowWrite, r.paths(envFile)...)
+			flags.AllowWrite = append(flags.AllowWrite, r.Paths(envFile)...)
 		case grantPath:
-			flags.AllowWrite = append(flags.AllowWrite, r.paths(pathFile)...)
+			flags.AllowWrite = append(flags.AllowWrite, r.Paths(pathFile)...)
 		case grantCredentials:
-			for _, temp := range r.paths("RUNNER_TEMP") {
+			for _, temp := range r.Paths("RUNNER_TEMP") {
 				files, err := entries(temp, isCheckoutCredential)
 				if err != nil {
 					return err
@@ -97,27 +102,27 @@ func (r runner) grant(names []string, flags *profile.Flags) error {
 			return fmt.Errorf("--allow-runner takes %s, %s or %s, not %q", grantEnv, grantPath, grantCredentials, name)
 		}
 	}
-	if len(names) > 0 && !r.isGitHub() {
+	if len(names) > 0 && !r.IsGitHub() {
 		return errors.New("--allow-runner is for GitHub Actions, and GITHUB_ACTIONS is not true; grant the paths with --allow-read or --allow-write")
 	}
-	return nil
+	return r.checkLegacyCommands(names)
 }
 
 // checkLegacyCommands refuses a job in which printing a line sets a variable
 // for later steps, which would make closing GITHUB_ENV pointless.
-func (r runner) checkLegacyCommands(granted []string) error {
+func (r Runner) checkLegacyCommands(granted []string) error {
 	const variable = "ACTIONS_ALLOW_UNSECURE_COMMANDS"
-	if r.isGitHub() && strings.EqualFold(strings.TrimSpace(r.getenv(variable)), "true") && !slices.Contains(granted, grantEnv) {
+	if r.IsGitHub() && strings.EqualFold(strings.TrimSpace(r.Getenv(variable)), "true") && !slices.Contains(granted, grantEnv) {
 		return fmt.Errorf("%s lets a step set variables for later steps by printing them; unset it, or pass --allow-runner %s", variable, grantEnv)
 	}
 	return nil
 }
 
-// commandFileVariables keeps the command files findable under "inherit: minimal".
-func (r runner) commandFileVariables(p *profile.Profile) []string {
+// CommandFileVariables keeps the command files findable under "inherit: minimal".
+func (r Runner) CommandFileVariables(p *profile.Profile) []string {
 	var env []string
-	for _, name := range []string{envFile, pathFile, outputFile, summaryFile} {
-		if value := r.getenv(name); r.isGitHub() && value != "" && !p.Env.Denies(name) && !p.Env.Sets(name) {
+	for _, name := range []string{envFile, pathFile, OutputFile, SummaryFile} {
+		if value := r.Getenv(name); r.IsGitHub() && value != "" && !p.Env.Denies(name) && !p.Env.Sets(name) {
 			env = append(env, name+"="+value)
 		}
 	}

@@ -1,13 +1,11 @@
 package run
 
 import (
-	"syscall"
-
 	"golang.org/x/sys/unix"
 )
 
 // adoptOrphans does nothing: on macOS every orphan goes to launchd.
-func adoptOrphans(*syscall.SysProcAttr) {}
+func adoptOrphans() error { return nil }
 
 // childrenByParent lists live processes.
 func childrenByParent() map[int][]int {

@@ -1,7 +1,8 @@
-package run
+package execute
 
 import (
 	"github.com/sbx-run/sbx/internal/base/version"
+	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/sandbox"
 )
@@ -20,13 +21,13 @@ type Diagnosis struct {
 // Diagnose finds out what a run would get here.
 func Diagnose() Diagnosis {
 	host := Diagnosis{Version: 1, SbxVersion: version.String(), Usable: true, Limits: []limits.Limit{}}
-	if Inside() {
-		host.Nested, host.Description = true, new(direct).Description()
+	if run.Inside() {
+		host.Nested, host.Description = true, run.OuterSandbox()
 		host.Verdict = "This is inside an sbx sandbox, whose policy applies to every command. Run sbx doctor outside it to examine the host."
 		return host
 	}
 	var err error
-	host.Description, err = Describe()
+	host.Description, err = run.Describe()
 	host.Mechanisms, host.Missing = orEmpty(host.Mechanisms), orEmpty(host.Missing)
 	host.Guarantees, host.Gaps = orEmpty(host.Guarantees), orEmpty(host.Gaps)
 	if err != nil {

@@ -1,29 +1,20 @@
 package run
 
 import (
-	"errors"
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// adoptOrphans keeps a command's daemons among sbx's descendants, and ends the
-// command if sbx is killed.
-func adoptOrphans(attributes *syscall.SysProcAttr) {
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	attributes.Pdeathsig = unix.SIGKILL
+// adoptOrphans keeps a command's daemons among this process's descendants.
+func adoptOrphans() error {
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// childrenByParent lists live processes. It may leave out any that do not
-// descend from sbx.
+// childrenByParent lists live processes.
 func childrenByParent() map[int][]int {
-	var info unix.Siginfo
-	if errors.Is(unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD) {
-		return nil
-	}
 	// The numbers in another PID namespace's /proc name other processes.
 	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
 		return nil

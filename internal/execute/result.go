@@ -1,8 +1,7 @@
-package run
+package execute
 
 import (
 	"fmt"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -10,49 +9,45 @@ import (
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
 // Result is how a run went. None of its text is escaped.
 type Result struct {
-	// ExitCode is the status as a shell would show it: 128+n after signal n.
-	ExitCode int
-	// Signal is the signal that ended the command, unless it had timed out.
-	Signal   syscall.Signal
-	TimedOut bool
-	// Failure explains an ExitCode of sbx's own.
-	Failure  string
+	run.Outcome
 	Duration time.Duration
-	// Leftovers counts the processes that were ended because the command had.
-	Leftovers int
 
 	Denials []denial.Entry
 	// OmittedDenials counts those that there was no room to keep.
 	OmittedDenials int
 	// ObservedFiles says that Denials holds every file denial.
 	ObservedFiles bool
-	// Withheld are the variables that were kept from a failed command which
-	// probably needed them.
-	Withheld []string
+	// LikelyNeeded are the withheld variables that a failed command probably needed.
+	LikelyNeeded []string
 
 	// Notices have been passed to Request.Say, or to Request.Warn.
 	Notices []string
-	// Warnings name what the command left that may run outside the sandbox.
-	Warnings []effective.Warning
-	Sandbox  sandbox.Description
-	Limits   []limits.Limit
 	// Checkpoint is the number of the run's checkpoint, or 0.
 	Checkpoint int
-
-	heldTerminal bool
 }
+
+// refuse records a failure of sbx's own, if err is one.
+func (r *Result) refuse(err error) {
+	if err != nil {
+		r.ExitCode, r.Failure = run.StatusRefused, err.Error()
+	}
+}
+
+// failedByItself reports whether a hint about the cause could be of use.
+func (r Result) failedByItself() bool { return r.Started && r.ExitCode != 0 && r.Signal == 0 }
 
 // Summary returns what to tell the user after the run: nothing, if nothing was
 // denied or left behind.
 func (r Result) Summary(home string) []string {
 	lines := denial.Summary(r.Denials, r.OmittedDenials, home)
-	if hint := denial.VariableHint(r.Withheld); hint != "" {
+	if hint := denial.VariableHint(r.LikelyNeeded); hint != "" {
 		lines = append(lines, hint)
 	}
 	// After a signal, the rest of the group is usually still dying of the same one.
@@ -92,7 +87,8 @@ func (r Result) Report() ([]byte, error) {
 		Version: 1, ExitCode: r.ExitCode, Signal: unix.SignalName(r.Signal), TimedOut: r.TimedOut, Error: r.Failure,
 		DurationMillis: r.Duration.Milliseconds(), Leftovers: r.Leftovers,
 		Denials: orEmpty(r.Denials), OmittedDenials: r.OmittedDenials, ObservedFiles: r.ObservedFiles,
-		Withheld: orEmpty(r.Withheld), Notices: orEmpty(r.Notices), Warnings: orEmpty(r.Warnings), Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
+		Withheld: orEmpty(r.LikelyNeeded), Notices: orEmpty(r.Notices), Warnings: orEmpty(r.Warnings),
+		Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
 	}
 	if r.Sandbox.Backend != "" {
 		out.Sandbox = &r.Sandbox

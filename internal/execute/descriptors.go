@@ -1,4 +1,4 @@
-package run
+package execute
 
 import (
 	"fmt"
@@ -7,14 +7,16 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/run/warden"
 )
 
 // InheritedDescriptors returns the descriptors above 2 that a command is to
 // inherit from sbx's caller: those asked for, and those that its arguments name
-// as a shell does for <(...).
+// as a shell does for <(...). An argument can never name one of sbx's own.
 func InheritedDescriptors(asked []int, args []string) ([]int, error) {
 	for _, fd := range asked {
-		if !isInherited(fd) {
+		if !warden.Inheritable(fd) {
 			return nil, fmt.Errorf("--keep-fd %d: sbx was not started with that descriptor open; redirect it, as in %d<file", fd, max(fd, 3))
 		}
 	}
@@ -23,7 +25,7 @@ func InheritedDescriptors(asked []int, args []string) ([]int, error) {
 		for _, prefix := range []string{"/dev/fd/", "/proc/self/fd/"} {
 			for _, rest := range strings.Split(arg, prefix)[1:] {
 				digits := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
-				if fd, err := strconv.Atoi(digits); err == nil && isInherited(fd) {
+				if fd, err := strconv.Atoi(digits); err == nil && warden.Inheritable(fd) {
 					kept = append(kept, fd)
 				}
 			}
@@ -31,14 +33,4 @@ func InheritedDescriptors(asked []int, args []string) ([]int, error) {
 	}
 	slices.Sort(kept)
 	return slices.DeleteFunc(slices.Compact(kept), func(fd int) bool { return fd <= unix.Stderr }), nil
-}
-
-// isInherited tells the caller's descriptors from sbx's own, which all close on
-// exec. An argument must never be able to name one of those.
-func isInherited(fd int) bool {
-	if fd < 0 || fd != int(int32(fd)) {
-		return false
-	}
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	return err == nil && flags&unix.FD_CLOEXEC == 0
 }

@@ -1,13 +1,13 @@
-package ci
+package cirunner
 
 import "github.com/sbx-run/sbx/profile/access"
 
 // gitLabRules closes the directory beside the checkout in which the runner keeps
 // file variables, git's credentials and the variables for later stages.
-func (r runner) gitLabRules() []access.Rule {
+func (r Runner) gitLabRules() []access.Rule {
 	var rules []access.Rule
-	for _, project := range r.paths("CI_PROJECT_DIR") {
+	for _, project := range r.Paths("CI_PROJECT_DIR") {
 		rules = secret("the job's files", project+".tmp")
 	}
-	return append(rules, opened(access.AllowRead, "the server's certificate", r.paths("CI_SERVER_TLS_CA_FILE")...)...)
+	return append(rules, opened(access.AllowRead, "the server's certificate", r.Paths("CI_SERVER_TLS_CA_FILE")...)...)
 }

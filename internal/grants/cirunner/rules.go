@@ -1,4 +1,4 @@
-package ci
+package cirunner
 
 import "github.com/sbx-run/sbx/profile/access"
 
@@ -12,7 +12,7 @@ func rulesLike(rule access.Rule, paths ...string) []access.Rule {
 	return rules
 }
 
-// opened grants by name, which lifts the guard on a directory above.
+// opened grants by name, which lifts a built-in deny of a directory above.
 func opened(effect access.Effect, what string, paths ...string) []access.Rule {
 	return rulesLike(access.Rule{Effect: effect, Class: access.Named, Origin: "built-in: " + what}, paths...)
 }

@@ -1,5 +1,0 @@
-package main
-
-import "github.com/sbx-run/sbx/landlock"
-
-func initBackend() { landlock.Init() }

@@ -1,0 +1,165 @@
+// Package execute runs a command as "sbx exec" does, for the CLI and the Go API
+// alike. Around the confined run of package run it puts the command rules, the
+// checkpoint, the explanation of denials and the audit record. None of that is
+// needed to keep a command inside its sandbox.
+package execute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/profile"
+)
+
+// Request is a run, and who asks for it.
+type Request struct {
+	run.Request
+	// Line is the shell line that Args runs, if any. Command rules judge it and
+	// the audit log shows it in place of Args.
+	Line   string
+	Caller approval.Caller
+	// Approved skips the command rules, which the caller has applied.
+	Approved bool
+	// Ask, if set, stands in for the question on the terminal.
+	Ask func(reason string) bool
+	// Exiting promises that the program ends right after the run.
+	Exiting bool
+
+	// Notices are what the caller has to say about this run, before it starts.
+	Notices []string
+	// Say receives each notice when it arises, and Warn each warning, which must
+	// reach a person. The lines are not yet escaped. Either may be nil.
+	Say, Warn func(line string)
+	// OnStart, if set, is called once the command runs.
+	OnStart func()
+}
+
+// ShellArgs returns the arguments that run a shell line: with bash, which is
+// what agents and most people write, and with sh where the system has none.
+// $SHELL may be sbx itself, and PATH may lead into the workspace.
+func ShellArgs(line string) []string {
+	for _, bash := range []string{"/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"} {
+		if unix.Access(bash, unix.X_OK) == nil {
+			return []string{bash, "-c", "--", line}
+		}
+	}
+	return []string{"/bin/sh", "-c", "--", line}
+}
+
+// Run runs a command to its end. An error means that sbx refused or failed, and
+// the Result then says so too. A command that fails or cannot be executed is no error.
+func Run(ctx context.Context, request Request) (Result, error) {
+	request.Session = request.Caller.SessionID()
+	e := &execution{Request: request, profile: request.Policy.Profile}
+	if err := e.admit(); err != nil {
+		e.result.refuse(err)
+		return e.result, err
+	}
+	defer e.run.ReleaseSignals(e.Exiting)
+	started := time.Now()
+	err := e.withCheckpoint(func() error { return e.exec(ctx) })
+	e.result.Duration = time.Since(started)
+	e.result.refuse(err)
+	e.explain()
+	if !e.run.Nested { // the log is out of a sandbox's reach
+		e.log()
+	}
+	return e.result, err
+}
+
+// execution is the state of one call of Run.
+type execution struct {
+	Request
+	profile *profile.Profile
+	run     *run.Run
+	denials denial.Collector
+	result  Result
+
+	mu sync.Mutex // guards result.Notices, which the proxy adds to
+}
+
+// admit does what comes before anything is set up. It may ask a person.
+func (e *execution) admit() (err error) {
+	if e.run, err = run.Prepare(e.Request.Request); err != nil {
+		return err
+	}
+	if e.run.Nested {
+		if err := e.checkRules(onlyBlocking(e.profile, e.run.OuterBlocks)); err != nil {
+			return err
+		}
+	} else {
+		e.say(e.profile.Notices...)
+		e.warnOfHostAccess()
+	}
+	e.say(e.Notices...)
+	if e.Approved {
+		return nil
+	}
+	return e.checkRules(e.profile)
+}
+
+func (e *execution) checkRules(p *profile.Profile) error {
+	return approval.Check(approval.Request{Profile: p, Line: e.Line, Args: e.Args, Caller: e.Caller, Ask: e.Ask})
+}
+
+// onlyBlocking returns a copy of p whose command rules are an outer run's blocks.
+func onlyBlocking(p *profile.Profile, patterns []string) *profile.Profile {
+	blocks := *p
+	blocks.Commands = profile.Commands{Default: profile.Allow, Mode: profile.ModeAllowAll}
+	for _, pattern := range patterns {
+		blocks.Commands.Rules = append(blocks.Commands.Rules, profile.CommandRule{Pattern: pattern, Action: profile.Block, Origin: "the outer policy"})
+	}
+	return &blocks
+}
+
+func (e *execution) warnOfHostAccess() {
+	for _, socket := range e.profile.Network.AllowSockets {
+		if service := denial.HostAccess(socket); service != "" {
+			e.say(fmt.Sprintf("warning: allowing %s equals full host access: %s runs commands outside the sandbox", socket, service))
+		}
+	}
+}
+
+func (e *execution) exec(ctx context.Context) (err error) {
+	e.result.Outcome, err = e.run.Exec(ctx, run.Observer{
+		Started: e.OnStart,
+		Denied:  e.denials.Add,
+		Refused: e.denials.AddRefusal,
+		Notice:  func(line string) { e.say(line) },
+	})
+	if !e.run.Nested && (e.result.Started || e.result.NotExecuted != nil) {
+		e.say(e.Policy.AfterRun(e.Args, e.result.failedByItself())...)
+	}
+	for _, warning := range e.result.Warnings {
+		line := "warning: " + warning.Text
+		e.result.Notices = append(e.result.Notices, line)
+		if e.Warn != nil {
+			e.Warn(line)
+		}
+	}
+	return err
+}
+
+// maxNotices bounds what a command can make the proxy say.
+const maxNotices = 50
+
+func (e *execution) say(lines ...string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, line := range lines {
+		if len(e.result.Notices) < maxNotices && !slices.Contains(e.result.Notices, line) {
+			e.result.Notices = append(e.result.Notices, line)
+			if e.Say != nil {
+				e.Say(line)
+			}
+		}
+	}
+}
