@@ -13,8 +13,8 @@ import (
 )
 
 type changesFlags struct {
-	policy            *profile.Flags
-	patch, json, list bool
+	policy                     *profile.Flags
+	patch, json, list, ignored bool
 }
 
 func newChangesCommand() *cobra.Command {
@@ -25,7 +25,8 @@ func newChangesCommand() *cobra.Command {
 		Long: `Show what changed in the workspace during "sbx exec --checkpoint", and what
 deserves a second look. Without an ID, the latest checkpoint is shown.
 
-Files that were ignored or unreadable when the command started are not covered.`,
+Files that were ignored or unreadable when the command started are not covered:
+there is no copy of them, but --ignored lists those that changed.`,
 		Example: `  sbx exec --checkpoint -- make fix
   sbx changes
   sbx changes --patch
@@ -38,7 +39,8 @@ Files that were ignored or unreadable when the command started are not covered.`
 	cmd.Flags().BoolVarP(&flags.patch, "patch", "p", false, "print the diff")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the diffstat and the diff, or the list, as JSON")
 	cmd.Flags().BoolVar(&flags.list, "list", false, "list the workspace's checkpoints")
-	cmd.MarkFlagsMutuallyExclusive("list", "patch")
+	cmd.Flags().BoolVar(&flags.ignored, "ignored", false, "list the ignored paths that changed")
+	cmd.MarkFlagsMutuallyExclusive("list", "patch", "ignored")
 	return cmd
 }
 
@@ -64,13 +66,15 @@ func (f *changesFlags) show(args []string) error {
 	case err != nil:
 		return err
 	case f.json:
-		return writeIndentedJSON(os.Stdout, report)
+		err = writeIndentedJSON(os.Stdout, report)
+	case f.ignored:
+		_, err = fmt.Print(report.IgnoredText())
 	case f.patch:
 		_, err = fmt.Print(report.PatchText(isTerminal(os.Stdout)))
 	default:
 		_, err = fmt.Print(report.Text())
 	}
-	return err
+	return errors.Join(err, report.Err())
 }
 
 func (f *changesFlags) showList(workspace *checkpoint.Workspace) error {

@@ -27,6 +27,8 @@ what will be done and asking. Without an ID, the latest checkpoint is undone.
 An undo is a checkpoint too, so a second "sbx undo" takes back the first.
 
 If a file has changed again since, nothing is changed and the status is 1.
+A file that may be the only copy of an ignored one, as after "mv .env saved",
+stays unless you both name it and pass --force.
 Network requests, commits and changes to ignored files cannot be taken back.`,
 		Example: `  sbx undo
   sbx undo 3 --dry-run

@@ -47,7 +47,7 @@ func TestUndoOfCheckpoints(t *testing.T) {
 	afterUndo := maps.Clone(afterRun)
 	afterUndo["gone.txt"] = before["gone.txt"]
 
-	p := moved(t)
+	p := moved(t, released(t), "7bacce967ba55b6936f1b604835c90d5ad21ab6d2eb484eb6fe2bc8ce54962e0", "1.json", "2.json")
 	afterUndo.write(t, p.Workspace)
 	store := checkpoint.Open(p, nil)
 	for _, step := range []struct {
@@ -64,12 +64,62 @@ func TestUndoOfCheckpoints(t *testing.T) {
 	}
 }
 
-// moved is released with an empty workspace that a test may write. The
+// A new checkpoint raises the store's format, and changes none that is there.
+func TestCheckpointsSurviveTheUpgradeOfTheStore(t *testing.T) {
+	old := released(t)
+	other := *old
+	var err error
+	other.Workspace, err = filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	run, err := checkpoint.Open(&other, nil).Begin(nil, "")
+	must(t, err)
+	must(t, run.Finish(0))
+	if version, err := os.ReadFile(old.Dirs.State + "/checkpoints/version"); err != nil || string(version) == "1\n" {
+		t.Errorf("the store has format %s, %v", version, err)
+	}
+	report, err := checkpoint.Open(old, nil).Changes(1, true)
+	must(t, err)
+	must(t, report.Err())
+	wantFields(t, report, read(t, "changes-1.json"))
+}
+
+// Only the stored inventory can tell that saved.txt was the ignored .env.
+func TestCheckpointsOfFormat2(t *testing.T) {
+	const dir = "testdata/checkpoints-v2/"
+	p := &profile.Profile{Workspace: workspace, Dirs: profile.Dirs{Home: t.TempDir(), State: t.TempDir()}}
+	must(t, os.CopyFS(p.Dirs.State, os.DirFS(dir+"state")))
+	report, err := checkpoint.Open(p, nil).Changes(1, true)
+	must(t, err)
+	want, err := os.ReadFile(dir + "changes-1.json")
+	must(t, err)
+	wantFields(t, report, want)
+
+	p = moved(t, p, "748d316027c6a0aabcbe6290523480368417990aa7e6cbb87173223a04ebe2c1", "1.json")
+	files := tree{
+		".gitignore": {0o644, ".env\nbuild/\n"},
+		"a.txt":      {0o644, "new\n"},
+		"b.txt":      {0o644, "new\n"},
+		"saved.txt":  {0o644, "TOKEN=dummy-for-the-fixture\n"},
+		"build":      {fs.ModeDir | 0o755, ""},
+		"build/out":  {0o644, "new\n"},
+	}
+	files.write(t, p.Workspace)
+	store := checkpoint.Open(p, nil)
+	plan, err := store.PlanUndo(1, nil)
+	must(t, err)
+	_, err = store.Undo(plan, false)
+	must(t, err)
+	delete(files, "b.txt")
+	files["a.txt"] = file{0o644, "old\n"}
+	if got := readTree(t, p.Workspace); !maps.Equal(got, files) {
+		t.Errorf("the undo left\n%v\nwant\n%v", got, files)
+	}
+}
+
+// moved gives a copy of the fixtures an empty workspace that a test may write. The
 // workspace's path is in the records, in their directory's name, and in the
 // scope, which is named by its hash. Snapshots and contents stay as released.
-func moved(t *testing.T) *profile.Profile {
-	const oldScope = "7bacce967ba55b6936f1b604835c90d5ad21ab6d2eb484eb6fe2bc8ce54962e0"
-	p := released(t)
+func moved(t *testing.T, p *profile.Profile, oldScope string, recordNames ...string) *profile.Profile {
 	home, err := filepath.EvalSymlinks(p.Dirs.Home)
 	must(t, err)
 	p.Workspace = filepath.Join(home, "app")
@@ -80,7 +130,9 @@ func moved(t *testing.T) *profile.Profile {
 	object := func(name string) string { return "checkpoints/objects/" + name[:2] + "/" + name[2:] }
 	records := func(root string) string { return "checkpoints/workspaces/" + digest([]byte(root))[:32] + "/" }
 	rehomed := func(name string) []byte {
-		return bytes.ReplaceAll(read(t, "state/"+name), []byte(filepath.Dir(workspace)), []byte(home))
+		content, err := os.ReadFile(filepath.Join(p.Dirs.State, name))
+		must(t, err)
+		return bytes.ReplaceAll(content, []byte(filepath.Dir(workspace)), []byte(home))
 	}
 	save := func(name string, content []byte) {
 		path := filepath.Join(p.Dirs.State, name)
@@ -89,7 +141,7 @@ func moved(t *testing.T) *profile.Profile {
 	}
 	scope := rehomed(object(oldScope))
 	save(object(digest(scope)), scope)
-	for _, name := range []string{"1.json", "2.json"} {
+	for _, name := range recordNames {
 		record := rehomed(records(workspace) + name)
 		save(records(p.Workspace)+name, bytes.ReplaceAll(record, []byte(oldScope), []byte(digest(scope))))
 	}

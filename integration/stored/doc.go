@@ -2,5 +2,6 @@
 // keeps opening.
 //
 // testdata/v1 was written by the first release, for the workspace /home/dev/app.
-// Never regenerate it: a new format gets a directory of its own.
+// testdata/checkpoints-v2 is a checkpoint store of format 2, for the same path.
+// Never regenerate them: a new format gets a directory of its own.
 package stored

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -41,10 +42,25 @@ type Report struct {
 	Deletions  int       `json:"deletions"`
 	Changes    []Change  `json:"changes"`
 	Review     []Finding `json:"review"`
-	HeadBefore Head      `json:"headBefore,omitzero"`
-	HeadAfter  Head      `json:"headAfter,omitzero"`
+	// Ignored is not counted in Changed.
+	Ignored    []IgnoredChange `json:"ignored"`
+	HeadBefore Head            `json:"headBefore,omitzero"`
+	HeadAfter  Head            `json:"headAfter,omitzero"`
 	// Notes say what the report leaves out or cannot be sure of.
 	Notes []string `json:"notes"`
+
+	// lost are the paths whose copy in the store is damaged.
+	lost []string
+}
+
+// Err reports that the store has lost some of the checkpoint's files. The rest
+// of the report holds.
+func (r *Report) Err() error {
+	if len(r.lost) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: its copy of %s is missing or has the wrong content\n%s\nto undo the rest, name the other paths: sbx undo %d PATH",
+		errDamaged, someOf(r.lost), afterDamage, r.ID)
 }
 
 // Change is one changed path, relative to the workspace.
@@ -56,7 +72,7 @@ type Change struct {
 	After      *Side  `json:"after,omitempty"`
 	Insertions int    `json:"insertions"`
 	Deletions  int    `json:"deletions"`
-	// NoPatch says why changed content is not shown: binary, large or withheld.
+	// NoPatch says why changed content is not shown: binary, large, withheld or damaged.
 	NoPatch string `json:"noPatch,omitempty"`
 	Patch   string `json:"patch,omitempty"`
 }
@@ -131,6 +147,10 @@ func (w *Workspace) Changes(id int, withPatches bool) (*Report, error) {
 }
 
 func (w *Workspace) report(r *record, all history, withPatches bool) (*Report, error) {
+	found, err := w.check(r)
+	if err != nil {
+		return nil, err
+	}
 	sc, err := w.store.getScope(r.Scope)
 	if err != nil {
 		return nil, err
@@ -144,15 +164,28 @@ func (w *Workspace) report(r *record, all history, withPatches bool) (*Report, e
 		return nil, err
 	}
 	report := &Report{
-		Version: reportVersion, Workspace: w.root, Summary: r.summary(), Changes: []Change{},
+		Version: reportVersion, Workspace: w.root, Summary: r.summary(), Changes: []Change{}, Ignored: []IgnoredChange{},
 		HeadBefore: r.HeadBefore, HeadAfter: end.head,
-		Notes: append(end.notes, "Files that were ignored or unreadable when the command started are not covered."),
+		Notes: end.notes, lost: slices.Sorted(maps.Values(found.lost)),
 	}
 	current := newFence(w.root, w.rules)
 	diffs = worthShowing(diffs)
 	report.Changed, report.Review = len(diffs), review(diffs, sc.fence(w.root), r.HeadBefore, end.head)
+	for _, path := range report.lost {
+		report.Review = append(report.Review, Finding{"damaged", path, "the store's copy is damaged"})
+	}
+	if found.noInventory {
+		report.lost = append(report.lost, "the list of ignored files")
+		report.Review = append(report.Review, Finding{Kind: "damaged", Text: "the store's list of ignored files is damaged"})
+	} else if err := w.reportUncovered(report, r, all, sc, end); err != nil {
+		return nil, err
+	}
+	if len(found.repaired) > 0 {
+		w.say("the checkpoint store's copy of " + someOf(found.repaired) + " was damaged, and has been taken again from the workspace; " + afterDamage)
+	}
+	report.Notes = append(report.Notes, "Files that were ignored or unreadable when the command started are not covered.")
 	for _, d := range diffs {
-		change, err := w.describe(d, current)
+		change, err := w.describe(d, current, found)
 		if err != nil {
 			return nil, err
 		}
@@ -168,13 +201,15 @@ func (w *Workspace) report(r *record, all history, withPatches bool) (*Report, e
 
 // ending is the workspace after a command, as well as it is known.
 type ending struct {
-	root  node
-	head  Head
-	notes []string
+	snapshot
+	// inventory is zero if the snapshot was taken just now.
+	inventory hash
+	head      Head
+	notes     []string
 }
 
 func (w *Workspace) endOf(r *record, all history, now func() (snapshot, error)) (ending, error) {
-	end := ending{root: r.After, head: r.HeadAfter}
+	end := ending{snapshot: snapshot{root: r.After}, inventory: r.InventoryAfter, head: r.HeadAfter}
 	for _, id := range all.overlapping(r) {
 		end.notes = append(end.notes, fmt.Sprintf("Checkpoint %d ran at the same time; some of these changes may be its.", id))
 	}
@@ -187,20 +222,20 @@ func (w *Workspace) endOf(r *record, all history, now func() (snapshot, error)) 
 	case r.state == Running:
 		end.notes = append(end.notes, "The command is still running.")
 	case next != nil:
-		end.root, end.head = next.Before, next.HeadBefore
+		end.root, end.inventory, end.head = next.Before, next.InventoryBefore, next.HeadBefore
 		end.notes = append(end.notes, fmt.Sprintf("sbx did not see the command end, so this includes every change until checkpoint %d began.", next.id))
 		return end, nil
 	default:
 		end.notes = append(end.notes, "sbx did not see the command end, so this includes every change made since it started.")
 	}
 	current, err := now()
-	end.root, end.head = current.root, readHead(w.git())
+	end.snapshot, end.head = current, readHead(w.git())
 	return end, err
 }
 
 // describe withholds the content of a file that the policy has come to hide
 // since the checkpoint was taken.
-func (w *Workspace) describe(d difference, current fence) (Change, error) {
+func (w *Workspace) describe(d difference, current fence, found damage) (Change, error) {
 	change := Change{Path: d.path, Status: d.status(), Before: sideOf(d.path, d.before), After: sideOf(d.path, d.after)}
 	var contents [2][]byte
 	for i, n := range []node{d.before, d.after} {
@@ -208,6 +243,8 @@ func (w *Workspace) describe(d difference, current fence) (Change, error) {
 		case !n.hasContent() || d.before.hash == d.after.hash && d.before.kind == d.after.kind:
 		case current.hides(d.path):
 			change.NoPatch = "withheld"
+		case found.lost[n.hash] != "":
+			change.NoPatch = "damaged"
 		case n.size > maxPatchedFile:
 			change.NoPatch = "large"
 		default:

@@ -7,7 +7,8 @@
 //
 // A snapshot is a tree of content-addressed objects, as in git, but with full
 // modes and empty directories. A checkpoint is two snapshots and the scope that
-// both were taken in. An undo is a checkpoint too, which is how it can be undone.
+// both were taken in, and beside each snapshot an inventory of what it leaves out.
+// An undo is a checkpoint too, which is how it can be undone.
 package checkpoint
 
 import (
@@ -34,6 +35,7 @@ type Workspace struct {
 	dir   string // the workspace's directory in the store
 	// storeInside is the store's path in a workspace that contains it.
 	storeInside string
+	caches      string // where sbx keeps the toolchains' caches
 
 	git           func() gitDirs
 	say           func(line string)
@@ -49,7 +51,7 @@ func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if say == nil {
 		say = func(string) {}
 	}
-	w := &Workspace{root: p.Workspace, rules: p.Files, say: say, progressAfter: time.Second, beforeWrite: func() {}}
+	w := &Workspace{root: p.Workspace, rules: p.Files, caches: p.Dirs.Cache, say: say, progressAfter: time.Second, beforeWrite: func() {}}
 	if w.rules == nil {
 		w.rules = access.NewRules(nil, false)
 	}
@@ -72,7 +74,10 @@ type Run struct {
 	scope     *scope
 	// cache is that of the first scan. The record keeps its objects from being pruned.
 	cache *statCache
-	alive *os.File
+	// inventory and inodes are also from before the command.
+	inventory *inventory
+	inodes    []uint64
+	alive     *os.File
 }
 
 // Begin records the workspace before a command. If it fails, the command must
@@ -94,8 +99,14 @@ func (r *Run) recordStart(userExcludes []byte) error {
 	if err != nil {
 		return err
 	}
-	r.record.Before, r.cache = before.root, scan.next
+	r.record.Before, r.cache, r.inodes, r.inventory = before.root, scan.next, scan.inodes, r.surveyBefore(before)
+	if r.record.InventoryBefore, err = w.store.putInventory(r.inventory); err != nil {
+		return err
+	}
 	if r.record.Scope, err = w.store.putScope(r.scope); err != nil {
+		return err
+	}
+	if err := w.store.upgrade(); err != nil {
 		return err
 	}
 	r.alive, err = w.create(r.record)
@@ -129,9 +140,16 @@ func (r *Run) ID() int { return r.record.id }
 func (r *Run) Finish(exitCode int) error {
 	w := r.workspace
 	err := w.writeStore(func() error {
-		scan := &scanner{Workspace: w, scope: r.scope, fence: r.scope.fence(w.root), cached: r.cache}
+		scan := &scanner{Workspace: w, scope: r.scope, fence: r.scope.fence(w.root), cached: r.cache, cacheIsFresh: true}
 		after, err := scan.run(r.record.Before)
 		if err != nil {
+			return err
+		}
+		left := w.surveyAfter(r.record, r.scope, r.inventory, after)
+		if left.MovedIn, err = r.movedIn(after.root); err != nil {
+			return err
+		}
+		if r.record.InventoryAfter, err = w.store.putInventory(left); err != nil {
 			return err
 		}
 		r.record.After, r.record.HeadAfter, r.record.ExitCode = after.root, readHead(w.git()), &exitCode

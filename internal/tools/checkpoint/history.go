@@ -54,6 +54,16 @@ func (h history) next(r *record) *record {
 	return nil
 }
 
+// previousRun returns the last readable checkpoint of a command before r, or nil.
+func (h history) previousRun(r *record) *record {
+	for _, other := range slices.Backward(h) {
+		if other.id < r.id && other.state != Damaged && other.Undoes == 0 {
+			return other
+		}
+	}
+	return nil
+}
+
 // overlapping returns the IDs of the checkpoints that ran at the same time as r.
 func (h history) overlapping(r *record) (ids []int) {
 	end := func(r *record) time.Time {

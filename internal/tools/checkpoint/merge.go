@@ -21,6 +21,9 @@ type merger struct {
 	// keepRepositories is set when a repository has vanished: a new one may be
 	// that one, moved, and the user's history with it.
 	keepRepositories bool
+	// onlyCopies gives the reason for each path that may be all that is left of
+	// something that the checkpoint does not cover.
+	onlyCopies map[string]string
 
 	conflicts []Conflict
 	kept      []Conflict // what stays as it is, and why
@@ -36,9 +39,16 @@ type states struct {
 // merge returns what path is to hold. Where that takes --force, it also notes
 // a conflict.
 func (m *merger) merge(path string, s states) (node, error) {
-	switch {
-	case s.want == s.expect, s.want == s.now, !m.leadsToSelected(path):
+	if s.want == s.expect || s.want == s.now || !m.leadsToSelected(path) {
 		return s.now, nil
+	}
+	// Such a file goes only if the user both names it and forces the undo.
+	if reason := m.onlyCopies[path]; reason != "" && len(m.paths) == 0 {
+		return m.keep(path, s, reason), nil
+	} else if reason != "" && !s.now.isDir() {
+		m.conflict(path, "has to stay: "+reason)
+	}
+	switch {
 	case s.now.kind == repository:
 		return m.keep(path, s, "sbx never removes the workspace's repository"), nil
 	case isGitDir(path) && m.keepRepositories && s.now.kind != absent:

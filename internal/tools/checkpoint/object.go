@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,11 +19,28 @@ func (s *store) objectPath(h hash) string {
 	return s.path("objects", name[:2], name[2:])
 }
 
-// has also compares sizes: objects are not synced as they are written, and a
-// power cut can leave one empty.
+// sealTime is the mtime of every object whose content sbx has written or checked.
+// Any later write to the object changes it.
+var sealTime = time.Unix(1e9, 0)
+
+// sealed seals an object unless err says that writing or checking it has failed,
+// and returns err. Without its seal an object is only slower to rely on.
+func (s *store) sealed(h hash, err error) error {
+	if err == nil {
+		_ = os.Chtimes(s.objectPath(h), time.Time{}, sealTime)
+	}
+	return err
+}
+
+// has reports whether a new snapshot may rely on an object. It is asked about
+// every file, so it reads only an object that has lost its seal. It compares
+// sizes since objects are not synced, and a power cut can leave one empty.
 func (s *store) has(h hash, size int64) bool {
 	var st unix.Stat_t
-	return unix.Lstat(s.objectPath(h), &st) == nil && st.Size == size
+	if unix.Lstat(s.objectPath(h), &st) != nil || st.Size != size {
+		return false
+	}
+	return st.Mtim.Nano() == sealTime.UnixNano() || s.sealed(h, s.copyObject(io.Discard, h)) == nil
 }
 
 func (s *store) put(data []byte) (hash, error) {
@@ -31,7 +49,7 @@ func (s *store) put(data []byte) (hash, error) {
 		return h, nil
 	}
 	s.added.Add(diskSize(int64(len(data))))
-	return h, s.writeFile(s.objectPath(h), data)
+	return h, s.sealed(h, s.writeFile(s.objectPath(h), data))
 }
 
 const bufferSize = 128 << 10
@@ -52,7 +70,7 @@ func (s *store) putFile(f io.ReaderAt, size int64, mayAdd bool) (h hash, stored 
 		h = hash(digest.Sum(nil))
 		return err
 	}
-	if err := copyTo(io.Discard); err != nil || s.has(h, stored) {
+	if err := copyTo(io.Discard); err != nil || s.has(h, stored) && s.copyObject(io.Discard, h) == nil {
 		return h, stored, err
 	}
 	if !mayAdd {
@@ -63,7 +81,7 @@ func (s *store) putFile(f io.ReaderAt, size int64, mayAdd bool) (h hash, stored 
 		return h, 0, err
 	}
 	s.added.Add(diskSize(stored))
-	return h, stored, moveInto(temp, s.objectPath(h))
+	return h, stored, s.sealed(h, moveInto(temp, s.objectPath(h)))
 }
 
 // diskSize rounds up to whole blocks, which is what small files really cost.

@@ -133,7 +133,11 @@ func (w *Workspace) plan(id int, paths []string) (*Plan, error) {
 		}
 		s.want, s.expect = r.Before, end.root
 		m.policy, m.keepRepositories = sc.fence(w.root), lostRepository(diffs)
-		plan.Notes = undoNotes(r, all, end)
+		var vanished []string
+		if m.onlyCopies, vanished, err = w.onlyCopies(r, s, diffs); err != nil {
+			return nil, err
+		}
+		plan.Notes = append(lossNotes(r, len(m.onlyCopies) > 0 && len(paths) == 0, vanished), undoNotes(r, all, end)...)
 	}
 	if plan.to, err = m.merge(top, s); err != nil {
 		return nil, err
@@ -150,6 +154,17 @@ func checkChanged(r *record, diffs []difference, paths []string) error {
 		}
 	}
 	return nil
+}
+
+func lossNotes(r *record, keeps bool, vanished []string) (notes []string) {
+	if len(vanished) > 0 {
+		notes = append(notes, "Gone, and the checkpoint has no copy: "+someOf(vanished)+".",
+			"If the command put that content into a file that is restored here, a second sbx undo brings that back.")
+	}
+	if keeps {
+		notes = append(notes, fmt.Sprintf("To undo a path that may hold an only copy, first save what you need, then run sbx undo %d --force PATH.", r.id))
+	}
+	return notes
 }
 
 func undoNotes(r *record, all history, end ending) []string {

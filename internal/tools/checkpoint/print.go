@@ -92,6 +92,18 @@ func (r *Report) Text() string {
 	return out.String()
 }
 
+// IgnoredText lists the changed paths that the checkpoint has no copy of.
+func (r *Report) IgnoredText() string {
+	if len(r.Ignored) == 0 {
+		return "no changes to ignored paths were seen\n"
+	}
+	var out strings.Builder
+	for _, c := range r.Ignored {
+		fmt.Fprintf(&out, " %s %s\n", strings.ToUpper(c.Status[:1]), text.Escape(c.Path))
+	}
+	return out.String()
+}
+
 func writeNotes(out io.Writer, notes []string) {
 	if len(notes) > 0 {
 		fmt.Fprintln(out)

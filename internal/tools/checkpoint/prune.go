@@ -187,7 +187,13 @@ func (l *liveSet) absorb(more *liveSet) {
 }
 
 func (l *liveSet) addRecord(r *record) {
-	l.add(r.Scope, 1)
+	for _, h := range []hash{r.Scope, r.InventoryBefore, r.InventoryAfter} {
+		if info, err := os.Stat(l.store.objectPath(h)); err == nil {
+			l.add(h, info.Size())
+		} else if h != (hash{}) {
+			l.add(h, 1)
+		}
+	}
 	l.addNode(r.Before)
 	l.addNode(r.After)
 }

@@ -44,6 +44,9 @@ type record struct {
 	After      node      `json:"after,omitzero"`
 	HeadBefore Head      `json:"headBefore,omitzero"`
 	HeadAfter  Head      `json:"headAfter,omitzero"`
+	// The inventories are new in format 2.
+	InventoryBefore hash `json:"inventoryBefore,omitzero"`
+	InventoryAfter  hash `json:"inventoryAfter,omitzero"`
 
 	id    int
 	path  string

@@ -10,7 +10,7 @@ import (
 // Finding is a change that deserves a second look.
 type Finding struct {
 	// Kind is test, ci, build, lockfile, migration, executable, symlink,
-	// repository, ignore, protected, unsaved or head.
+	// repository, ignore, ignored, protected, unsaved, damaged or head.
 	Kind string `json:"kind"`
 	Path string `json:"path,omitempty"`
 	Text string `json:"text"`

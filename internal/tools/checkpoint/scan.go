@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -20,6 +21,8 @@ type snapshot struct {
 	root node
 	// partial holds the directories that contain something left out.
 	partial map[string]bool
+	// omitted holds the paths that have no copy, other than those the policy hides.
+	omitted map[string]omission
 }
 
 // scanner takes one snapshot.
@@ -31,6 +34,8 @@ type scanner struct {
 	// Later scans have baselines instead: the snapshots to be compared with.
 	first        bool
 	userExcludes []byte
+	// cacheIsFresh is set if the scan before the command has just checked the cache's objects.
+	cacheIsFresh bool
 	// skipName is the temporary file that an interrupted undo may have left.
 	skipName string
 
@@ -39,8 +44,12 @@ type scanner struct {
 	cached, next *statCache
 	workers      chan struct{}
 	entries      atomic.Int64
-	partial      sync.Map
 	failure      atomic.Pointer[error]
+
+	mu     sync.Mutex // guards the rest
+	result snapshot
+	// inodes are those of the files that the first scan has a copy of.
+	inodes []uint64
 }
 
 // run scans the workspace. The caller holds the store in use.
@@ -54,6 +63,7 @@ func (s *scanner) run(baselines ...node) (snapshot, error) {
 		s.cached = readStatCache(cachePath)
 	}
 	s.workers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))
+	s.result = snapshot{partial: map[string]bool{}, omitted: map[string]omission{}}
 	defer s.showProgress()()
 
 	var st unix.Stat_t
@@ -67,14 +77,10 @@ func (s *scanner) run(baselines ...node) (snapshot, error) {
 	if !root.isDir() {
 		return snapshot{}, fmt.Errorf("%s is not a directory that can be read", s.root)
 	}
-	result := snapshot{root: root, partial: map[string]bool{}}
-	for path := range s.partial.Range {
-		result.partial[path.(string)] = true
+	if s.result.root = root; s.next.equal(s.cached) {
+		return s.result, nil
 	}
-	if s.next.equal(s.cached) {
-		return result, nil
-	}
-	return result, s.store.writeFile(cachePath, s.next.encode())
+	return s.result, s.store.writeFile(cachePath, s.next.encode())
 }
 
 // checkRoot covers the one stretch that is not walked by descriptor.
@@ -188,21 +194,49 @@ func (s *scanner) list(l *listing, names []string) tree {
 			entries[i].node = s.unreadable(path, &unix.Stat_t{}, err)
 			continue
 		}
-		switch coverage := s.cover(l, name, path, isType(&st, unix.S_IFDIR)); {
-		case coverage == leftOut:
-			s.partial.Store(l.path, true)
+		isDir := isType(&st, unix.S_IFDIR)
+		switch coverage := s.cover(l, name, path, isDir); {
+		case coverage == hidden, coverage == ignored:
+			l.partial = true
+			if coverage == ignored {
+				l.omit(path, l.whyIgnored(path, isDir))
+			}
 		case coverage == nameOnly:
 			entries[i].node = node{kind: repository}
-		case isType(&st, unix.S_IFDIR):
+			if l.path != top {
+				l.omit(path, nestedRepository)
+			} else if exclude := dotGit + "/info/exclude"; !s.fence.hides(exclude) {
+				l.omit(exclude, excludeFile)
+			}
+		case isDir:
 			st, below := st, l.below(name, path, coverage)
 			s.spawn(&subdirs, func() { entries[i].node = s.directory(l.dir, name, &st, below) })
 		default:
-			entries[i].node = s.leaf(l, name, path, &st)
+			if entries[i].node = s.leaf(l, name, path, &st); s.first && entries[i].hasContent() {
+				l.inodes = append(l.inodes, st.Ino)
+			}
 		}
 	}
 	subdirs.Wait()
-	s.next.set(l.path, l.next)
+	s.collect(l, entries)
 	return slices.DeleteFunc(entries, func(e entry) bool { return e.kind == absent })
+}
+
+// collect adds what was learnt in one directory to the scan's results.
+func (s *scanner) collect(l *listing, entries tree) {
+	s.next.set(l.path, l.next)
+	for _, e := range entries {
+		if e.kind == unsaved {
+			l.omit(join(l.path, e.name), notCopied)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l.partial {
+		s.result.partial[l.path] = true
+	}
+	maps.Copy(s.result.omitted, l.omitted)
+	s.inodes = append(s.inodes, l.inodes...)
 }
 
 // spawn runs work on a goroutine of its own if a worker is free.
@@ -240,7 +274,9 @@ func (s *scanner) file(l *listing, name, path string, st *unix.Stat_t) node {
 	n := node{kind: file, mode: modeOf(st), size: st.Size}
 	stamp := stampOf(st)
 	var known bool
-	if n.hash, known = l.cached.seek(name, stamp); !known {
+	// The copy may have been damaged since it was cached, and this may be the last
+	// chance to take another.
+	if n.hash, known = l.cached.seek(name, stamp); !known || !s.cacheIsFresh && !s.store.has(n.hash, n.size) {
 		n = s.copyFile(l.dir, name, path, st)
 	}
 	if l.cacheable && n.kind == file && n.size == st.Size && settled(st, s.started) {

@@ -11,9 +11,11 @@ import (
 // scope is what decides which paths a checkpoint covers. It is fixed before the
 // command starts, so that a command cannot hide a file by ignoring it.
 type scope struct {
-	mu sync.Mutex // guards Ignore while the first scan fills it in
+	mu sync.Mutex // guards Ignore and Tracked while the first scan fills them in
 	// Ignore holds, by directory, the ignore rules that start there.
-	Ignore   map[exactString][]byte `json:"ignore"`
+	Ignore map[exactString][]byte `json:"ignore"`
+	// Tracked is the part of Ignore that the workspace's index holds, byte for byte.
+	Tracked  map[exactString][]byte `json:"tracked,omitempty"`
 	Rules    []storedRule           `json:"rules"`
 	FoldCase bool                   `json:"foldCase"`
 }
@@ -38,7 +40,7 @@ func (s *exactString) UnmarshalText(text []byte) (err error) {
 }
 
 func newScope(workspace string, rules *access.Rules) *scope {
-	s := &scope{Ignore: map[exactString][]byte{}, FoldCase: rules.FoldsCase()}
+	s := &scope{Ignore: map[exactString][]byte{}, Tracked: map[exactString][]byte{}, FoldCase: rules.FoldsCase()}
 	root := rules.Key(workspace)
 	for _, rule := range rules.All() {
 		if key := rules.Key(rule.Path); access.Within(key, root) || access.Within(root, key) {

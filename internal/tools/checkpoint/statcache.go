@@ -24,11 +24,14 @@ func stampOf(st *unix.Stat_t) (s stamp) {
 	return s
 }
 
+// clockTick is more than the clock that stamps files can lag behind time.Now.
+const clockTick = 50 * time.Millisecond
+
 // settled reports whether any write after scanStart must change the file's
 // ctime. Timestamps advance in ticks, and a second write within the tick of the
 // first would leave the stamp as it is.
 func settled(st *unix.Stat_t, scanStart time.Time) bool {
-	tick := 50 * time.Millisecond
+	tick := clockTick
 	if st.Ctim.Nsec == 0 { // the file system keeps whole seconds, perhaps only even ones
 		tick = 3 * time.Second
 	}

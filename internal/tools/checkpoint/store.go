@@ -21,12 +21,14 @@ import (
 //	version                       this number
 //	lock                          shared while objects are in use, exclusive to prune
 //	usage                         byte counts that add up to the store's size
-//	objects/ab/cdef…              contents, directory listings and scopes, by SHA-256
+//	objects/ab/cdef…              contents, directory listings, scopes and inventories, by SHA-256
 //	tmp/                          files that are not complete yet
 //	workspaces/<key>/<id>.json    one checkpoint
 //	workspaces/<key>/statcache    which files need not be read again
 //	workspaces/<key>/undo.lock    held by the one undo that may write
-const formatVersion = 1
+//
+// Format 2 added the inventories, and reads all of format 1 as it is.
+const formatVersion = 2
 
 // limits bound the store, and what a hostile tree can make sbx do.
 type limits struct {
@@ -37,10 +39,15 @@ type limits struct {
 	file    int64
 	entries int64
 	depth   int
+	// items bounds the areas of an inventory, and what is listed inside them.
+	items, itemsPerArea int
 }
 
 func defaultLimits() limits {
-	return limits{age: 14 * 24 * time.Hour, records: 1000, store: 5 << 30, scan: 2 << 30, file: 256 << 20, entries: 2_000_000, depth: 200}
+	return limits{
+		age: 14 * 24 * time.Hour, records: 1000, store: 5 << 30, scan: 2 << 30, file: 256 << 20, entries: 2_000_000, depth: 200,
+		items: 20_000, itemsPerArea: 2000,
+	}
 }
 
 // store holds the checkpoints of all workspaces, so that worktrees and clones
@@ -60,28 +67,38 @@ func (s *store) path(parts ...string) string {
 	return s.dir + "/" + strings.Join(parts, "/")
 }
 
-// checkVersion accepts a store of this format, or none at all.
-func (s *store) checkVersion() (exists bool, err error) {
+// checkVersion accepts a store of this format or an older one. Where there is no
+// store yet, the version is 0.
+func (s *store) checkVersion() (version int, err error) {
 	data, err := os.ReadFile(s.path("version"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return 0, nil
 	}
 	if err != nil {
-		return false, err
+		return 0, err
 	}
-	switch version, _ := strconv.Atoi(strings.TrimSpace(string(data))); {
+	switch version, _ = strconv.Atoi(strings.TrimSpace(string(data))); {
 	case version > formatVersion:
-		return true, fmt.Errorf("%s has format %d and this sbx reads format %d: upgrade sbx", s.dir, version, formatVersion)
-	case version != formatVersion:
-		return true, fmt.Errorf("%s is damaged: remove %s to start again without the old checkpoints", s.path("version"), s.dir)
+		return 0, fmt.Errorf("%s has format %d and this sbx reads format %d: upgrade sbx", s.dir, version, formatVersion)
+	case version < 1:
+		return 0, fmt.Errorf("%s is damaged: remove %s to start again without the old checkpoints", s.path("version"), s.dir)
 	}
-	return true, nil
+	return version, nil
+}
+
+// upgrade comes before the first record of this format. An older sbx then refuses
+// the store, from which it would prune the objects that it does not know.
+func (s *store) upgrade() error {
+	if version, err := s.checkVersion(); err != nil || version == formatVersion {
+		return err
+	}
+	return s.writeFile(s.path("version"), fmt.Appendln(nil, formatVersion))
 }
 
 // use creates the store if need be and holds off pruning until release is
 // called, so that objects which no checkpoint names yet stay.
 func (s *store) use() (release func(), err error) {
-	exists, err := s.checkVersion()
+	version, err := s.checkVersion()
 	if err != nil {
 		return nil, err
 	}
@@ -92,8 +109,8 @@ func (s *store) use() (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if !exists {
-		if err := s.writeFile(s.path("version"), fmt.Appendln(nil, formatVersion)); err != nil {
+	if version == 0 {
+		if err := s.upgrade(); err != nil {
 			return nil, errors.Join(err, lock.Close())
 		}
 	}

@@ -126,12 +126,12 @@ func TestConcurrentRunsGetTheirOwnIDs(t *testing.T) {
 func TestANewerStoreIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.run("touch a")
-	f.sh("echo 2 >../state/checkpoints/version")
+	f.sh("echo 3 >../state/checkpoints/version")
 	_, beginErr := f.begin(nil)
 	_, listErr := f.List()
 	_, undoErr := f.tryUndo(Latest, true)
 	for _, err := range []error{beginErr, listErr, undoErr} {
-		wantText(t, fmt.Sprint(err), "format 2", "upgrade sbx")
+		wantText(t, fmt.Sprint(err), "format 3", "upgrade sbx")
 	}
 	f.wantKept(1)
 }

@@ -24,3 +24,12 @@ func (d dirFD) stampsShowWrites() bool {
 }
 
 func flushFileSystem(string) error { return unix.Sync() }
+
+// born returns when a file was made, or 0 if its file system does not say.
+func (d dirFD) born(name string) int64 {
+	var st unix.Stat_t
+	if d.lstat(name, &st) != nil {
+		return 0
+	}
+	return max(st.Btim.Nano(), 0)
+}

@@ -51,3 +51,12 @@ func flushFileSystem(dir string) error {
 	defer f.Close()
 	return unix.Syncfs(int(f.Fd()))
 }
+
+// born returns when a file was made, or 0 if its file system does not say.
+func (d dirFD) born(name string) int64 {
+	var st unix.Statx_t
+	if unix.Statx(int(d), name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st) != nil || st.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
+}

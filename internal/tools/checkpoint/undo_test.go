@@ -232,13 +232,16 @@ func TestADamagedStoreChangesNothing(t *testing.T) {
 		f.run("echo second >a; echo new >z")
 		after := f.picture()
 		f.sh("echo bad >$(grep -rlx " + content + " ../state/checkpoints/objects)")
-		_, err := f.tryUndo(Latest, false)
-		wantText(t, fmt.Sprint(err), "damaged", "nothing was changed")
-		f.wantPicture("after the refusal", after)
 		if content == "new" { // still in the workspace, so the store heals
 			f.undo(Latest)
 			f.wantFile("z", "old\n")
+			f.undo(Latest)
+			f.wantPicture("after undoing the undo", after)
+			continue
 		}
+		_, err := f.tryUndo(Latest, false)
+		wantText(t, fmt.Sprint(err), "damaged", "nothing was changed")
+		f.wantPicture("after the refusal", after)
 	}
 }
 
