@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -28,12 +29,12 @@ func (s *site) baselineRules() []access.Rule {
 			if !filepath.IsAbs(path) {
 				continue
 			}
-			found, err := s.resolve(path)
-			if err != nil || !found.exists || found.path == "/" ||
-				slices.ContainsFunc(rules[1:], func(r access.Rule) bool { return access.Within(found.path, r.Path) }) {
+			found, err := s.follow(path)
+			if err != nil || !found.Exists || found.Path == "/" ||
+				slices.ContainsFunc(rules[1:], func(r access.Rule) bool { return access.Within(found.Path, r.Path) }) {
 				continue
 			}
-			rules = append(rules, hidden(origin, found.path))
+			rules = append(rules, hidden(origin, found.Path))
 		}
 	}
 	hide("home", s.dirs.Home)
@@ -45,7 +46,7 @@ func (s *site) baselineRules() []access.Rule {
 	hide("the host's runtime directory", "/run", "/var/run", lookupEnv(s.environ, "XDG_RUNTIME_DIR"))
 	hide("devices", "/dev")
 	hide("removable media", "/media")
-	isWSL := lookupEnv(s.environ, "WSL_DISTRO_NAME") != "" || s.lstat("/run/WSL").exists
+	isWSL := lookupEnv(s.environ, "WSL_DISTRO_NAME") != "" || s.Lstat("/run/WSL").Exists
 	hide("Windows drive", windowsDrives(isWSL)...)
 	if isWSL {
 		hide("WSL interop", "/init", "/mnt/wsl", "/mnt/wslg")
@@ -56,7 +57,7 @@ func (s *site) baselineRules() []access.Rule {
 // windowsDrives lists /mnt/<letter>, and on WSL the drives mounted elsewhere.
 func windowsDrives(isWSL bool) []string {
 	var drives []string
-	for _, name := range names("/mnt") {
+	for _, name := range safefile.Names("/mnt") {
 		if len(name) == 1 && name[0] >= 'a' && name[0] <= 'z' {
 			drives = append(drives, "/mnt/"+name)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sbx-run/sbx/internal/base/paths"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -61,7 +62,7 @@ func builtin(effect access.Effect, origin, dir string, names []string) []access.
 	rules := make([]access.Rule, len(names))
 	for i, name := range names {
 		if dir != "" {
-			name = joinName(dir, name)
+			name = paths.Join(dir, name)
 		}
 		rules[i] = access.Rule{Path: name, Effect: effect, Class: access.Builtin, Origin: origin}
 	}
@@ -78,7 +79,7 @@ func credentials(origin, dir string, names []string) []access.Rule {
 
 // builtinRules are the grants and guards of every policy, not yet resolved.
 func (s *site) builtinRules(sources []Source) []access.Rule {
-	own := []string{systemDir, s.written.Config, s.written.Config + "/" + policyName, s.written.Cache, joinName(s.workspace, FileName)}
+	own := []string{systemDir, s.written.Config, s.written.Config + "/" + policyName, s.written.Cache, paths.Join(s.workspace, FileName)}
 	for _, source := range sources {
 		// A pipe is gone once it has been read.
 		if !access.Within(source.Path, "/dev") && !access.Within(source.Path, "/proc") && !slices.Contains(own, source.Path) {
@@ -115,7 +116,7 @@ func (s *site) hostRules() (active, dormant []access.Rule) {
 // movedCredentials follows the credentials in ~/.config to $XDG_CONFIG_HOME.
 func (s *site) movedCredentials() []access.Rule {
 	base := filepath.Dir(s.written.Config)
-	if base == joinName(s.written.Home, ".config") {
+	if base == paths.Join(s.written.Home, ".config") {
 		return nil
 	}
 	var moved []string
@@ -131,8 +132,8 @@ func (s *site) movedCredentials() []access.Rule {
 // a hidden directory.
 func (s *site) systemFilesInRun() []string {
 	return slices.DeleteFunc([]string{"/etc/resolv.conf", "/run/current-system", "/run/opengl-driver"}, func(path string) bool {
-		found, err := s.resolve(path)
-		return err != nil || len(found.links) == 0
+		found, err := s.follow(path)
+		return err != nil || len(found.Links) == 0
 	})
 }
 
@@ -141,14 +142,14 @@ func (s *site) systemFilesInRun() []string {
 func (s *site) systemSecretRules() (active, dormant []access.Rule) {
 	const canRead, canSearch = 4, 1
 	for _, rule := range credentials("built-in: system secret", "", systemSecrets) {
-		found, err := s.resolve(rule.Path)
+		found, err := s.follow(rule.Path)
 		switch {
-		case err != nil || !found.exists:
-		case found.owner == s.self || syscall.Access(found.path, canRead) == nil ||
-			found.is(syscall.S_IFDIR) && syscall.Access(found.path, canSearch) == nil:
+		case err != nil || !found.Exists:
+		case int(found.Owner) == s.self || syscall.Access(found.Path, canRead) == nil ||
+			found.Is(syscall.S_IFDIR) && syscall.Access(found.Path, canSearch) == nil:
 			active = append(active, rule)
 		default:
-			rule.Path = found.path
+			rule.Path = found.Path
 			dormant = append(dormant, rule)
 		}
 	}

@@ -16,17 +16,17 @@ func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
 	if clean := filepath.Clean(path); slices.Contains([]string{"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd"}, clean) || access.Parent(clean) == "/dev/fd" {
 		return access.Verdict{Allowed: true, Rule: access.Rule{Path: clean, Effect: access.AllowWrite, Class: access.Builtin, Origin: "built-in: the command's descriptors"}}
 	}
-	to, err := newResolver(p.goos).resolve(path)
+	to, err := newResolver(p.goos).follow(path)
 	if err != nil {
 		return access.Verdict{}
 	}
-	verdict := p.Files.Decide(op, to.path)
+	verdict := p.Files.Decide(op, to.Path)
 	if verdict.Rule.Class > access.Baseline && !verdict.Allowed {
 		return verdict
 	}
 	for _, guard := range p.dormant {
 		named := verdict.Allowed && verdict.Rule.Class == access.Named && access.Within(verdict.Rule.Path, guard.Path)
-		if access.Within(to.path, guard.Path) && !named && (op == access.Write || guard.Effect == access.DenyRead) {
+		if access.Within(to.Path, guard.Path) && !named && (op == access.Write || guard.Effect == access.DenyRead) {
 			return access.Verdict{Rule: guard}
 		}
 	}
@@ -36,6 +36,6 @@ func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
 // ResolvePath returns the absolute path without links that [Profile.DecidePath]
 // decides about. The path need not exist.
 func (p *Profile) ResolvePath(path string) (string, error) {
-	to, err := newResolver(p.goos).resolve(absolute(path, p.Dir, p.Dirs.Home))
-	return to.path, err
+	to, err := newResolver(p.goos).follow(absolute(path, p.Dir, p.Dirs.Home))
+	return to.Path, err
 }

@@ -3,18 +3,19 @@ package profile
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
 // pathRule is a rule as it was asked for, and where its path leads.
 type pathRule struct {
 	access.Rule
-	to resolved
+	to safefile.Resolved
 	// key is set on a rule that a person wrote.
 	key    Key
 	create bool
@@ -50,17 +51,30 @@ func (s *site) resolveFiles(p *Profile, entries []entry, options Options) error 
 			rules = append(rules, rule)
 		}
 	}
+	derived, err := f.derive(options)
+	if err != nil {
+		return err
+	}
+	rules = append(rules, derived.Rules...)
 	if options.Builtin != nil {
 		more, err := options.Builtin(p)
 		if err != nil {
 			return err
 		}
 		rules = append(rules, more...)
-		// The callback may have made directories that were absent before.
-		f.forgetAbsent(more)
+	}
+	for _, rule := range rules {
+		if rule.Effect.Allows() {
+			f.Forget(rule.Path) // it may have been made just now
+		}
 	}
 	if err := f.addAll(rules); err != nil {
 		return err
+	}
+	for _, rule := range derived.Upcoming {
+		if to, err := f.follow(rule.Path); err == nil {
+			f.add(pathRule{Rule: rule, to: to, create: true})
+		}
 	}
 	if err := f.checkPlantedLinks(); err != nil {
 		return err
@@ -68,12 +82,29 @@ func (s *site) resolveFiles(p *Profile, entries []entry, options Options) error 
 	return f.finish(options.Create)
 }
 
-func (f *fileRules) forgetAbsent(rules []access.Rule) {
-	for _, rule := range rules {
-		for at := rule.Path; at != "" && !f.seen[at].exists; at = access.Parent(at) {
-			delete(f.seen, at)
+// derive works out the rules that follow from git, the toolchains and the
+// programs that run the user's files.
+func (f *fileRules) derive(options Options) (*grants.Derived, error) {
+	p := f.profile
+	site := grants.Site{
+		Workspace: f.workspace, Dir: f.dir, Home: f.dirs.Home, State: f.dirs.State, Cache: f.dirs.Cache,
+		Paths: f.Resolver, Sockets: slices.Clone(p.Network.AllowSockets),
+		Darwin: f.darwin, ReadOnly: p.Uses(PresetReadOnly), ForRun: options.Create, Nested: options.Confined,
+	}
+	// What the policy sets, PATH above all, is what the command will see.
+	environ := slices.Concat(p.Env.Set, f.environ)
+	site.Getenv = func(name string) string { return lookupEnv(environ, name) }
+	for _, grant := range f.grants {
+		if grant.key == KeyAllowWrite {
+			site.Writable = append(site.Writable, grant.to.Path)
 		}
 	}
+	derived, err := grants.Derive(site)
+	if err != nil {
+		return nil, err
+	}
+	p.carrier, p.Notices = grants.Carry(derived), append(p.Notices, derived.Repo.Notices...)
+	return derived, nil
 }
 
 func (f *fileRules) add(rule pathRule) {
@@ -86,19 +117,18 @@ func (f *fileRules) add(rule pathRule) {
 
 // addAll adds rules of sbx's own.
 func (f *fileRules) addAll(rules []access.Rule) error {
-	f.denials = slices.Grow(f.denials, len(rules))
 	for _, rule := range rules {
 		if !filepath.IsAbs(rule.Path) {
 			return fmt.Errorf("%s: the path is not absolute", rule)
 		}
-		to, err := f.resolve(rule.Path)
+		to, err := f.follow(rule.Path)
 		switch {
 		case err == nil:
 			f.add(pathRule{Rule: rule, to: to})
 		case rule.Effect.Allows():
 		case errors.Is(err, syscall.ELOOP):
 			// The links lead nowhere, but each could be replaced.
-			to.path, to.exists = to.aliases[0], true
+			to.Path, to.Exists = to.Aliases[0], true
 			f.add(pathRule{Rule: rule, to: to})
 		default:
 			return fmt.Errorf("cannot resolve %s: %w; repair the path or its permissions", rule, err)
@@ -124,11 +154,11 @@ func (f *fileRules) finish(create bool) error {
 	}
 	links := f.links
 	for _, grant := range f.grants {
-		grant.Path = grant.to.path
+		grant.Path = grant.to.Path
 		switch {
-		case grant.to.exists || grant.create && !create:
+		case grant.to.Exists || grant.create && !create:
 			rules = append(rules, grant.Rule)
-			links = append(links, grant.to.links...)
+			links = append(links, grant.to.Links...)
 		case grant.key != "" && !grant.create:
 			p.Missing = append(p.Missing, grant.Rule)
 		}
@@ -138,7 +168,9 @@ func (f *fileRules) finish(create bool) error {
 		return err
 	}
 	p.Files = access.NewRules(unique(rules), foldCase)
-	p.Links = unique(links)
+	for _, link := range unique(links) {
+		p.Links = append(p.Links, Link(link))
+	}
 	p.Network.AllowSockets = slices.DeleteFunc(p.Network.AllowSockets, func(path string) bool {
 		verdict := p.Files.Decide(access.Read, path)
 		if !verdict.Allowed {
@@ -151,10 +183,10 @@ func (f *fileRules) finish(create bool) error {
 
 // appendSpellings adds a denial under each name that leads to its target.
 func (r pathRule) appendSpellings(rules []access.Rule) []access.Rule {
-	for _, r.Path = range r.to.aliases {
+	for _, r.Path = range r.to.Aliases {
 		rules = append(rules, r.Rule)
 	}
-	r.Path = r.to.path
+	r.Path = r.to.Path
 	return append(rules, r.Rule)
 }
 
@@ -163,32 +195,15 @@ func (r pathRule) appendSpellings(rules []access.Rule) []access.Rule {
 func (f *fileRules) createDirectories(denials *access.Rules) error {
 	for i := range f.grants {
 		grant := &f.grants[i]
-		if !grant.create || grant.to.exists || denials.Decide(access.Write, grant.to.path).Rule.Class == access.Named {
+		if !grant.create || grant.to.Exists || denials.Decide(access.Write, grant.to.Path).Rule.Class == access.Named {
 			continue
 		}
-		if err := makeDirectory(grant.to.path); err != nil {
+		if err := safefile.MakeDirs(grant.to.Path, 0o777); err != nil {
 			return fmt.Errorf("%s: %s: cannot create the directory: %w; create it yourself or remove the rule", grant.Origin, grant.key, err)
 		}
-		grant.to.exists = true
+		grant.to.Exists = true
 	}
 	return nil
-}
-
-// makeDirectory makes a path that held no links a moment ago. It stays within
-// the nearest existing directory even if a running command adds one.
-func makeDirectory(path string) error {
-	base := path
-	for info, err := os.Lstat(base); err != nil || !info.IsDir(); info, err = os.Lstat(base) {
-		if base = access.Parent(base); base == "" {
-			return err
-		}
-	}
-	root, err := os.OpenRoot(base)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return root.MkdirAll("./"+path[len(base):], 0o777)
 }
 
 // appendGuards adds the built-in denials. others holds every other rule.
@@ -202,15 +217,13 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 	lifted := make(map[string]bool)
 	p.Missing = slices.DeleteFunc(p.Missing, func(grant access.Rule) bool {
 		lifts := grant.Effect == access.AllowWrite && grant.Class == access.Named && others.Decide(access.Write, grant.Path).Allowed &&
-			slices.ContainsFunc(f.denials, func(d pathRule) bool { return d.Class == access.Builtin && d.to.path == grant.Path })
+			slices.ContainsFunc(f.denials, func(d pathRule) bool { return d.Class == access.Builtin && d.to.Path == grant.Path })
 		lifted[grant.Path] = lifted[grant.Path] || lifts
 		return lifts
 	})
-	rules = slices.Grow(rules, len(f.denials)/2)
-	p.dormant = slices.Grow(p.dormant, len(homeCredentials))
 	var spellings []access.Rule
 	for _, guard := range f.denials {
-		if guard.Class == access.Named || lifted[guard.to.path] {
+		if guard.Class == access.Named || lifted[guard.to.Path] {
 			continue
 		}
 		op := access.Write
@@ -219,7 +232,7 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 		}
 		spellings = guard.appendSpellings(spellings[:0])
 		for _, rule := range spellings {
-			switch exists := guard.to.exists || f.seen[rule.Path].exists; {
+			switch exists := guard.to.Exists || f.Lstat(rule.Path).Exists; {
 			case exists:
 				rules = append(rules, rule)
 			case op == access.Write && !p.ProtectAbsent:

@@ -242,7 +242,7 @@ func TestAnotherUsersMarkerDoesNotCount(t *testing.T) {
 	f := newFixture(t)
 	s, err := locate(f.Options)
 	f.must(err)
-	s.seen[f.app+"/.git"] = dirEntry{exists: true, owner: s.self + 1}
+	s.self++
 	if project, found := s.outermostProject(f.app + "/sub"); found {
 		t.Errorf("the project is %s", project)
 	}

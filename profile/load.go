@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/toolchain"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -23,8 +25,9 @@ type Options struct {
 	SystemPolicy string
 	// GOOS selects the built-in rules of "linux" or "darwin". Empty is this system.
 	GOOS string
-	// Create makes the missing allowWrite directories that end in a slash, as a
-	// run needs. Without it Load changes nothing, and treats them as made.
+	// Create makes what a run needs: the workspace's cache, and the missing
+	// allowWrite directories that end in a slash. Without it Load changes nothing,
+	// and treats them as made.
 	Create bool
 	// Confined says that this process is itself in a sandbox, where a policy file
 	// that cannot be read is expected and is skipped.
@@ -36,12 +39,19 @@ type Options struct {
 	Builtin func(*Profile) ([]access.Rule, error)
 }
 
-// Load reads every layer and resolves the result against the host. An error
+// Load reads every layer, adds the rules for git and the toolchains, and resolves
+// the result against the host as it is now: load again for each command. An error
 // names the file and line or the flag, the cause and a remedy.
 func Load(options Options) (*Profile, error) {
 	s, err := locate(options)
 	if err != nil {
 		return nil, err
+	}
+	if options.Create && !options.Confined {
+		// An sbx from before the history left a cache for each workspace. If this
+		// fails, so does recording the run, which says so.
+		_ = safefile.StartHistory(s.dirs.State, func() map[string]time.Time { return toolchain.FirstUses(s.dirs.Cache) })
+		s.distrust()
 	}
 	layers, err := s.readLayers(options)
 	if err != nil {
@@ -51,7 +61,7 @@ func Load(options Options) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Profile{Workspace: s.workspace, Dirs: s.dirs, Dir: s.dir, Ignored: m.ignored, Notices: m.notices, goos: options.GOOS}
+	p := &Profile{Workspace: s.workspace, Dirs: s.dirs, Dir: s.dir, Ignored: m.ignored, Notices: append(s.notices, m.notices...), goos: options.GOOS}
 	for _, l := range layers {
 		if l.Layer != layerFlags {
 			p.Sources = append(p.Sources, l.Source)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -20,46 +21,50 @@ func (t trees) outermost(path string) (tree string) {
 	return tree
 }
 
-// checkPlantedLinks keeps a link that one run made from widening the next.
+// checkPlantedLinks keeps a link that one run made from widening another. One
+// run could do "ln -s ~/.ssh dist", and wait for a policy that grants dist.
 //
-// A grant that goes through a link in a writable tree must end in that tree,
-// and even then it does not lift a built-in guard, since the command may have
-// chosen where it ends. A written grant that leaves the tree is an error; a
-// built-in one is dropped.
+// A grant may pass through such a link only if both the link and its end lie in
+// one tree that this run can write anyway. Even then it lifts no built-in deny,
+// since the command may have chosen where it ends. Otherwise a written grant is
+// an error, and a built-in one is dropped.
 func (f *fileRules) checkPlantedLinks() error {
-	// An earlier run may have written to a workspace that is read-only now.
-	writable := trees{f.workspace: true}
+	// Links in these count as planted whatever their age. The workspace is among
+	// them even if it is read-only now, since it may be somebody else's repository.
+	writable := trees{f.workspace: true, f.dirs.Cache: true}
 	for _, grant := range f.grants {
 		if grant.Effect == access.AllowWrite {
-			writable[grant.to.path] = true
+			writable[grant.to.Path] = true
 		}
 	}
-	plantable := func(link Link) bool { return writable.outermost(access.Parent(link.Path)) != "" }
+	planted := func(link safefile.Link) bool {
+		return writable.outermost(access.Parent(link.Path)) != "" || f.Planted(link.Path)
+	}
 
 	// A tree that is writable only by way of such a link vouches for nothing: a
 	// link to / would otherwise stay within its own tree.
 	sound := trees{f.workspace: true}
 	for _, grant := range f.grants {
-		if grant.Effect == access.AllowWrite && !slices.ContainsFunc(grant.to.links, plantable) {
-			sound[grant.to.path] = true
+		if grant.Effect == access.AllowWrite && !slices.ContainsFunc(grant.to.Links, planted) {
+			sound[grant.to.Path] = true
 		}
 	}
 
 	kept := f.grants[:0]
 	for _, grant := range f.grants {
-		escape := slices.IndexFunc(grant.to.links, func(link Link) bool {
+		escape := slices.IndexFunc(grant.to.Links, func(link safefile.Link) bool {
 			tree := sound.outermost(access.Parent(link.Path))
-			return plantable(link) && (tree == "" || !access.Within(grant.to.path, tree))
+			return planted(link) && (tree == "" || !access.Within(grant.to.Path, tree))
 		})
 		switch {
 		case escape < 0:
-			if slices.ContainsFunc(grant.to.links, plantable) {
+			if slices.ContainsFunc(grant.to.Links, planted) {
 				grant.Class, grant.create = access.Builtin, false
 			}
 			kept = append(kept, grant)
 		case grant.Class == access.Named:
 			return fmt.Errorf("%s: %s leads out of a writable directory through the link %s, which an earlier run may have planted; remove the link, or name %s itself if you mean it",
-				grant.Origin, grant.Effect, grant.to.links[escape].Path, grant.to.path)
+				grant.Origin, grant.Effect, grant.to.Links[escape].Path, grant.to.Path)
 		}
 	}
 	f.grants = kept

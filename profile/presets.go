@@ -5,6 +5,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sbx-run/sbx/internal/base/paths"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -56,7 +58,7 @@ func (s *site) presetRules(preset Preset) []access.Rule {
 	case PresetReadOnly:
 		return builtin(access.DenyWrite, origin, "", []string{s.workspace})
 	case PresetGPU:
-		devices := slices.DeleteFunc(names("/dev"), func(name string) bool { return !matchesAny(gpuDevices, name) })
+		devices := slices.DeleteFunc(safefile.Names("/dev"), func(name string) bool { return !matchesAny(gpuDevices, name) })
 		slices.Sort(devices)
 		return builtin(access.AllowWrite, origin, "/dev", devices)
 	case PresetBrowser:
@@ -78,12 +80,12 @@ var browserFiles = []string{
 // EnvFiles returns the sorted names of the .env files in dir, leaving out
 // templates, and directories such as a Python virtual environment.
 func EnvFiles(dir string) []string {
-	files := slices.DeleteFunc(names(dir), func(name string) bool {
+	files := slices.DeleteFunc(safefile.Names(dir), func(name string) bool {
 		if !strings.HasPrefix(name, ".env.") && !strings.HasSuffix(name, ".env") || matchesAny(envTemplates, name) {
 			return true
 		}
 		var stat syscall.Stat_t
-		return syscall.Stat(joinName(dir, name), &stat) != nil || stat.Mode&syscall.S_IFMT == syscall.S_IFDIR
+		return syscall.Stat(paths.Join(dir, name), &stat) != nil || stat.Mode&syscall.S_IFMT == syscall.S_IFDIR
 	})
 	slices.Sort(files)
 	return files

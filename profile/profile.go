@@ -8,10 +8,12 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-// Profile is a resolved policy. It is immutable once made.
+// Profile is a resolved policy. It is complete when [Load] returns it, and must
+// not be changed.
 type Profile struct {
 	// Workspace and Dirs hold absolute paths with no symbolic links.
 	Workspace string
@@ -54,12 +56,15 @@ type Profile struct {
 	// an untrusted file asked for in vain. They are not yet escaped.
 	Notices []string
 
+	carrier
 	goos    string
 	domains domainIndex
 	// dormant are built-in denials that a backend has no work to do for, since
 	// the path is out of reach anyway. They still give the better reason.
 	dormant []access.Rule
 }
+
+type carrier = grants.Carrier
 
 // MacOS holds the opt-ins for what Seatbelt cannot give as safely as Linux.
 type MacOS struct {

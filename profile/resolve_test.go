@@ -25,14 +25,14 @@ func TestResolveMatchesTheKernel(t *testing.T) {
 		for range 1 + random.IntN(5) {
 			path += "/" + parts[random.IntN(len(parts))]
 		}
-		got, err := r.resolve(path)
+		got, err := r.follow(path)
 		want, statErr := os.Stat(path)
 		if statErr != nil {
 			continue
 		}
 		found++
-		info, _ := os.Lstat(got.path)
-		if err != nil || !got.exists || !os.SameFile(info, want) || strings.Contains(got.path+"/", "/l/") || got.path != f.path(got.path) {
+		info, _ := os.Lstat(got.Path)
+		if err != nil || !got.Exists || !os.SameFile(info, want) || strings.Contains(got.Path+"/", "/l/") || got.Path != f.path(got.Path) {
 			t.Fatalf("%s resolves to %+v, %v", path, got, err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sbx-run/sbx/internal/base/paths"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -69,7 +70,7 @@ func (s *site) readLayers(options Options) ([]layer, error) {
 	var layers []layer
 	for _, source := range s.sources(options) {
 		content, name, err := s.read(source)
-		if source.Layer != LayerNamed && (isAbsent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
+		if source.Layer != LayerNamed && (safefile.Absent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
 			continue
 		}
 		if err != nil {
@@ -102,9 +103,9 @@ func (s *site) sources(options Options) []Source {
 		named = append(named, Source{LayerNamed, filepath.Clean(absolute(path, s.dir, s.written.Home)), true})
 	}
 	for at := s.dir; at != s.workspace && access.Within(at, s.workspace); at = access.Parent(at) {
-		found = append(found, Source{LayerNested, joinName(at, FileName), false})
+		found = append(found, Source{LayerNested, paths.Join(at, FileName), false})
 	}
-	found = append(found, Source{LayerWorkspace, joinName(s.workspace, FileName), false})
+	found = append(found, Source{LayerWorkspace, paths.Join(s.workspace, FileName), false})
 	slices.Reverse(found)
 	found = slices.DeleteFunc(found, func(source Source) bool {
 		return slices.ContainsFunc(named, func(n Source) bool { return n.Path == source.Path })
@@ -119,7 +120,7 @@ func (s *site) sources(options Options) []Source {
 // keep rules there without rewriting the user's own file.
 func (s *site) dropIns() []Source {
 	dir := s.written.Config + "/policy.d"
-	if found, err := s.resolve(dir); err == nil && !found.exists {
+	if found, err := s.follow(dir); err == nil && !found.Exists {
 		return nil
 	}
 	entries, err := os.ReadDir(dir)
@@ -144,7 +145,7 @@ func (s *site) read(source Source) (content []byte, name string, err error) {
 	}
 	switch source.Layer {
 	case LayerNamed:
-		content, err = readNamed(source.Path)
+		content, err = s.readNamed(source.Path)
 	case LayerWorkspace, LayerNested:
 		content, err = s.readInWorkspace(source.Path)
 	default:
@@ -156,15 +157,21 @@ func (s *site) read(source Source) (content []byte, name string, err error) {
 // readIfPresent tells a missing file from a link to one, whose rules would
 // otherwise be lost without a word.
 func (s *site) readIfPresent(path string) ([]byte, error) {
-	found, err := s.resolve(path)
+	found, err := s.follow(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the policy %s: %w", path, err)
 	}
-	if !found.exists && len(found.links) > 0 && slices.Contains(found.aliases, found.links[len(found.links)-1].Path) {
-		return nil, fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, found.path)
+	if !found.Exists && len(found.Links) > 0 && slices.Contains(found.Aliases, found.Links[len(found.Links)-1].Path) {
+		return nil, fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, found.Path)
 	}
 	// A file in a closed directory looks absent to the resolver. Opening it tells.
-	content, err := readRegular(found.path)
+	content, err := safefile.Read(found.Path, MaxFileSize)
+	if errors.Is(err, safefile.ErrNotRegular) {
+		return nil, fmt.Errorf("cannot read the policy: %s is not a regular file; remove it", found.Path)
+	}
+	if errors.Is(err, safefile.ErrTooLarge) {
+		return nil, fmt.Errorf("cannot read the policy: %w; split it or shorten it", err)
+	}
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("cannot read the policy: %w; make it readable, and check that HOME is your own", err)
 	}
@@ -178,31 +185,29 @@ func (s *site) readIfPresent(path string) ([]byte, error) {
 // the same care as [Load].
 func ReadWorkspaceFile(workspace string) ([]byte, error) {
 	s := &site{resolver: newResolver(""), workspace: workspace}
-	return s.readInWorkspace(joinName(workspace, FileName))
+	return s.readInWorkspace(paths.Join(workspace, FileName))
 }
 
 // readInWorkspace reads a file that a command may have made. A link to a secret
 // would get parts of it quoted in an error, so only links to other policy files
 // in the workspace are followed.
 func (s *site) readInWorkspace(path string) ([]byte, error) {
-	found, err := s.resolve(path)
-	if err == nil && len(found.links) == 0 && !found.exists {
+	found, err := s.follow(path)
+	if err == nil && len(found.Links) == 0 && !found.Exists {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: syscall.ENOENT}
 	}
-	isPolicy := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(found.path))
-	if err == nil && (!access.Within(found.path, s.workspace) || !isPolicy) {
-		return nil, fmt.Errorf("%s is a link to %s, which is not a policy file in the workspace; copy the file here, or name it with --policy", path, found.path)
+	isPolicy := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(found.Path))
+	if err == nil && (!access.Within(found.Path, s.workspace) || !isPolicy) {
+		return nil, fmt.Errorf("%s is a link to %s, which is not a policy file in the workspace; copy the file here, or name it with --policy", path, found.Path)
 	}
 	return s.readIfPresent(path)
 }
 
 // readNamed also reads pipes, for --policy <(git show main:.sbx.yaml).
-func readNamed(path string) ([]byte, error) {
-	var content []byte
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+func (s *site) readNamed(path string) ([]byte, error) {
+	content, err := s.ReadNamed(path, MaxFileSize)
+	if _, planted := errors.AsType[*safefile.PlantedError](err); planted {
+		return nil, fmt.Errorf("--policy: %w", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--policy: %w; name a policy file that exists and can be read", err)
@@ -211,26 +216,4 @@ func readNamed(path string) ([]byte, error) {
 		return nil, fmt.Errorf("--policy: %s is empty, as if writing it had failed; put \"version: 1\" in it if you mean no rules", path)
 	}
 	return content, nil
-}
-
-// readRegular reads at most one byte more than MaxFileSize, and never waits on
-// a FIFO.
-func readRegular(path string) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file; remove it", path)
-	}
-	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }

@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 )
 
 const trustVersion = 1
@@ -31,14 +33,14 @@ func Trust(dirs Dirs, workspace string, content []byte) error {
 	if trusted, err := IsTrusted(dirs, workspace, content); trusted || err != nil && !errors.Is(err, errDamagedRecord) {
 		return err
 	}
-	repository := repositoryOf(workspace)
+	repository := repositoryOf(dirs, workspace)
 	path, err := trustPath(dirs, repository, content)
 	if err != nil {
 		return err
 	}
 	record, err := json.Marshal(trustRecord{trustVersion, repository, time.Now().UTC().Truncate(time.Second)})
 	if err == nil {
-		err = writeAtomically(path, append(record, '\n'))
+		err = safefile.WriteState(path, append(record, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot record the approval: %w; run sbx trust outside any sandbox, with a writable state directory", err)
@@ -51,12 +53,12 @@ var errDamagedRecord = errors.New("the record of approval is damaged; run sbx tr
 // IsTrusted reports whether [Trust] has recorded content for the workspace's
 // repository.
 func IsTrusted(dirs Dirs, workspace string, content []byte) (bool, error) {
-	path, err := trustPath(dirs, repositoryOf(workspace), content)
+	path, err := trustPath(dirs, repositoryOf(dirs, workspace), content)
 	if err != nil {
 		return false, err
 	}
-	data, err := readRegular(path)
-	if isAbsent(err) || errors.Is(err, fs.ErrPermission) {
+	data, err := safefile.ReadFollowing(path, MaxFileSize)
+	if safefile.Absent(err) || errors.Is(err, fs.ErrPermission) {
 		return false, nil
 	}
 	if err != nil {
@@ -75,9 +77,9 @@ func IsTrusted(dirs Dirs, workspace string, content []byte) (bool, error) {
 // Distrust forgets every approval for the workspace's repository, and says how
 // many there were.
 func Distrust(dirs Dirs, workspace string) (int, error) {
-	dir := trustDir(dirs, repositoryOf(workspace))
+	dir := trustDir(dirs, repositoryOf(dirs, workspace))
 	records, err := os.ReadDir(dir)
-	if isAbsent(err) {
+	if safefile.Absent(err) {
 		return 0, nil
 	}
 	if err == nil {
@@ -108,45 +110,10 @@ func hash(data []byte) string {
 // repositoryOf names a workspace's repository by its git directory, whether or
 // not it has one yet. A linked worktree counts as its main repository only if
 // that repository points back at it: anyone can write a .git file.
-func repositoryOf(workspace string) string {
-	own := filepath.Join(workspace, ".git")
-	gitDir := readPointer(own, "gitdir: ")
-	if gitDir == "" || filepath.Base(filepath.Dir(gitDir)) != "worktrees" || readPointer(gitDir+"/gitdir", "") != own {
-		return own
+func repositoryOf(dirs Dirs, workspace string) string {
+	resolver := safefile.NewResolver(dirs.State, workspace)
+	if git, _ := gitfile.FindDirs(resolver, workspace); git.IsWorktreeOf(resolver, workspace) {
+		return filepath.Dir(filepath.Dir(git.Own))
 	}
-	return filepath.Dir(filepath.Dir(gitDir))
-}
-
-// readPointer returns the resolved path that one of git's pointer files holds, or "".
-func readPointer(file, prefix string) string {
-	data, err := readRegular(file)
-	path, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
-	if err != nil || !ok {
-		return ""
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Dir(file) + "/" + path
-	}
-	if path, err = filepath.EvalSymlinks(path); err != nil {
-		return ""
-	}
-	return path
-}
-
-func writeAtomically(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
+	return filepath.Join(workspace, ".git")
 }

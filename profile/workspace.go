@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sbx-run/sbx/internal/base/paths"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -22,7 +24,8 @@ var ErrNoWorkspace = errors.New("change to a project's directory, or name one wi
 
 // site is where a policy is loaded: the user, the directories and the files there.
 type site struct {
-	*resolver
+	resolver
+	self    int // the effective user ID
 	environ []string
 	dirs    Dirs
 	// written holds the same directories as the environment spells them.
@@ -30,7 +33,8 @@ type site struct {
 	dir       string
 	workspace string
 	// links lead to home, the current directory and the workspace.
-	links []Link
+	links   []safefile.Link
+	notices []string
 }
 
 // UserDirs returns the user's home and sbx's own directories.
@@ -51,14 +55,14 @@ func Locate(options Options) (workspace string, dirs Dirs, err error) {
 }
 
 func locate(options Options) (*site, error) {
-	s := &site{resolver: newResolver(options.GOOS), environ: options.Environ}
-	s.seen = make(map[string]dirEntry, 200) // about what the built-in rules look at
+	s := &site{resolver: newResolver(options.GOOS), environ: options.Environ, self: os.Geteuid()}
 	if s.environ == nil {
 		s.environ = os.Environ()
 	}
 	if err := s.findDirs(); err != nil {
 		return nil, err
 	}
+	s.distrust()
 	dir, err := filepath.Abs(options.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the current directory: %w; change to one that exists", err)
@@ -67,25 +71,45 @@ func locate(options Options) (*site, error) {
 	if err != nil {
 		return nil, fmt.Errorf("current directory: %w", err)
 	}
-	s.dir = current.path
+	s.dir = current.Path
 	if options.Flags.Workspace == "" {
-		s.workspace, _ = s.outermostProject(s.dir)
-		return s, s.checkImplicitWorkspace(current.links)
+		s.workspace = s.chooseProject()
+		err = s.checkImplicitWorkspace(current.Links)
+	} else {
+		err = s.nameWorkspace(options.Flags.Workspace)
 	}
-	named, err := s.directory(absolute(options.Flags.Workspace, s.dir, s.written.Home))
-	if err != nil {
-		return nil, fmt.Errorf("--workspace: %w", err)
-	}
-	s.workspace = named.path
-	return s, nil
+	s.distrust()
+	return s, err
 }
 
-func (s *site) directory(path string) (resolved, error) {
-	found, err := s.resolve(path)
-	if err == nil && !found.is(syscall.S_IFDIR) {
+// distrust gives the resolver what is known by now of where commands have written.
+func (s *site) distrust() {
+	dirs := []string{s.dirs.Cache}
+	if s.workspace != "" {
+		dirs = append(dirs, s.workspace)
+	}
+	s.Resolver = s.With(s.dirs.State, dirs...)
+}
+
+func (s *site) nameWorkspace(path string) error {
+	path = absolute(path, s.dir, s.written.Home)
+	named, err := s.directory(path)
+	if err == nil {
+		_, err = s.Resolve(path)
+	}
+	if err != nil {
+		return fmt.Errorf("--workspace: %w", err)
+	}
+	s.workspace = named.Path
+	return nil
+}
+
+func (s *site) directory(path string) (safefile.Resolved, error) {
+	found, err := s.follow(path)
+	if err == nil && !found.Is(syscall.S_IFDIR) {
 		err = fmt.Errorf("%q is not a directory; name one that exists", path)
 	}
-	s.links = append(s.links, found.links...)
+	s.links = append(s.links, found.Links...)
 	return found, err
 }
 
@@ -116,61 +140,14 @@ func (s *site) findDirs() error {
 	}
 	s.dirs = s.written
 	for _, dir := range []*string{&s.dirs.Home, &s.dirs.Config, &s.dirs.State, &s.dirs.Cache} {
-		found, err := s.resolve(*dir)
+		found, err := s.follow(*dir)
 		if err != nil {
 			return fmt.Errorf("cannot resolve %s: %w; repair it", *dir, err)
 		}
 		if dir == &s.dirs.Home {
-			s.links = append(s.links, found.links...)
+			s.links = append(s.links, found.Links...)
 		}
-		*dir = found.path
-	}
-	return nil
-}
-
-// outermostProject returns the highest directory at or above dir that holds a
-// marker of the user's own, or dir itself. It takes the outermost, since a
-// command can plant a marker below the root but not above it.
-func (s *site) outermostProject(dir string) (project string, found bool) {
-	project = dir
-	for at := dir; !access.Within(s.dirs.Home, at); at = access.Parent(at) {
-		if s.isOwn(at+"/.git") || s.isOwn(at+"/"+FileName) {
-			project, found = at, true
-		}
-	}
-	return project, found
-}
-
-func (s *site) isOwn(path string) bool {
-	entry := s.lstat(path)
-	if !entry.exists {
-		return false
-	}
-	return entry.owner == s.self || s.self == 0 && lookupEnv(s.environ, "SUDO_UID") == strconv.Itoa(int(entry.owner))
-}
-
-// checkImplicitWorkspace refuses a workspace that nobody named and that would
-// open far more than a project. links led to the current directory.
-func (s *site) checkImplicitWorkspace(links []Link) error {
-	switch {
-	case s.workspace == s.dirs.Home && s.workspace != "/":
-		return fmt.Errorf("the workspace would be your whole home directory; %w", ErrNoWorkspace)
-	case access.Within(s.dirs.Home, s.workspace):
-		return fmt.Errorf("the workspace would be %s, which holds your home directory; %w", s.workspace, ErrNoWorkspace)
-	case access.Within(s.workspace, s.dirs.Config), access.Within(s.workspace, s.dirs.State):
-		return fmt.Errorf("the workspace would be %s, which holds sbx's own files; %w", s.workspace, ErrNoWorkspace)
-	}
-	inHome, _ := strings.CutPrefix(s.workspace, s.dirs.Home+"/")
-	for _, credential := range homeCredentials {
-		if access.Within(inHome, credential) {
-			return fmt.Errorf("the workspace would be %s, which holds credentials; %w", s.workspace, ErrNoWorkspace)
-		}
-	}
-	for _, link := range links {
-		if project, found := s.outermostProject(access.Parent(link.Path)); found && !access.Within(s.dir, project) {
-			return fmt.Errorf("the current directory was reached through the link %s, which leaves the project %s and which an earlier run may have planted; %w",
-				link.Path, project, ErrNoWorkspace)
-		}
+		*dir = found.Path
 	}
 	return nil
 }
@@ -179,7 +156,7 @@ func (s *site) checkImplicitWorkspace(links []Link) error {
 // directories are compared, since a command can give a file a second name.
 func (s *site) foldsCase() bool {
 	dir := s.workspace + "/.git"
-	if !s.lstat(dir).is(syscall.S_IFDIR) {
+	if !s.Lstat(dir).Is(syscall.S_IFDIR) {
 		dir = s.workspace
 	}
 	for ; len(dir) > 1; dir = access.Parent(dir) {
@@ -188,7 +165,7 @@ func (s *site) foldsCase() bool {
 		if other == name {
 			continue
 		}
-		second, err := os.Lstat(joinName(access.Parent(dir), other))
+		second, err := os.Lstat(paths.Join(access.Parent(dir), other))
 		if err != nil {
 			return false
 		}

@@ -42,26 +42,26 @@ func (f *fileRules) addWritten(e entry) error {
 	var readings []pathRule
 	for _, reading := range f.readingsOf(path, e) {
 		rule := access.Rule{Path: reading, Effect: effect, Class: access.Named, Origin: e.Origin, Purpose: access.Written}
-		to, err := f.resolve(rule.Path)
+		to, err := f.follow(rule.Path)
 		if err != nil {
 			return fmt.Errorf("cannot resolve %q: %w; repair the path or remove the rule", path, err)
 		}
 		readings = append(readings, pathRule{rule, to, e.Key, e.Key == KeyAllowWrite && strings.HasSuffix(path, "/")})
 	}
 	// Where a deny can be read in several ways, those that name a file count.
-	if slices.ContainsFunc(readings, func(r pathRule) bool { return r.to.exists }) {
-		readings = slices.DeleteFunc(readings, func(r pathRule) bool { return !r.to.exists })
+	if slices.ContainsFunc(readings, func(r pathRule) bool { return r.to.Exists }) {
+		readings = slices.DeleteFunc(readings, func(r pathRule) bool { return !r.to.Exists })
 	} else if err := CheckLiteral(path); err != nil {
 		return err
 	} else if e.Key == KeyAllowSockets && (path[0] == '@' || strings.HasPrefix(path, "unix:")) {
 		return fmt.Errorf("%q is not a path; name the socket's file (an abstract socket cannot be allowed)", path)
 	}
 	for _, rule := range readings {
-		if e.Key == KeyAllowSockets && rule.to.exists {
-			if !rule.to.is(syscall.S_IFSOCK) {
+		if e.Key == KeyAllowSockets && rule.to.Exists {
+			if !rule.to.Is(syscall.S_IFSOCK) {
 				return fmt.Errorf("%q is not a Unix socket; name the socket itself", path)
 			}
-			f.profile.Network.AllowSockets = appendNew(f.profile.Network.AllowSockets, rule.to.path)
+			f.profile.Network.AllowSockets = appendNew(f.profile.Network.AllowSockets, rule.to.Path)
 		}
 		f.add(rule)
 	}

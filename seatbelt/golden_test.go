@@ -18,7 +18,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the golden profiles")
 
 // The golden profiles hold each example's policy and macOS's built-in rules. The
-// rules for git and the toolchains depend on the machine, and are left out.
+// rules for the workspace's cache depend on the machine, and are left out.
 func TestGoldenProfiles(t *testing.T) {
 	examples, _ := filepath.Glob("../examples/*/" + profile.FileName)
 	if len(examples) == 0 {
@@ -66,6 +66,9 @@ func loadOnAMac(t *testing.T, policy string) *profile.Profile {
 
 	var rules []access.Rule
 	for _, rule := range p.Files.All() {
+		if access.Within(access.Parent(rule.Path), p.Dirs.Cache) {
+			continue // named after the scratch directory
+		}
 		if rest, inHome := strings.CutPrefix(rule.Path, home); inHome {
 			rule.Path = "/Users/dev" + rest
 		} else if rule.Origin == "built-in: sbx itself" {

@@ -8,9 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/base/outfile"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -98,9 +99,9 @@ func (f *runFlags) execute(request execute.Request) (result execute.Result, err 
 	if err := f.complete(&request); err != nil {
 		return result, err
 	}
-	var report *outfile.File
+	var report *safefile.Output
 	if f.report != "" {
-		if report, err = outfile.Reserve(f.report, request.Policy.Profile.Workspace); err != nil {
+		if report, err = effective.Paths(request.Policy.Profile).Reserve(f.report); err != nil {
 			return result, fmt.Errorf("--report: %w", err)
 		}
 		defer report.Close()
@@ -167,7 +168,7 @@ func sayRegardless(line string) {
 	say(line)
 }
 
-func writeReport(file *outfile.File, result execute.Result) error {
+func writeReport(file *safefile.Output, result execute.Result) error {
 	content, err := result.Report()
 	if err != nil {
 		return err

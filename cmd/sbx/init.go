@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/internal/grants/effective"
+	"github.com/sbx-run/sbx/internal/tools/starter"
 )
 
 func newInitCommand() *cobra.Command {
@@ -20,18 +20,18 @@ project's own settings add no host.`,
 		Example: "  sbx init\n  sbx init --print\n  sbx init --force --workspace ~/src/app",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			starter, err := effective.NewStarter(cmd.Context(), workspace)
+			first, err := starter.New(cmd.Context(), workspace)
 			if err != nil {
 				return err
 			}
 			if !printOnly {
-				if err := starter.Save(force); err != nil {
+				if err := first.Save(force); err != nil {
 					return err
 				}
-				say("wrote and trusted " + starter.Path)
+				say("wrote and trusted " + first.Path)
 			}
-			_, err = cmd.OutOrStdout().Write(starter.Content)
-			for _, notice := range starter.Notices {
+			_, err = cmd.OutOrStdout().Write(first.Content)
+			for _, notice := range first.Notices {
 				say(notice)
 			}
 			return err

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/base/outfile"
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/execute"
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/tools/learn"
@@ -112,7 +112,7 @@ func proposalWriter(flags profile.Flags, output string) (func([]byte) error, err
 	if err := learn.CheckReplaceable(p, output); err != nil {
 		return nil, fmt.Errorf("--output: %w", err)
 	}
-	file, err := outfile.Reserve(output, p.Workspace)
+	file, err := effective.Paths(p).Reserve(output)
 	if err != nil {
 		return nil, fmt.Errorf("--output: %w", err)
 	}

@@ -1,7 +1,6 @@
 // Package access decides whether a path may be read or written, and by which
-// rule. It is the file half of package profile, kept apart and free of heavy
-// imports so that a sandbox's supervisor can use it without paying for a
-// policy parser at start-up.
+// rule. It is the file half of package profile, kept apart so that the
+// supervisor can use it without the policy parser.
 //
 // Everything here is pure. Paths are absolute and clean, and the caller has
 // already resolved symbolic links.
@@ -10,6 +9,8 @@ package access
 import (
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/base/paths"
 )
 
 // Op is a kind of access to a path.
@@ -195,21 +196,7 @@ func nearest(found, next *Rule) *Rule {
 }
 
 // Parent returns the directory that holds path, or "" for the root.
-func Parent(path string) string {
-	switch i := strings.LastIndexByte(path, '/'); {
-	case i > 0:
-		return path[:i]
-	case i == 0 && len(path) > 1:
-		return "/"
-	default:
-		return ""
-	}
-}
+func Parent(path string) string { return paths.Parent(path) }
 
 // Within reports whether path is dir or lies below it.
-func Within(path, dir string) bool {
-	if dir == "/" {
-		return strings.HasPrefix(path, "/")
-	}
-	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
-}
+func Within(path, dir string) bool { return paths.Within(path, dir) }

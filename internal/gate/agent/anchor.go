@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/statefile"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -71,15 +71,15 @@ func pin(dirs profile.Dirs, agent Agent, session, cwd string) (string, error) {
 	type record struct {
 		Dir string `json:"dir"`
 	}
-	path := filepath.Join(dirs.State, "sessions", statefile.Name(string(agent), session))
-	pinned, err := statefile.Read[record](path)
+	path := filepath.Join(dirs.State, "sessions", safefile.RecordName(string(agent), session))
+	pinned, err := safefile.ReadRecord[record](path)
 	switch {
 	case err == nil:
 		_ = os.Chtimes(path, time.Time{}, time.Now()) // keeps it from being pruned
 		return pinned.Dir, nil
 	case errors.Is(err, fs.ErrNotExist):
-		statefile.Prune(filepath.Dir(path), pinLife)
-		err = statefile.Write(path, record{cwd})
+		safefile.PruneRecords(filepath.Dir(path), pinLife)
+		err = safefile.WriteRecord(path, record{cwd})
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot keep the session's workspace: %w; make that directory writable and free some space, or add --workspace DIR to the hook's command", err)

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/statefile"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -77,7 +77,7 @@ func TestTicketServesOneRunOfOneLine(t *testing.T) {
 func TestTicketExpiresAndLiftsNoBlock(t *testing.T) {
 	r := asking(t)
 	r.Caller.Ticket = "old"
-	must(t, statefile.Write(ticketPath(r.Profile.Dirs, "old", r.subject()), ticket{Expires: time.Now().Add(-time.Second)}))
+	must(t, safefile.WriteRecord(ticketPath(r.Profile.Dirs, "old", r.subject()), ticket{Expires: time.Now().Add(-time.Second)}))
 	wantError(t, Check(r), "needs approval")
 
 	r.Line = "sudo ls"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/statefile"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/report/audit"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -34,7 +34,7 @@ type Grant struct {
 func grantsDir(dirs profile.Dirs) string { return filepath.Join(dirs.State, "approvals") }
 
 func (r Request) grantPath() string {
-	return filepath.Join(grantsDir(r.Profile.Dirs), statefile.Name(r.Caller.SessionID(), r.Profile.Workspace, r.line()))
+	return filepath.Join(grantsDir(r.Profile.Dirs), safefile.RecordName(r.Caller.SessionID(), r.Profile.Workspace, r.line()))
 }
 
 // Add approves the command for the caller's session, ahead of any question.
@@ -54,9 +54,9 @@ func (r Request) Add() error {
 }
 
 func (r Request) grant() error {
-	statefile.Prune(grantsDir(r.Profile.Dirs), grantLife)
+	safefile.PruneRecords(grantsDir(r.Profile.Dirs), grantLife)
 	path := r.grantPath()
-	return statefile.Write(path, Grant{
+	return safefile.WriteRecord(path, Grant{
 		ID: filepath.Base(path)[:8], Session: r.Caller.SessionID(), Workspace: r.Profile.Workspace,
 		Command: audit.Redact(r.line()), Expires: time.Now().Add(grantLife).UTC().Truncate(time.Second),
 	})
@@ -66,7 +66,7 @@ func (r Request) granted() (bool, error) {
 	if r.Caller.SessionID() == "" {
 		return false, nil
 	}
-	grant, err := statefile.Read[Grant](r.grantPath())
+	grant, err := safefile.ReadRecord[Grant](r.grantPath())
 	if _, unreachable := errors.AsType[*fs.PathError](err); unreachable {
 		return false, nil
 	}
@@ -85,7 +85,7 @@ func Grants(dirs profile.Dirs) ([]Grant, error) {
 			continue
 		}
 		path := filepath.Join(grantsDir(dirs), entry.Name())
-		grant, err := statefile.Read[Grant](path)
+		grant, err := safefile.ReadRecord[Grant](path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

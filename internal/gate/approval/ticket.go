@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/statefile"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -25,14 +25,14 @@ const ticketLife = 8 * time.Hour
 
 // ticketPath binds a ticket to its subject: for any other, no such file exists.
 func ticketPath(dirs profile.Dirs, id string, subject []string) string {
-	return filepath.Join(dirs.State, "tickets", statefile.Name(id, statefile.Name(subject...)))
+	return filepath.Join(dirs.State, "tickets", safefile.RecordName(id, safefile.RecordName(subject...)))
 }
 
 func issue(dirs profile.Dirs, subject []string) (string, error) {
 	id := rand.Text()
 	path := ticketPath(dirs, id, subject)
-	statefile.Prune(filepath.Dir(path), ticketLife)
-	if err := statefile.Write(path, ticket{Expires: time.Now().Add(ticketLife)}); err != nil {
+	safefile.PruneRecords(filepath.Dir(path), ticketLife)
+	if err := safefile.WriteRecord(path, ticket{Expires: time.Now().Add(ticketLife)}); err != nil {
 		return "", fmt.Errorf("cannot record the question: %w", err)
 	}
 	return id, nil
@@ -44,6 +44,6 @@ func redeem(dirs profile.Dirs, id string, subject []string) bool {
 		return false
 	}
 	path := ticketPath(dirs, id, subject)
-	found, err := statefile.Read[ticket](path)
+	found, err := safefile.ReadRecord[ticket](path)
 	return err == nil && os.Remove(path) == nil && time.Now().Before(found.Expires)
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -56,7 +56,7 @@ func (r Runner) gitHubRules() ([]access.Rule, error) {
 			return nil, err
 		}
 		for _, name := range []string{".credentials", ".credentials_rsaparams"} {
-			if path := filepath.Join(work, "..", name); hostfs.Exists(path) {
+			if path := filepath.Join(work, "..", name); safefile.Exists(path) {
 				private = append(private, path)
 			}
 		}

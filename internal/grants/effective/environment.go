@@ -9,7 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/internal/grants/gitrepo"
 	"github.com/sbx-run/sbx/internal/grants/toolchain"
 	"github.com/sbx-run/sbx/profile"
@@ -36,13 +37,13 @@ func (p *Policy) EnvironmentFrom(inherited []string, proxy, tempDir string) (env
 	}
 	env := toMap(kept)
 	binary, _ := os.Executable() // without it there is no connector, and install scripts run as they are
-	p.tools.Configure(env, toolchain.Run{
+	p.derived.Tools.Configure(env, toolchain.Run{
 		Files: p.Profile.Files, Cache: p.cache, TempDir: tempDir,
 		Proxy: proxy, Direct: p.directHosts(), Reachable: p.reachable, Offline: p.offline(),
-		GuardedHooks: p.repo.GuardedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
+		GuardedHooks: p.derived.Repo.GuardedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
 	})
 	p.configureGit(env, proxy, binary)
-	env[cacheVariable] = string(p.cache)
+	env[grants.CacheVariable] = string(p.cache)
 	for _, entry := range p.Profile.Env.Set {
 		name, _, _ := strings.Cut(entry, "=")
 		if value, _ := lookup(p.Profile.Env.Set, name); value == "" || !slices.Contains(extendedVariables, name) {
@@ -63,7 +64,7 @@ func (p *Policy) nestedEnvironment(kept []string, proxy, tempDir string) []strin
 		toolchain.SetTemp(env, tempDir)
 	}
 	if outer, ok := strings.CutPrefix(toMap(p.options.Environ)["https_proxy"], "http://"); ok {
-		p.tools.MoveProxy(env, outer, cmp.Or(proxy, outer))
+		p.derived.Tools.MoveProxy(env, outer, cmp.Or(proxy, outer))
 	}
 	return toList(env)
 }
@@ -78,33 +79,10 @@ func lookup(environ []string, name string) (string, bool) {
 	return "", false
 }
 
-// getenv reads the unfiltered environment. What the policy sets, PATH above all,
-// is what the command will see.
-func (p *Policy) getenv(partial *profile.Profile) func(string) string {
-	return func(name string) string {
-		value, set := lookup(partial.Env.Set, name)
-		if !set {
-			value, _ = lookup(p.options.Environ, name)
-		}
-		return value
-	}
-}
-
 func toList(env map[string]string) []string {
-	size := 0
-	for name, value := range env {
-		size += len(name) + 1 + len(value)
-	}
-	// The entries share one allocation.
-	var all strings.Builder
-	all.Grow(size)
 	list := make([]string, 0, len(env))
 	for name, value := range env {
-		start := all.Len()
-		all.WriteString(name)
-		all.WriteByte('=')
-		all.WriteString(value)
-		list = append(list, all.String()[start:])
+		list = append(list, name+"="+value)
 	}
 	slices.Sort(list)
 	return list
@@ -114,17 +92,17 @@ func (p *Policy) configureGit(env map[string]string, proxy, binary string) {
 	ssh := gitrepo.SSH{
 		Command:    env["GIT_SSH_COMMAND"],
 		Config:     p.ifReadable(p.Profile.Dirs.Home + "/.ssh/config"),
-		KnownHosts: p.ifReadable(knownHosts(p.Profile)),
+		KnownHosts: p.ifReadable(grants.KnownHosts(p.Profile.Dirs.Home)),
 	}
 	if proxy != "" {
 		ssh.Connector = binary
 	}
 	env["GIT_SSH_COMMAND"] = ssh.GitSSHCommand()
-	env["GIT_CONFIG_PARAMETERS"] = strings.TrimSpace(env["GIT_CONFIG_PARAMETERS"] + " " + p.repo.ConfigParameters(proxy))
+	env["GIT_CONFIG_PARAMETERS"] = strings.TrimSpace(env["GIT_CONFIG_PARAMETERS"] + " " + p.derived.Repo.ConfigParameters(proxy))
 }
 
 func (p *Policy) ifReadable(path string) string {
-	if hostfs.Exists(path) && p.Profile.DecidePath(access.Read, path).Allowed {
+	if safefile.Exists(path) && p.Profile.DecidePath(access.Read, path).Allowed {
 		return path
 	}
 	return ""

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -25,6 +25,8 @@ type Options struct {
 	// ReadOnly keeps a git directory outside the workspace unwritable too.
 	ReadOnly bool
 	Getenv   func(string) string
+	// Paths distrusts the workspace.
+	Paths *safefile.Resolver
 }
 
 // Repo is what Inspect found.
@@ -51,7 +53,7 @@ type Repo struct {
 	index       string
 	indexBefore os.FileInfo
 
-	paths *hostfs.Resolver
+	paths *safefile.Resolver
 	added map[access.Rule]bool
 	err   error
 }
@@ -62,7 +64,7 @@ func Inspect(options Options) (*Repo, error) {
 	r := &Repo{
 		options: options,
 		gitDirs: map[string]os.FileInfo{},
-		paths:   hostfs.NewResolver(),
+		paths:   options.Paths,
 		added:   map[access.Rule]bool{},
 	}
 	r.openUserConfig()
@@ -70,7 +72,7 @@ func Inspect(options Options) (*Repo, error) {
 		r.guardEnclosingRepository()
 	}
 	if r.err != nil {
-		return nil, fmt.Errorf("cannot tell which of git's files to protect: %w\nrepair or remove it outside the sandbox", r.err)
+		return r, fmt.Errorf("cannot tell which of git's files to protect: %w\nrepair or remove it outside the sandbox", r.err)
 	}
 	return r, nil
 }
@@ -82,7 +84,7 @@ func (r *Repo) AfterRun() []string {
 	switch {
 	case r.hasRepository:
 		return r.unguardedSubmodules()
-	case hostfs.Exists(root + "/.git"):
+	case safefile.Exists(root + "/.git"):
 		return []string{"the command created .git, whose config and hooks are unreviewed: read them before you run git here outside the sandbox"}
 	case isGitDir(root):
 		return []string{"the command made the workspace a bare git repository, whose config and hooks are unreviewed: read them before you run git here outside the sandbox"}
@@ -110,7 +112,7 @@ func (r *Repo) guardConfigFile(path string) {
 // fail records an error unless it only says that a file is absent. Anything
 // else could be an earlier run's way to hide a file from the guards.
 func (r *Repo) fail(err error) {
-	if !hostfs.Absent(err) {
+	if !safefile.Absent(err) {
 		r.err = cmp.Or(r.err, err)
 	}
 }
@@ -140,12 +142,14 @@ func join(base, path string) string {
 
 // resolve returns the link-free spelling of path, or "" if it leads nowhere.
 func (r *Repo) resolve(path string) string {
-	resolved, _ := r.paths.Resolve(path)
-	return resolved
+	if to, err := r.paths.Follow(path); err == nil && to.Exists && filepath.IsAbs(path) {
+		return to.Path
+	}
+	return ""
 }
 
 // isGitDir applies the part of git's own test that concerns names.
 func isGitDir(dir string) bool {
-	return hostfs.Exists(dir+"/HEAD") &&
-		(hostfs.Exists(dir+"/objects") && hostfs.Exists(dir+"/refs") || hostfs.Exists(dir+"/commondir"))
+	return safefile.Exists(dir+"/HEAD") &&
+		(safefile.Exists(dir+"/objects") && safefile.Exists(dir+"/refs") || safefile.Exists(dir+"/commondir"))
 }

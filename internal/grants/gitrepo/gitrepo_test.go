@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -49,7 +50,7 @@ func (s site) sh(script string) string {
 
 func (s site) options(workspace string) Options {
 	workspace = filepath.Join(s.home, workspace)
-	return Options{Workspace: workspace, Dir: workspace, Home: s.home, Getenv: func(string) string { return "" }}
+	return Options{Workspace: workspace, Dir: workspace, Home: s.home, Getenv: func(string) string { return "" }, Paths: safefile.NewResolver("", workspace)}
 }
 
 // view is a repository as one run sees it.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -43,7 +43,7 @@ func (r *Repo) guardRepository(gitDir, root string) []entry {
 	r.gitDirs[config] = info
 
 	shared := r.guardConfig(config)
-	r.guardConfigFile(gitDir+"/"+stagingName)
+	r.guardConfigFile(gitDir + "/" + stagingName)
 	r.guard(gitDir+"/commondir", "pointer")
 	r.guardHooks(gitDir + "/hooks")
 	settings := slices.Concat(shared, r.guardConfig(gitDir+"/config.worktree"))
@@ -119,7 +119,7 @@ func (r *Repo) guardCheckoutFiles(root string, settings []entry) {
 	}
 	// This finds the submodules that have no directory under .git/modules. The
 	// command may edit the file, so a fault in it is no reason to refuse a run.
-	content, _ := hostfs.ReadFile(root+"/.gitmodules", maxConfigSize)
+	content, _ := safefile.ReadFollowing(root+"/.gitmodules", maxConfigSize)
 	listed, _ := parseConfig(string(content))
 	paths := values(listed, "submodule.path")
 	for _, path := range paths[:min(len(paths), maxGitDirs)] {
@@ -174,7 +174,7 @@ func (r *Repo) guardWorktrees(common string, shared []entry) {
 // isOwnWorktree reports whether a checkout in the workspace and a git directory,
 // reached without links, point to each other.
 func (r *Repo) isOwnWorktree(gitDir, root string) bool {
-	return access.Within(root, r.options.Workspace) && !hostfs.IsDir(root+"/.git") &&
+	return access.Within(root, r.options.Workspace) && !safefile.IsDir(root+"/.git") &&
 		r.resolve(r.readPointer(root+"/.git", "gitdir: ")) == gitDir
 }
 
@@ -210,8 +210,8 @@ func (r *Repo) guardModules(dir string, budget *int) {
 			continue
 		}
 		// A config planted here would hide the submodules below from the next run.
-		if !hostfs.Exists(path + "/config") {
-			r.guardConfigFile(path+"/config")
+		if !safefile.Exists(path + "/config") {
+			r.guardConfigFile(path + "/config")
 		}
 		r.guardModules(path, budget)
 	}

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -21,7 +21,7 @@ func (r *Repo) unguardedSubmodules() []string {
 	if err != nil || r.indexBefore != nil && os.SameFile(now, r.indexBefore) && now.ModTime().Equal(r.indexBefore.ModTime()) && now.Size() == r.indexBefore.Size() {
 		return nil
 	}
-	index, _ := hostfs.ReadFile(r.index, maxIndexSize)
+	index, _ := safefile.ReadFollowing(r.index, maxIndexSize)
 	hashSize := 20
 	if slices.Contains(values(r.local, "extensions.objectformat"), "sha256") {
 		hashSize = 32
@@ -34,7 +34,7 @@ func (r *Repo) unguardedSubmodules() []string {
 			break
 		}
 		dotGit := filepath.Join(r.options.Workspace, path, ".git")
-		if len(notices) < 5 && len(path) < maxPointerSize && hostfs.Exists(dotGit) && guards.Decide(access.Write, dotGit+"/config").Rule.Effect != access.DenyWrite {
+		if len(notices) < 5 && len(path) < maxPointerSize && safefile.Exists(dotGit) && guards.Decide(access.Write, dotGit+"/config").Rule.Effect != access.DenyWrite {
 			notices = append(notices, fmt.Sprintf(
 				"git now treats %s as a submodule, and its config is unreviewed: read it before you run git here outside the sandbox", path))
 		}

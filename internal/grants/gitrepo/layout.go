@@ -1,14 +1,16 @@
 package gitrepo
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -63,10 +65,10 @@ func (r *Repo) guardCheckout(root string, dotGitInfo os.FileInfo) (gitDir, commo
 	switch {
 	case dotGitInfo.IsDir():
 		gitDir = dotGit // root has no links
-	case hostfs.IsDir(dotGit):
+	case safefile.IsDir(dotGit):
 		gitDir = r.resolve(dotGit)
 		// A guard that passes through a link also holds the link in place.
-		r.guardConfigFile(dotGit+"/config")
+		r.guardConfigFile(dotGit + "/config")
 	default:
 		r.guard(dotGit, "pointer")
 		gitDir = r.resolve(r.readPointer(dotGit, "gitdir: "))
@@ -93,16 +95,14 @@ func (r *Repo) guardCheckout(root string, dotGitInfo os.FileInfo) (gitDir, commo
 
 // readPointer returns the path that a pointer file holds, or "/" if it holds none.
 func (r *Repo) readPointer(file, prefix string) string {
-	content, err := hostfs.ReadFile(file, maxPointerSize)
+	path, err := gitfile.ReadPointer(file)
 	if err != nil {
-		r.fail(err)
+		if !errors.Is(err, gitfile.ErrNoPointer) {
+			r.fail(err)
+		}
 		return "/"
 	}
-	path, ok := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), prefix)
-	if !ok || path == "" {
-		return "/"
-	}
-	return join(filepath.Dir(file), path)
+	return path
 }
 
 // grantOutside opens the git directory of a linked worktree or a submodule.
@@ -157,11 +157,7 @@ func (r *Repo) worktreeRoot(gitDir string) string {
 // resolveFromOutside is resolve for a pointer that vouches for the workspace,
 // and so must owe nothing to the links in it.
 func (r *Repo) resolveFromOutside(path string) string {
-	if resolved := r.resolve(path); resolved == path || resolved == "" {
-		return resolved
-	}
-	resolved, _ := hostfs.NewResolver(r.options.Workspace).Resolve(path)
-	return resolved
+	return gitfile.Vouched(r.paths, path)
 }
 
 // holdsRun reports whether the command works in the checkout at root.

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -67,7 +66,7 @@ func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 	}
 	info, err := dir.Lstat("config")
 	if err != nil || !info.Mode().IsRegular() {
-		return fmt.Errorf("%s: %w", path, hostfs.ErrNotRegular)
+		return fmt.Errorf("%s: %w", path, safefile.ErrNotRegular)
 	}
 	current, err := dir.ReadFile("config")
 	if err != nil {
@@ -112,18 +111,7 @@ func (w *Rewriter) store(dir *os.Root, content string, old os.FileInfo) error {
 			continue
 		}
 		_ = dir.Remove(staging) // left by a run that was killed here
-		if err := hostfs.ReplaceVia(dir, staging, "config", []byte(content), old.Mode().Perm()); err != nil {
-			return err
-		}
-		return keepOwner(dir, "config", old)
+		return safefile.Replace(dir, "config", safefile.NewFile{Content: []byte(content), Mode: old.Mode().Perm(), Like: old, Staging: staging})
 	}
 	return errors.New("the git directory has no protected place in which to prepare the new config")
-}
-
-// keepOwner leaves a user's config the user's when root runs in their workspace.
-func keepOwner(dir *os.Root, name string, old os.FileInfo) error {
-	if stat, ok := old.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 && stat.Uid != 0 {
-		return dir.Lchown(name, int(stat.Uid), int(stat.Gid))
-	}
-	return nil
 }

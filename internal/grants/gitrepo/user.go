@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -28,7 +29,7 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 	files := []*configFile{{path: path}}
 	for i := 0; i < len(files); i++ {
 		file := files[i]
-		content, err := hostfs.ReadFile(file.path, maxConfigSize)
+		content, err := safefile.ReadFollowing(file.path, maxConfigSize)
 		if err != nil {
 			if file.path != "/dev/null" {
 				onError(err)
@@ -61,9 +62,8 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 func (r *Repo) openUserConfig() {
 	getenv, home := r.options.Getenv, r.options.Home
 	xdg := r.userDir()
-	trusted := hostfs.NewResolver(r.options.Workspace)
-	r.openFile(trusted, xdg+"/ignore")
-	r.openFile(trusted, xdg+"/attributes")
+	r.openFile(xdg + "/ignore")
+	r.openFile(xdg + "/attributes")
 
 	for _, path := range []string{cmp.Or(getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"), xdg + "/config", home + "/.gitconfig", getenv("GIT_CONFIG_GLOBAL")} {
 		if !filepath.IsAbs(path) || path == "/dev/null" {
@@ -74,8 +74,8 @@ func (r *Repo) openUserConfig() {
 		for _, file := range r.readConfig(path, func(error) {}) {
 			r.guardConfigFile(file.path)
 			r.global = append(r.global, file.entries...)
-			if opened[file] = opened[file.by] && r.openFile(trusted, file.path); opened[file] {
-				r.openNamedFiles(trusted, file.entries)
+			if opened[file] = opened[file.by] && r.openFile(file.path); opened[file] {
+				r.openNamedFiles(file.entries)
 			}
 		}
 	}
@@ -88,7 +88,7 @@ func (r *Repo) userDir() string {
 	return r.options.Home + "/.config/git"
 }
 
-func (r *Repo) openNamedFiles(trusted *hostfs.Resolver, entries []entry) {
+func (r *Repo) openNamedFiles(entries []entry) {
 	for _, e := range entries {
 		if !filepath.IsAbs(e.value) && (e.value == "" || e.value[0] != '~') {
 			continue
@@ -96,14 +96,14 @@ func (r *Repo) openNamedFiles(trusted *hostfs.Resolver, entries []entry) {
 		switch path := r.expand(e.value, "/"); e.name() {
 		case "core.excludesfile", "core.attributesfile", "commit.template", "gpg.allowedsignersfile",
 			"http.sslcainfo", "mailmap.file", "blame.ignorerevsfile", "diff.orderfile":
-			r.openFile(trusted, path)
+			r.openFile(path)
 		case "user.signingkey":
 			// The setting may also name the private key.
-			if resolved, _ := trusted.Resolve(path); strings.HasSuffix(resolved, ".pub") {
+			if resolved := gitfile.Vouched(r.paths, path); strings.HasSuffix(resolved, ".pub") {
 				r.PublicKeys = append(r.PublicKeys, path)
 			}
 		case "core.hookspath", "init.templatedir":
-			if dir, err := trusted.Resolve(path); err == nil && !access.Within(r.options.Home, dir) {
+			if dir := gitfile.Vouched(r.paths, path); dir != "" && !access.Within(r.options.Home, dir) {
 				r.openRead(path)
 				r.guard(path, "hooks")
 			}
@@ -113,13 +113,13 @@ func (r *Repo) openNamedFiles(trusted *hostfs.Resolver, entries []entry) {
 
 // openFile grants a file, and reports whether it is beyond the workspace's
 // reach, so that what it says can be believed.
-func (r *Repo) openFile(trusted *hostfs.Resolver, path string) bool {
-	resolved, err := trusted.Resolve(path)
-	if err != nil || hostfs.IsDir(resolved) {
+func (r *Repo) openFile(path string) bool {
+	resolved := gitfile.Vouched(r.paths, path)
+	if resolved == "" || safefile.IsDir(resolved) {
 		return false
 	}
 	r.openRead(path)
-	return !trusted.Untrusted(resolved)
+	return !r.paths.Distrusted(resolved)
 }
 
 func (r *Repo) openRead(path string) {

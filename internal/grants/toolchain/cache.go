@@ -13,7 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -60,33 +62,33 @@ func (c Cache) Rules() []access.Rule {
 	}
 }
 
-// Use creates the cache if need be, and keeps it from being pruned for as long
-// as this process lives.
-func (c Cache) Use(workspace string) error {
+// Use marks the cache as used, and keeps it from being pruned until release is called.
+func (c Cache) Use(workspace string) (release func(), err error) {
 	// A second round is needed only if the cache was pruned during the first.
 	for range 2 {
-		now := time.Now()
-		if os.Chtimes(c.label(), now, now) != nil || !isRealDir(c.Data()) || !isRealDir(c.support()) {
-			if err := c.create(workspace); err != nil {
-				return err
-			}
+		if err := c.Create(workspace); err != nil {
+			return nil, err
 		}
-		fd, err := syscall.Open(c.label(), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		label, err := os.Open(c.label())
 		if err != nil {
 			continue
 		}
 		// Where locks are not supported, the cache is still good.
-		_ = syscall.Flock(fd, syscall.LOCK_SH)
-		var stat syscall.Stat_t
-		if syscall.Fstat(fd, &stat) == nil && stat.Nlink > 0 {
-			return nil
+		_ = syscall.Flock(int(label.Fd()), syscall.LOCK_SH)
+		now := time.Now()
+		if os.Chtimes(c.label(), now, now) == nil {
+			return func() { _ = label.Close() }, nil
 		}
-		_ = syscall.Close(fd)
+		_ = label.Close()
 	}
-	return fmt.Errorf("%s keeps disappearing", c)
+	return nil, fmt.Errorf("%s keeps disappearing", c)
 }
 
-func (c Cache) create(workspace string) error {
+// Create makes what is missing of the cache, and fails if it cannot be written.
+func (c Cache) Create(workspace string) error {
+	if unix.Access(c.label(), unix.W_OK) == nil && isRealDir(c.Data()) && isRealDir(c.support()) {
+		return nil
+	}
 	for _, dir := range []string{c.Data(), c.support()} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
@@ -97,6 +99,23 @@ func (c Cache) create(workspace string) error {
 	}
 	// Writing in place keeps the inode that other runs have locked.
 	return os.WriteFile(c.label(), []byte(workspace+"\n"), 0o600)
+}
+
+// FirstUses returns each workspace that has a cache, and when that was made.
+func FirstUses(root string) map[string]time.Time {
+	uses := map[string]time.Time{}
+	for _, name := range safefile.Names(filepath.Join(root, cacheLayout)) {
+		c := Cache(filepath.Join(root, cacheLayout, name))
+		if info, err := os.Lstat(string(c)); err == nil && filepath.IsAbs(c.workspace()) {
+			uses[c.workspace()] = info.ModTime() // its entries are made once
+		}
+	}
+	return uses
+}
+
+func (c Cache) workspace() string {
+	label, _ := safefile.ReadFollowing(c.label(), 1<<16)
+	return strings.TrimSuffix(string(label), "\n")
 }
 
 func isRealDir(path string) bool {
@@ -116,7 +135,7 @@ type CacheInfo struct {
 // Caches lists every workspace's cache below sbx's cache directory.
 func Caches(root string) ([]CacheInfo, error) {
 	entries, err := os.ReadDir(filepath.Join(root, cacheLayout))
-	if err != nil && !hostfs.Absent(err) {
+	if err != nil && !safefile.Absent(err) {
 		return nil, err
 	}
 	caches := []CacheInfo{}
@@ -129,10 +148,9 @@ func Caches(root string) ([]CacheInfo, error) {
 }
 
 func (c Cache) describe() CacheInfo {
-	label, _ := hostfs.ReadFile(c.label(), 1<<16)
-	info := CacheInfo{Cache: c, Workspace: strings.TrimSuffix(string(label), "\n")}
+	info := CacheInfo{Cache: c, Workspace: c.workspace()}
 	_, err := os.Stat(info.Workspace)
-	info.Orphaned = hostfs.Absent(err)
+	info.Orphaned = safefile.Absent(err)
 	if stat, err := os.Lstat(c.label()); err == nil {
 		info.LastUsed = stat.ModTime()
 	}

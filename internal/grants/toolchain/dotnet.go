@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 )
 
 // nugetMigrations is where NuGet notes that it has upgraded its files. Without
@@ -88,8 +88,8 @@ func (s *setup) supplyNuGetMigrations() {
 		}
 	}
 	const note = "xdg-data/NuGet/Migrations/1"
-	if !hostfs.Exists(s.cacheDir(note)) {
-		s.inData(func(data *os.Root) error { return hostfs.Replace(data, note, nil, 0o600) })
+	if !safefile.Exists(s.cacheDir(note)) {
+		s.inData(func(data *os.Root) error { return safefile.Put(data, note, nil, 0o600) })
 	}
 	s.env["XDG_DATA_HOME"] = s.cacheDir("xdg-data")
 }

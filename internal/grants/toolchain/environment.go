@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -245,7 +245,7 @@ func (s *setup) inData(change func(data *os.Root) error) {
 
 // link makes name in the cache a link to target, unless something has the name.
 func (s *setup) link(target, name string) {
-	if s.Cache == "" || hostfs.Exists(s.cacheDir(name)) {
+	if s.Cache == "" || safefile.Exists(s.cacheDir(name)) {
 		return
 	}
 	s.inData(func(data *os.Root) error {
@@ -280,7 +280,7 @@ func (s *setup) supportFile(name, content string) string {
 	}
 	name = digest(content) + "/" + name
 	path := s.Cache.support() + "/" + name
-	if hostfs.Exists(path) {
+	if safefile.Exists(path) {
 		return path
 	}
 	root, err := os.OpenRoot(s.Cache.support())
@@ -288,7 +288,7 @@ func (s *setup) supportFile(name, content string) string {
 		return ""
 	}
 	defer func() { _ = root.Close() }()
-	if hostfs.Replace(root, name, []byte(content), 0o400) != nil {
+	if safefile.Put(root, name, []byte(content), 0o400) != nil {
 		return ""
 	}
 	return path

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -71,13 +71,13 @@ func (f *finder) openToolchain(tc *toolchain) {
 			f.open(path, "tool settings")
 		}
 		if s.authorities != "" {
-			f.openCertificates(f.expand(strings.Trim(settingValue(f.read(f.expand(s.path)), s.authorities), `"'`)))
+			f.openCertificates(f.expand(strings.Trim(settingValue(f.believe(f.expand(s.path)), s.authorities), `"'`)))
 		}
 	}
 }
 
 func (f *finder) openCertificates(path string) {
-	if f.isPrivate(path) && !hostfs.IsDir(path) {
+	if f.isPrivate(path) && !safefile.IsDir(path) {
 		f.open(path, "certificate authorities")
 	}
 }
@@ -113,7 +113,7 @@ func (f *finder) open(path, why string) {
 func (f *finder) exposesShared(dir string) bool {
 	switch access.Parent(dir) {
 	case "", "/", "/home", "/Users", "/var/home", "/run/user", access.Parent(f.host.Home):
-		if !isBin(dir) && hostfs.IsDir(dir) {
+		if !isBin(dir) && safefile.IsDir(dir) {
 			return true // somebody's home, perhaps
 		}
 	}
@@ -257,8 +257,10 @@ func (f *finder) openPrefix(prefix string) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
 	}
+	// A run that could write here could also make the directory look like an install.
+	marked := func(name string) bool { return has(name) && !f.paths.Planted(resolved+"/"+name) }
 	// Go, a JDK, a conda environment, .NET.
-	if has("VERSION") && has("pkg") && has("api") || has("release") && has("lib") && has("legal") || has("conda-meta") || has("dotnet") && has("host") {
+	if marked("VERSION") && has("pkg") && has("api") || marked("release") && has("lib") && has("legal") || marked("conda-meta") || marked("dotnet") && has("host") {
 		f.open(prefix, "PATH")
 		return
 	}

@@ -4,7 +4,18 @@ import (
 	_ "embed" // for the helpers
 	"os"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
+)
+
+// The variables through which the helpers, and "sbx install-script", learn about the run.
+const (
+	// HooksVariable lists the directories of hooks, separated by colons, as an
+	// error message would spell them.
+	HooksVariable = "SBX_HOOKS_GUARDED"
+	// BinaryVariable is the path of sbx.
+	BinaryVariable = "SBX_BINARY"
+	// HelpersVariable is the directory that holds shims/.
+	HelpersVariable = "SBX_HELPERS"
 )
 
 // helpersDigest names the helpers' directory after their content, so that runs
@@ -44,7 +55,7 @@ func (c Cache) installHelpers() string {
 		return ""
 	}
 	dir := c.support() + "/" + helpersDigest
-	if hostfs.Exists(dir + "/" + lastHelper) {
+	if safefile.Exists(dir + "/" + lastHelper) {
 		return dir
 	}
 	root, err := os.OpenRoot(c.support())
@@ -53,7 +64,7 @@ func (c Cache) installHelpers() string {
 	}
 	defer func() { _ = root.Close() }()
 	for _, file := range helpers() {
-		if hostfs.Replace(root, helpersDigest+"/"+file.name, []byte(file.content), 0o500) != nil {
+		if safefile.Put(root, helpersDigest+"/"+file.name, []byte(file.content), 0o500) != nil {
 			return ""
 		}
 	}

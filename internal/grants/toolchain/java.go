@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 )
 
 const gradleDownloads = "$GRADLE_USER_HOME/caches"
@@ -69,7 +69,7 @@ func configureJava(s *setup) {
 // a link.
 func (s *setup) linkGradleDistribution() {
 	dists := s.readable("$GRADLE_USER_HOME/wrapper/dists")
-	if dists == "" || !hostfs.Exists(s.host.Workspace+"/gradlew") {
+	if dists == "" || !safefile.Exists(s.host.Workspace+"/gradlew") {
 		return
 	}
 	markers, _ := fs.Glob(os.DirFS(dists), "*/*/*.zip.ok")

@@ -115,7 +115,7 @@ func (settings *mavenSettings) addHostRepository(dir string) {
 // installed Maven comes with. Asking mvn would make it download a plugin.
 func mavenRegistries(t *Tools) []string {
 	var settings mavenSettings
-	parseXML(t.read(t.expand(mavenSettingsFile)), &settings)
+	parseXML(t.believe(t.expand(mavenSettingsFile)), &settings)
 	var urls []string
 	for _, mirror := range settings.Mirrors {
 		urls = append(urls, mirror.URL)

@@ -5,8 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
-	"github.com/sbx-run/sbx/internal/tools/installscript"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 )
 
 const corepackDownloads = "$COREPACK_HOME"
@@ -23,7 +22,7 @@ func configureNode(s *setup) {
 		s.extend("NODE_OPTIONS", " ", "--require "+preload)
 	}
 	// pnpm before 11 reads this spelling, of which npm would complain.
-	if hostfs.Exists(s.host.Workspace + "/pnpm-lock.yaml") {
+	if safefile.Exists(s.host.Workspace + "/pnpm-lock.yaml") {
 		s.set("npm_config_store_dir", s.env["pnpm_config_store_dir"])
 	}
 	s.offerRegistry("BUN_CONFIG_REGISTRY", cmp.Or(tomlRegistry(s.copyable("~/.bunfig.toml")), settingValue(s.copyable("$NPM_CONFIG_USERCONFIG"), "registry")),
@@ -56,8 +55,8 @@ func (s *setup) tolerateHookInstallers() {
 		s.env["HUSKY"] = "0"
 		return
 	}
-	s.env[installscript.HooksVariable] = strings.Join(s.GuardedHooks, ":")
-	s.env[installscript.BinaryVariable], s.env[installscript.HelpersVariable] = s.Binary, s.helpers
+	s.env[HooksVariable] = strings.Join(s.GuardedHooks, ":")
+	s.env[BinaryVariable], s.env[HelpersVariable] = s.Binary, s.helpers
 	// bash expands the value as if it stood in double quotes.
 	if script := s.helpers + "/bash-env.sh"; !strings.ContainsAny(script, "$`\\") && s.env["BASH_ENV"] != script && s.hasBun() {
 		if own := s.env["BASH_ENV"]; own != "" {
@@ -88,7 +87,7 @@ func (s *setup) offerRegistry(variable, registry, key string, projectFiles ...st
 	}
 	for _, name := range projectFiles {
 		if path := s.findInProject(name); path != "" {
-			if content, _ := hostfs.ReadFile(path, maxSettingsSize); settingValue(string(content), key)+yamlValue(string(content), key) != "" {
+			if content, _ := safefile.ReadFollowing(path, maxSettingsSize); settingValue(string(content), key)+yamlValue(string(content), key) != "" {
 				return
 			}
 		}

@@ -12,7 +12,7 @@ import (
 func openWheelhouses(f *finder) {
 	links := f.host.Getenv("PIP_FIND_LINKS") + " " + strings.ReplaceAll(f.host.Getenv("UV_FIND_LINKS"), ",", " ")
 	for _, file := range []string{"~/.pip/pip.conf", "$PIP_CONFIG_FILE"} {
-		if content := f.read(f.expand(file)); content != "" {
+		if content := f.believe(f.expand(file)); content != "" {
 			links += " " + strings.ReplaceAll(keepSettings(content, "find-links"), "=", " ")
 		}
 	}

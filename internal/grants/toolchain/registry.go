@@ -1,7 +1,6 @@
 package toolchain
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 )
 
 // queryTimeout bounds one question to one tool.
@@ -150,6 +149,9 @@ func (t *Tools) ask(ctx context.Context, args, environ []string) (string, error)
 	if program == "" {
 		return "", errors.New("not installed outside the workspace")
 	}
+	if t.paths.Planted(t.resolve(program)) {
+		return "", fmt.Errorf("%s was not run, since a sandboxed command could have written it", program)
+	}
 	// Tools look for a project in every directory above their own.
 	const dir = "/"
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
@@ -167,7 +169,7 @@ func (t *Tools) environWithoutWorkspace(environ []string) []string {
 		name, value, _ := strings.Cut(entry, "=")
 		return name != "HOME" && slices.ContainsFunc(strings.FieldsFunc(value, isListSeparator), t.leadsIntoWorkspace)
 	})
-	path := slices.DeleteFunc(filepath.SplitList(t.host.Getenv("PATH")), func(dir string) bool { return t.resolve(dir) == "" })
+	path := slices.DeleteFunc(filepath.SplitList(t.host.Getenv("PATH")), func(dir string) bool { return t.resolve(dir) == "" || t.paths.Planted(t.resolve(dir)) })
 	return append(kept, "PATH="+strings.Join(path, ":"), "PWD=/", "COLUMNS=10000",
 		"GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "npm_config_update_notifier=false", "YARN_ENABLE_TELEMETRY=0", "DOTNET_NOLOGO=1", "DOTNET_CLI_TELEMETRY_OPTOUT=1")
 }
@@ -184,8 +186,9 @@ func (t *Tools) leadsIntoWorkspace(word string) bool {
 	if rest, ok := strings.CutPrefix(t.host.Workspace, path); ok && rest != "" && isListSeparator(rune(rest[0])) {
 		return true
 	}
-	resolved, err := t.paths.Resolve(path)
-	return errors.Is(err, hostfs.ErrPlanted) || t.paths.Untrusted(cmp.Or(resolved, path))
+	to, err := t.paths.Resolve(path)
+	_, planted := errors.AsType[*safefile.PlantedError](err)
+	return planted || t.paths.Distrusted(path) || t.paths.Tainted(to.Path)
 }
 
 // urlsIn returns the http and https URLs in text.
@@ -223,13 +226,13 @@ func npmRegistries(output string) []string {
 
 // yarnRegistries serves where the project brings a newer Yarn than the installed one.
 func yarnRegistries(t *Tools) []string {
-	return urlsIn(yamlValue(t.read(t.expand("~/.yarnrc.yml")), "npmRegistryServer"))
+	return urlsIn(yamlValue(t.believe(t.expand("~/.yarnrc.yml")), "npmRegistryServer"))
 }
 
 // bunRegistries and uvRegistries read settings, since neither tool prints them.
 // With none, both use what npm and pip do.
 func bunRegistries(t *Tools) []string {
-	return urlsIn(tomlRegistry(t.read(t.expand("~/.bunfig.toml"))))
+	return urlsIn(tomlRegistry(t.believe(t.expand("~/.bunfig.toml"))))
 }
 
 func uvRegistries(t *Tools) []string {
@@ -237,7 +240,7 @@ func uvRegistries(t *Tools) []string {
 	for name := range strings.FieldsSeq("UV_DEFAULT_INDEX UV_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL") {
 		urls = append(urls, urlsIn(strings.ReplaceAll(t.host.Getenv(name), "=", " "))...)
 	}
-	for line := range strings.Lines(t.read(t.expand("$XDG_CONFIG_HOME/uv/uv.toml"))) {
+	for line := range strings.Lines(t.believe(t.expand("$XDG_CONFIG_HOME/uv/uv.toml"))) {
 		if key, value, _ := strings.Cut(withoutComment(line), "="); slices.Contains([]string{"url", "index-url", "extra-index-url"}, strings.TrimSpace(key)) {
 			urls = append(urls, urlsIn(value)...)
 		}
@@ -247,7 +250,7 @@ func uvRegistries(t *Tools) []string {
 
 // bundlerRegistries reads the user's mirrors, which bundle would print with credentials.
 func bundlerRegistries(t *Tools) []string {
-	return urlsIn(keepBundlerSettings(t.read(t.expand(bundlerSettingsFile))))
+	return urlsIn(keepBundlerSettings(t.believe(t.expand(bundlerSettingsFile))))
 }
 
 // pipQuery prints the indexes that pip would use. The default index keeps its
@@ -278,7 +281,7 @@ func nugetRegistries(output string) []string {
 // that cargo has used: stable cargo has no command that prints either.
 func cargoRegistries(t *Tools) []string {
 	var urls []string
-	for line := range strings.Lines(t.read(t.expand("$CARGO_HOME/config.toml")) + "\n" + t.read(t.expand("$CARGO_HOME/config"))) {
+	for line := range strings.Lines(t.believe(t.expand("$CARGO_HOME/config.toml")) + "\n" + t.believe(t.expand("$CARGO_HOME/config"))) {
 		if key, value, _ := strings.Cut(line, "="); slices.Contains([]string{"registry", "index"}, strings.TrimSpace(key)) {
 			urls = append(urls, urlsIn(value)...)
 		}
@@ -288,7 +291,7 @@ func cargoRegistries(t *Tools) []string {
 	for _, entry := range entries {
 		var config struct{ DL string }
 		end := strings.LastIndexByte(entry.Name(), '-')
-		if end < 0 || json.Unmarshal([]byte(t.read(indexes+"/"+entry.Name()+"/config.json")), &config) != nil {
+		if end < 0 || json.Unmarshal([]byte(t.believe(indexes+"/"+entry.Name()+"/config.json")), &config) != nil {
 			continue
 		}
 		// The directory is named after the index's host.
@@ -299,4 +302,25 @@ func cargoRegistries(t *Tools) []string {
 		urls = append(urls, urlsIn(downloads)...)
 	}
 	return urls
+}
+
+// ProjectRegistryNotices names the registries that only the project asks for.
+// The policy is trusted as it is written, so the project may not add to it.
+func (t *Tools) ProjectRegistryNotices(projects []Project) []string {
+	var seen, notices []string
+	for _, project := range projects {
+		for _, registry := range project.Registries {
+			seen = append(seen, registry.Host)
+		}
+	}
+	for _, name := range []string{".npmrc", ".yarnrc.yml", ".cargo/config.toml", "nuget.config", "NuGet.Config"} {
+		content, _ := t.paths.Read(t.host.Workspace+"/"+name, maxSettingsSize)
+		for _, address := range urlsIn(strings.ReplaceAll(withoutUserinfo(string(content)), "=", " ")) {
+			if u, err := url.Parse(address); err == nil && !slices.Contains(seen, u.Hostname()) && len(notices) < 10 {
+				seen = append(seen, u.Hostname())
+				notices = append(notices, fmt.Sprintf("the project's %s names %s; add it to network.allowedDomains if you trust it", name, u.Host))
+			}
+		}
+	}
+	return notices
 }

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -82,12 +83,12 @@ func (s *setup) withLock(name, dir string, hostDirs []string, bring func(lock st
 		}
 	}
 	stampName := dir + "/.copied-from-host"
-	if done, _ := hostfs.ReadFile(s.cacheDir(stampName), 1<<16); string(done) == stamp {
+	if done, _ := safefile.Read(s.cacheDir(stampName), 1<<16); string(done) == stamp {
 		return
 	}
-	content, _ := hostfs.ReadFile(lock, maxLockSize)
+	content, _ := s.paths.Read(lock, maxLockSize)
 	bring(string(content))
-	s.inData(func(data *os.Root) error { return hostfs.Replace(data, stampName, []byte(stamp), 0o600) })
+	s.inData(func(data *os.Root) error { return safefile.Put(data, stampName, []byte(stamp), 0o600) })
 }
 
 // findInProject returns the nearest file of that name between the working
@@ -98,19 +99,12 @@ func (t *Tools) findInProject(name string) string {
 		dir = t.host.Workspace
 	}
 	for ; access.Within(dir, t.host.Workspace); dir = access.Parent(dir) {
-		if path := dir + "/" + name; hostfs.Exists(path) {
+		if path := dir + "/" + name; safefile.Exists(path) {
 			return path
 		}
 	}
 	return ""
 }
 
-// namesIn lists a directory; one that cannot be read is empty.
-func namesIn(dir string) []string {
-	entries, _ := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names
-}
+// namesIn lists a directory in order; one that cannot be read is empty.
+func namesIn(dir string) []string { return slices.Sorted(slices.Values(safefile.Names(dir))) }

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -97,19 +97,19 @@ func indexPath(name string) string {
 // copyOnce copies a download of the host's into the cache, and reports whether
 // it did. It keeps what is already there.
 func (s *setup) copyOnce(source, name string) bool {
-	return !hostfs.Exists(s.cacheDir(name)) && s.copyFile(source, name)
+	return !safefile.Exists(s.cacheDir(name)) && s.copyFile(source, name)
 }
 
 func (s *setup) copyFile(source, name string) (copied bool) {
 	if s.resolve(source) != source || !s.mayCopy(source) {
 		return false
 	}
-	content, err := hostfs.ReadFile(source, maxDownloadSize)
+	content, err := safefile.Read(source, maxDownloadSize)
 	if err != nil {
 		return false
 	}
 	s.inData(func(data *os.Root) error {
-		err := hostfs.Replace(data, name, content, 0o600)
+		err := safefile.Put(data, name, content, 0o600)
 		copied = err == nil
 		return err
 	})

@@ -5,9 +5,10 @@ package toolchain
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 )
 
 // toolchain describes one family of tools. Its paths start with ~ or with a
@@ -77,13 +78,15 @@ type Host struct {
 	CacheRoot string
 	// Getenv reads the unfiltered environment.
 	Getenv func(string) string
+	// Paths distrusts the workspace and CacheRoot.
+	Paths *safefile.Resolver
 }
 
 // Tools is the host's toolchains, as one run sees them.
 type Tools struct {
 	host    Host
 	catalog []*toolchain
-	paths   *hostfs.Resolver
+	paths   *safefile.Resolver
 	// files holds the settings files read so far; the resolver remembers absent ones.
 	files map[string]string
 	// goReleases is what findGoReleases found.
@@ -97,7 +100,7 @@ func New(host Host) *Tools {
 	return &Tools{
 		host:    host,
 		catalog: catalog[:],
-		paths:   hostfs.NewResolver(host.Workspace, host.CacheRoot),
+		paths:   host.Paths,
 		files:   map[string]string{},
 	}
 }
@@ -125,7 +128,7 @@ func (t *Tools) expand(path string) string {
 func (t *Tools) variable(name string) string {
 	value := t.host.Getenv(name)
 	if value == "" && (name == "GOPATH" || name == "GOMODCACHE") {
-		value = settingValue(t.read(t.expand("$GOENV")), name)
+		value = settingValue(t.believe(t.expand("$GOENV")), name)
 	}
 	if first, _, _ := strings.Cut(value, ":"); filepath.IsAbs(first) {
 		return filepath.Clean(first)
@@ -140,25 +143,39 @@ func (t *Tools) variable(name string) string {
 	return ""
 }
 
-// resolve returns the link-free spelling of a path that exists and that no
-// earlier run in this workspace could have made, or "".
+// resolve returns the link-free spelling of a path that exists, lies outside the
+// workspace, and owes nothing to a link that a run could have made. Otherwise
+// it returns "".
 func (t *Tools) resolve(path string) string {
-	resolved, err := t.paths.Resolve(path)
-	if err != nil || t.paths.Untrusted(resolved) {
+	if !filepath.IsAbs(path) {
 		return ""
 	}
-	return resolved
+	to, err := t.paths.Resolve(path)
+	if err != nil || !to.Exists || t.paths.Distrusted(to.Path) ||
+		slices.ContainsFunc(to.Links, func(link safefile.Link) bool { return t.paths.Distrusted(link.Path) }) {
+		return ""
+	}
+	return to.Path
+}
+
+// believe is read for a file whose content leads to a grant. One that a run in
+// another workspace could have written, in a dotfiles repository say, counts as empty.
+func (t *Tools) believe(path string) string {
+	if content := t.read(path); content != "" && !t.paths.Planted(t.resolve(path)) {
+		return content
+	}
+	return ""
 }
 
 // maxSettingsSize bounds a settings file; a larger one is treated as absent.
 const maxSettingsSize = 1 << 20
 
-// read returns the content of a settings file that can be believed, or "".
+// read returns the content of one of the user's settings files, or "".
 func (t *Tools) read(path string) string {
 	content, known := t.files[path]
 	if !known {
 		if resolved := t.resolve(path); resolved != "" {
-			raw, _ := hostfs.ReadFile(resolved, maxSettingsSize)
+			raw, _ := safefile.Read(resolved, maxSettingsSize)
 			content = strings.TrimPrefix(string(raw), "\ufeff")
 			content = strings.ReplaceAll(strings.ReplaceAll(content, "\r\n", "\n"), "\r", "\n")
 			t.files[path] = content

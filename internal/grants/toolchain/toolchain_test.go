@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -55,7 +55,11 @@ func (s site) sh(script string) string {
 }
 
 func (s site) tools() *Tools {
-	return New(Host{Workspace: s.home + "/app", Home: s.home, CacheRoot: s.home + "/.cache/sbx", Getenv: func(name string) string { return s.env[name] }})
+	workspace, cache := s.home+"/app", s.home+"/.cache/sbx"
+	return New(Host{
+		Workspace: workspace, Home: s.home, CacheRoot: cache, Getenv: func(name string) string { return s.env[name] },
+		Paths: safefile.NewResolver(s.home+"/state", workspace, cache),
+	})
 }
 
 func (s site) files(more ...access.Rule) *access.Rules {
@@ -69,7 +73,7 @@ func (s site) files(more ...access.Rule) *access.Rules {
 
 func (s site) cache() Cache {
 	cache := CacheFor(s.home+"/.cache/sbx", s.home+"/app")
-	if err := cache.create(s.home + "/app"); err != nil {
+	if err := cache.Create(s.home + "/app"); err != nil {
 		s.Fatal(err)
 	}
 	return cache
@@ -254,9 +258,11 @@ func TestPrune(t *testing.T) {
 	t.Cleanup(func() { s.sh("chmod 700 victim") })
 	root := s.home + "/.cache/sbx"
 	busy, orphan := s.cache(), CacheFor(root, s.home+"/gone")
-	if err := errors.Join(busy.Use(s.home+"/app"), orphan.create(s.home+"/gone")); err != nil {
+	release, err := busy.Use(s.home + "/app")
+	if err := errors.Join(err, orphan.Create(s.home+"/gone")); err != nil {
 		t.Fatal(err)
 	}
+	defer release()
 	s.sh("cd '" + orphan.Data() + "'; mkdir -p mod/x; echo 123 >mod/x/f; ln -s ~/victim mod/x/link; chmod 555 mod/x; chmod 0 mod")
 	caches, err := Caches(root)
 	if err != nil || len(caches) != 2 {
@@ -276,54 +282,5 @@ func TestPrune(t *testing.T) {
 	}
 	if got := s.sh("ls victim; find victim -type d -perm 500; ls .cache/sbx/*"); got != "file\nvictim\n"+filepath.Base(string(busy))+"\n" {
 		t.Errorf("left %q", got)
-	}
-}
-
-func TestStarterRunsNothingFromTheWorkspace(t *testing.T) {
-	s := newSite(t, `program app/bin/npm bin/npm; file app/package.json app/api/Cargo.toml app/.env app/.env.example .cargo/config.toml
-		mkdir linked; ln -s ~/app/bin/npm linked; echo registry=https://planted.example.com >app/.npmrc
-		printf '#!/bin/sh\n: >"$0.ran"' >app/bin/npm
-		printf '[source.m]\nregistry = "sparse+http://127.0.0.1:8000/"\n' >.cargo/config.toml
-		cat >bin/npm <<-'END'
-		#!/bin/sh
-		[ "$PWD$NODE_OPTIONS" = / ] && case $PATH in */app/*) false; esac &&
-		echo '{"registry": "https://me:pw@npm.example.com/", "@a:registry": "https://a.example.com:8443/"}'
-		END`, "PATH=~/app/bin:~/linked:~/bin", "NODE_OPTIONS=--require=~/app/x.js")
-	tools := s.tools()
-	projects, err := tools.Detect(t.Context(), []string{"PATH=" + s.env["PATH"], "NODE_OPTIONS=" + s.env["NODE_OPTIONS"]})
-	if err != nil {
-		t.Fatal(err)
-	}
-	document, notices := tools.Starter(projects)
-	for key, want := range map[profile.Key]string{
-		profile.KeyAllowedDomains: "npm.example.com a.example.com:8443", profile.KeyAllowPorts: "8000", profile.KeyDenyRead: "./.env",
-	} {
-		if got := strings.Join(document.Values(key), " "); got != want {
-			t.Errorf("%s = %q, want %q", key, got, want)
-		}
-	}
-	if len(notices) != 1 || !strings.Contains(notices[0], "planted.example.com") {
-		t.Errorf("notices = %q", notices)
-	}
-	if ran := s.sh("find . -name '*.ran'"); ran != "" {
-		t.Errorf("ran %s", ran)
-	}
-}
-
-func TestRegistriesOfToolsThatPrintNone(t *testing.T) {
-	s := newSite(t, `file app/package.json app/yarn.lock app/bun.lock app/pyproject.toml app/Gemfile .config/uv/uv.toml .bundle/config; program bin/yarn
-		printf '#!/bin/sh\n[ $3 = npmRegistryServer ] && echo https://berry.example.com' >bin/yarn
-		echo 'npmRegistryServer: https://yarn.example.com' >.yarnrc.yml
-		printf '[install]\nregistry = { url = "https://bun.example.com", token = "x" }' >.bunfig.toml
-		printf '[[index]]\nurl = "https://me:pw@uv.example.com/simple"\n# url = "https://old.example.com"' >.config/uv/uv.toml
-		echo 'BUNDLE_MIRROR__ALL: "https://gems.example.com"' >.bundle/config`, "PATH=~/bin")
-	tools := s.tools()
-	projects, err := tools.Detect(t.Context(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	document, _ := tools.Starter(projects)
-	if got := strings.Join(document.Values(profile.KeyAllowedDomains), " "); got != "berry.example.com yarn.example.com bun.example.com uv.example.com gems.example.com" {
-		t.Errorf("allowed %q", got)
 	}
 }

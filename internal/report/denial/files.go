@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -57,7 +57,7 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	if fix.note == "" && d.Kind == sandbox.KindWrite && (protectsAutoRun(rule) || x.isStartupFile(d.Target)) {
 		fix.note = "what is written there later runs outside the sandbox"
 		// A checkout removes a file first, and goes on without it if it cannot.
-		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && hostfs.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
+		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && safefile.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
 			fix.note += "; if a checkout left it behind, \"git restore " + text.ShellQuote(":/"+name) + "\" finishes that"
 		}
 	}
@@ -74,7 +74,7 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 	if d.Kind == sandbox.KindWrite {
 		flag = AllowWrite
 	}
-	switch present := hostfs.Exists(path); {
+	switch present := safefile.Exists(path); {
 	case present && !d.Entry && IsTooWide(x.Profile, path):
 		return remedy{note: "grant the files it needs, not this whole directory"}
 	case present && !d.Entry:
@@ -84,7 +84,7 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 	case !present && d.Directory:
 		return remedy{grant: Grant{flag, path + "/"}} // sbx creates it
 	case !IsTooWide(x.Profile, parent) && x.lifts(parent, d):
-		if !hostfs.Exists(parent) {
+		if !safefile.Exists(parent) {
 			parent += "/"
 		}
 		return remedy{grant: Grant{flag, parent}}

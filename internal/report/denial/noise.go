@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
 )
@@ -15,13 +15,13 @@ import (
 func (x explainer) isHarmless(d sandbox.Denial) bool {
 	switch d.Kind {
 	case sandbox.KindSocket:
-		return !hostfs.Exists(d.Target) || isSystemLookup(d.Target)
+		return !safefile.Exists(d.Target) || isSystemLookup(d.Target)
 	case sandbox.KindWrite:
 		// Gradle tries to open its read-only cache for writing first.
 		return strings.Contains(d.Target, "/caches/modules-2/metadata-") && x.Files.Decide(access.Read, d.Target).Allowed ||
-			d.Directory && hostfs.Exists(d.Target) || slices.Contains(strings.Split(d.Target, "/"), "__pycache__")
+			d.Directory && safefile.Exists(d.Target) || slices.Contains(strings.Split(d.Target, "/"), "__pycache__")
 	}
-	return !hostfs.Exists(d.Target)
+	return !safefile.Exists(d.Target)
 }
 
 // isSystemLookup recognises the sockets that the C library tries by itself.

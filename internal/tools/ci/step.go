@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/grants/cirunner"
 	"github.com/sbx-run/sbx/internal/grants/effective"
@@ -93,7 +93,7 @@ func readScript(p *profile.Profile, path string) (string, error) {
 	if verdict := p.DecidePath(access.Read, absolute); !verdict.Allowed {
 		return "", fmt.Errorf("the script %q is unreadable under %s; move it, or change that rule", path, verdict.Rule)
 	}
-	content, err := hostfs.ReadFile(absolute, maxScript)
+	content, err := effective.Paths(p).Read(absolute, maxScript)
 	if err != nil {
 		return "", fmt.Errorf("cannot read the script, which may have up to 1 MiB: %w", err)
 	}
@@ -104,7 +104,7 @@ func readScript(p *profile.Profile, path string) (string, error) {
 // to read it, as GitLab and actions/checkout before v6 do.
 func exposedToken(p *profile.Profile) []string {
 	config := filepath.Join(p.Workspace, ".git", "config")
-	content, err := hostfs.ReadFile(config, maxScript)
+	content, err := safefile.ReadFollowing(config, maxScript)
 	if err != nil || !profile.IsSecretValue(string(content)) || !p.DecidePath(access.Read, config).Allowed {
 		return nil
 	}

@@ -13,18 +13,13 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/sbx-run/sbx/internal/grants/toolchain"
 )
 
 // The variables through which a run sets this up. The helpers that start it, in
 // package toolchain, read them too.
 const (
-	// HooksVariable lists the directories of hooks, separated by colons, as an
-	// error message would spell them.
-	HooksVariable = "SBX_HOOKS_GUARDED"
-	// BinaryVariable is the path of sbx.
-	BinaryVariable = "SBX_BINARY"
-	// HelpersVariable is the directory that holds shims/.
-	HelpersVariable = "SBX_HELPERS"
 	// runningVariable extends the treatment to the scripts that a script runs.
 	runningVariable = "SBX_INSTALLING"
 )
@@ -40,7 +35,7 @@ func Run(args []string, say func(string)) (int, error) {
 	if err := prepareEnvironment(); err != nil {
 		return 0, err
 	}
-	hooks := hookDirs(strings.FieldsFunc(os.Getenv(HooksVariable), func(r rune) bool { return r == ':' }))
+	hooks := hookDirs(strings.FieldsFunc(os.Getenv(toolchain.HooksVariable), func(r rune) bool { return r == ':' }))
 	shell := filepath.Base(args[0])
 	if len(args) > 2 && args[1] == "-c" && slices.Contains([]string{"sh", "bash", "dash", "ash"}, shell) {
 		if script, ok := rewrite(args[2], hooks); ok {
@@ -61,7 +56,7 @@ func Run(args []string, say func(string)) (int, error) {
 // No other command may get these: HUSKY=0 also turns off the hooks that exist.
 func prepareEnvironment() error {
 	env := map[string]string{runningVariable: "1", "HUSKY": "0", "HUSKY_SKIP_INSTALL": "1", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1"}
-	if helpers, path := os.Getenv(HelpersVariable), os.Getenv("PATH"); helpers != "" && !strings.HasPrefix(path, helpers+"/shims:") {
+	if helpers, path := os.Getenv(toolchain.HelpersVariable), os.Getenv("PATH"); helpers != "" && !strings.HasPrefix(path, helpers+"/shims:") {
 		env["PATH"] = helpers + "/shims:" + path
 	}
 	for name, value := range env {

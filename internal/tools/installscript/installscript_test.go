@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/sbx-run/sbx/internal/grants/toolchain"
 )
 
 // The test binary stands in for sbx.
@@ -32,7 +34,7 @@ func run(t *testing.T, args ...string) (stdout, stderr string, status int) {
 	}
 	var out, errOut strings.Builder
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Env = append(os.Environ(), "LC_ALL=C", BinaryVariable+"="+self, HooksVariable+"=.git/hooks")
+	cmd.Env = append(os.Environ(), "LC_ALL=C", toolchain.BinaryVariable+"="+self, toolchain.HooksVariable+"=.git/hooks")
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = t.TempDir(), strings.NewReader("input\n"), &out, &errOut
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/command"
+	"github.com/sbx-run/sbx/internal/grants/toolchain"
 )
 
 // marker starts a script that has been dealt with; the helpers know it too.
@@ -116,7 +117,7 @@ func (r *rewriter) call(statement *syntax.Stmt, call *syntax.CallExpr) {
 	// A name that is only known later may turn out to be a builtin; a path cannot.
 	isProgram := name != "" && (!r.definesMore || strings.Contains(name, "/")) && !strings.Contains(name, `\`) && !slices.Contains(strings.Fields(builtins), name)
 	if isProgram || name == "" && strings.Contains(r.source(call.Args[0]), "/") {
-		r.insert(call.Args[0].Pos(), `"$`+BinaryVariable+`" `+Subcommand+" ")
+		r.insert(call.Args[0].Pos(), `"$`+toolchain.BinaryVariable+`" `+Subcommand+" ")
 	}
 }
 

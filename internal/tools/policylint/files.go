@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -106,7 +106,7 @@ func (l *linter) gitTokens() {
 			continue
 		}
 		const limit = 1 << 20
-		content, _ := hostfs.ReadFile(path, limit)
+		content, _ := safefile.ReadFollowing(path, limit)
 		if line := lineWithSecret(string(content)); line > 0 {
 			l.warn("git-token", path, "line %d of this git configuration seems to hold a token or password, which commands can read; move it to a credential helper", line)
 		}

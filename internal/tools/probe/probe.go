@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
@@ -122,8 +122,8 @@ func (s *suite) policyWith(more []access.Rule) *effective.Policy {
 	return &policy
 }
 
-// exists differs from hostfs.Exists in counting a path that cannot be examined.
+// exists differs from safefile.Exists in counting a path that cannot be examined.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !hostfs.Absent(err)
+	return !safefile.Absent(err)
 }

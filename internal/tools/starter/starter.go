@@ -1,4 +1,5 @@
-package effective
+// Package starter writes the first policy of a project, for "sbx init".
+package starter
 
 import (
 	"context"
@@ -8,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/toolchain"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -23,19 +24,23 @@ type Starter struct {
 	dirs profile.Dirs
 }
 
-// NewStarter proposes a policy for a workspace, which is found as for a run if
+// New proposes a policy for a workspace, which is found as for a run if
 // it is "". It reads no existing policy, so a broken one can be replaced.
-func NewStarter(ctx context.Context, workspace string) (*Starter, error) {
+func New(ctx context.Context, workspace string) (*Starter, error) {
 	workspace, dirs, err := profile.Locate(profile.Options{Flags: profile.Flags{Workspace: workspace}})
 	if err != nil {
 		return nil, err
 	}
-	tools := toolchain.New(toolchain.Host{Workspace: workspace, Home: dirs.Home, CacheRoot: dirs.Cache, Getenv: os.Getenv})
+	tools := toolchain.New(toolchain.Host{
+		Workspace: workspace, Home: dirs.Home, CacheRoot: dirs.Cache, Getenv: os.Getenv,
+		Paths: safefile.NewResolver(dirs.State, workspace, dirs.Cache),
+	})
 	projects, err := tools.Detect(ctx, os.Environ())
 	if err != nil {
 		return nil, fmt.Errorf("cannot look at the project: %w", err)
 	}
-	document, notices := tools.Starter(projects)
+	document, notices := propose(workspace, projects)
+	notices = append(notices, tools.ProjectRegistryNotices(projects)...)
 	content, err := document.YAML()
 	return &Starter{Path: filepath.Join(workspace, profile.FileName), Content: content, Notices: notices, dirs: dirs}, err
 }
@@ -44,7 +49,7 @@ func NewStarter(ctx context.Context, workspace string) (*Starter, error) {
 // that is already there.
 func (s *Starter) Save(replace bool) error {
 	workspace := filepath.Dir(s.Path)
-	root, err := os.OpenRoot(workspace)
+	root, err := safefile.OpenRoot(workspace)
 	if err != nil {
 		return err
 	}
@@ -56,7 +61,7 @@ func (s *Starter) Save(replace bool) error {
 	if err := profile.Trust(s.dirs, workspace, s.Content); err != nil {
 		return err
 	}
-	if err := hostfs.Replace(root, profile.FileName, s.Content, 0o644); err != nil {
+	if err := safefile.Replace(root, profile.FileName, safefile.NewFile{Content: s.Content, Mode: 0o644}); err != nil {
 		return fmt.Errorf("cannot write %s: %w", s.Path, err)
 	}
 	return nil

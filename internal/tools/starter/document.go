@@ -1,19 +1,17 @@
-package toolchain
+package starter
 
 import (
 	"fmt"
 	"net"
-	"net/url"
-	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/base/hostfs"
+	"github.com/sbx-run/sbx/internal/grants/toolchain"
 	"github.com/sbx-run/sbx/profile"
 )
 
-// Starter returns a first policy for the projects that Detect found, and what
+// propose returns a first policy for the projects that Detect found, and what
 // the user should know about it, not yet escaped.
-func (t *Tools) Starter(projects []Project) (*profile.Document, []string) {
+func propose(workspace string, projects []toolchain.Project) (*profile.Document, []string) {
 	document := &profile.Document{Comment: starterComment(projects)}
 	var notices []string
 	add := func(key profile.Key, value, comment string) {
@@ -21,22 +19,22 @@ func (t *Tools) Starter(projects []Project) (*profile.Document, []string) {
 			notices = append(notices, fmt.Sprintf("left out %s: %v", value, err))
 		}
 	}
-	for _, name := range profile.EnvFiles(t.host.Workspace) {
+	for _, name := range profile.EnvFiles(workspace) {
 		add(profile.KeyDenyRead, "./"+name, "may hold secrets; remove this line if your commands need it")
 	}
 	for _, project := range projects {
 		for _, registry := range project.Registries {
-			key, value := registry.rule()
+			key, value := ruleFor(registry)
 			add(key, value, "the registry that "+registry.Tool+" is set to use")
 		}
 		for _, problem := range project.Problems {
 			notices = append(notices, fmt.Sprintf("%s: %s; \"sbx learn -- COMMAND\" finds the hosts that a command needs", project.Toolchain, problem))
 		}
 	}
-	return document, append(notices, t.projectRegistryNotices(projects)...)
+	return document, notices
 }
 
-func starterComment(projects []Project) string {
+func starterComment(projects []toolchain.Project) string {
 	found := "No toolchain was found."
 	var names []string
 	for _, project := range projects {
@@ -51,8 +49,8 @@ func starterComment(projects []Project) string {
 		"After an edit, run \"sbx trust\". \"sbx policy show\" prints every rule in force."
 }
 
-// rule returns the narrowest entry that reaches the registry.
-func (r Registry) rule() (profile.Key, string) {
+// ruleFor returns the narrowest entry that reaches the registry.
+func ruleFor(r toolchain.Registry) (profile.Key, string) {
 	if r.Host == "localhost" || net.ParseIP(r.Host).IsLoopback() {
 		return profile.KeyAllowPorts, r.Port
 	}
@@ -60,25 +58,4 @@ func (r Registry) rule() (profile.Key, string) {
 		return profile.KeyAllowedDomains, net.JoinHostPort(r.Host, r.Port)
 	}
 	return profile.KeyAllowedDomains, r.Host
-}
-
-// projectRegistryNotices names the registries that only the project asks for.
-// The policy is trusted as it is written, so the project may not add to it.
-func (t *Tools) projectRegistryNotices(projects []Project) []string {
-	var seen, notices []string
-	for _, project := range projects {
-		for _, registry := range project.Registries {
-			seen = append(seen, registry.Host)
-		}
-	}
-	for _, name := range []string{".npmrc", ".yarnrc.yml", ".cargo/config.toml", "nuget.config", "NuGet.Config"} {
-		content, _ := hostfs.ReadFile(t.host.Workspace+"/"+name, maxSettingsSize)
-		for _, address := range urlsIn(strings.ReplaceAll(withoutUserinfo(string(content)), "=", " ")) {
-			if u, err := url.Parse(address); err == nil && !slices.Contains(seen, u.Hostname()) && len(notices) < 10 {
-				seen = append(seen, u.Hostname())
-				notices = append(notices, fmt.Sprintf("the project's %s names %s; add it to network.allowedDomains if you trust it", name, u.Host))
-			}
-		}
-	}
-	return notices
 }

@@ -1,4 +1,4 @@
-package outfile
+package safefile
 
 import (
 	"errors"
@@ -16,6 +16,12 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
+func scratch(t *testing.T) string {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	return dir
+}
+
 func TestWriteAfterTheCommandHasMeddled(t *testing.T) {
 	for name, test := range map[string]struct {
 		meddle  func(dir, victim string) error
@@ -24,15 +30,18 @@ func TestWriteAfterTheCommandHasMeddled(t *testing.T) {
 		"symbolic link": {func(dir, victim string) error { return os.Symlink(victim, dir+"/report") }, true},
 		"hard link":     {func(dir, victim string) error { return os.Link(victim, dir+"/report") }, true},
 		"remade parent": {func(dir, _ string) error { return errors.Join(os.Remove(dir), os.Mkdir(dir, 0o755)) }, true},
+		"parent linked within the workspace": {func(dir, _ string) error {
+			return errors.Join(os.Rename(dir, dir+"2"), os.Symlink("out2", dir))
+		}, false},
 		"linked parent": {func(dir, victim string) error {
 			return errors.Join(os.Remove(dir), os.Symlink(filepath.Dir(victim), dir))
 		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			workspace, victim := t.TempDir(), t.TempDir()+"/report"
+			workspace, victim := scratch(t), scratch(t)+"/report"
 			dir := workspace + "/out"
 			must(t, os.Mkdir(dir, 0o755), os.WriteFile(victim, []byte("old"), 0o644))
-			file, err := Reserve(dir+"/report", workspace)
+			file, err := NewResolver("", workspace).Reserve(dir + "/report")
 			must(t, err)
 			defer file.Close()
 			if entries, _ := os.ReadDir(dir); len(entries) > 0 {
@@ -52,10 +61,10 @@ func TestWriteAfterTheCommandHasMeddled(t *testing.T) {
 }
 
 func TestReserveRefuses(t *testing.T) {
-	workspace := t.TempDir()
-	must(t, os.Symlink(t.TempDir(), workspace+"/planted"))
+	workspace := scratch(t)
+	must(t, os.Symlink(scratch(t), workspace+"/planted"))
 	for _, name := range []string{"", "/missing/report", "/planted/report"} {
-		if _, err := Reserve(workspace+name, workspace); err == nil {
+		if _, err := NewResolver("", workspace).Reserve(workspace + name); err == nil {
 			t.Errorf("%q was accepted", name)
 		}
 	}
@@ -65,7 +74,7 @@ func TestWriteToADescriptor(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	must(t, err)
 	defer reader.Close()
-	file, err := Reserve(fmt.Sprint("/dev/fd/", writer.Fd()), t.TempDir())
+	file, err := NewResolver("").Reserve(fmt.Sprint("/dev/fd/", writer.Fd()))
 	must(t, err)
 	must(t, file.Write([]byte("new")), writer.Close())
 	file.Close()
