@@ -66,7 +66,7 @@ func TestWatchedNamesAreReported(t *testing.T) {
 			mv "$TMPDIR/t" arrived`)).OK().Stdout)
 		got = slices.DeleteFunc(got, func(path string) bool { return strings.HasSuffix(path, `/t/u/.git"`) })
 		want := strings.Fields(`"made/.git" "file/HEAD" "written/.git" "changed/.git" "aliased/.git" "symlink/.git" "hard/HEAD"
-			"source/.git" "renamed/.git" "deep/a/b/.git" "deep/c/b/.git" "up/a/b/.git" "up/c/b/.git" "arrived/u/.git"`)
+			"source/.git" "renamed/.git" "deep/a/b/.git" "deep/c/b/.git" "up/c/b/.git" "arrived/u/.git"`)
 		if !slices.Equal(got, want) {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}

@@ -193,6 +193,8 @@ func (s *session) answer(q *wire.Question) bool {
 		return s.isPublished(fromEndpoint(q.Address))
 	case wire.Touched:
 		s.options.OnWatchedName(q.Path)
+	case wire.Notice:
+		s.notify(q.Content)
 	case wire.Renew:
 		s.renewAll()
 	case wire.Rewrite:

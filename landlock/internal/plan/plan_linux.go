@@ -83,8 +83,6 @@ type Grant struct {
 	Path       string
 	Command    Rights
 	Supervisor Rights
-	// Shortcut marks a grant that only makes something faster, and may be left out.
-	Shortcut bool
 }
 
 // Enclosure describes the mount namespace. The host's tree is made read-only,

@@ -1,13 +1,12 @@
 package planner
 
 import (
-	"encoding/binary"
 	"errors"
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -17,9 +16,6 @@ type Disk interface {
 	Lstat(path string) (File, error)
 	// List returns the names in a directory, without those of symbolic links.
 	List(dir string) []string
-	// SomeDirectories returns the directories among the first entries of a
-	// directory, at a cost that does not grow with its size.
-	SomeDirectories(dir string) []string
 }
 
 // File is what the planner needs to know of a file.
@@ -46,35 +42,14 @@ func (HostDisk) Lstat(path string) (File, error) {
 }
 
 // List implements Disk. What cannot be listed is not granted.
-func (HostDisk) List(dir string) []string {
-	return names(dir, true, func(kind uint8) bool { return kind != unix.DT_LNK })
-}
-
-// SomeDirectories implements Disk.
-func (HostDisk) SomeDirectories(dir string) []string {
-	return names(dir, false, func(kind uint8) bool { return kind == unix.DT_DIR })
-}
-
-// names lists the entries of the wanted kinds: all, or those of one read. A file
-// system may give DT_UNKNOWN for any of them.
-func names(dir string, all bool, wanted func(kind uint8) bool) (found []string) {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer sys.Close(fd)
-	const lengthAt, kindAt, nameAt = 16, 18, 19 // in struct linux_dirent64
-	var buffer [2048]byte
-	for more := true; more; {
-		size, err := unix.Getdents(fd, buffer[:])
-		more = all && size > 0 || errors.Is(err, unix.EINTR)
-		for rest := buffer[:max(size, 0)]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
-			if name := unix.ByteSliceToString(rest[nameAt:]); name != "." && name != ".." && wanted(rest[kindAt]) {
-				found = append(found, name)
-			}
+func (HostDisk) List(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Type() != fs.ModeSymlink {
+			names = append(names, entry.Name())
 		}
 	}
-	return found
+	return names
 }
 
 // presence is how far a path leads.

@@ -3,8 +3,6 @@ package planner
 import (
 	"path"
 	"slices"
-	"strings"
-	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -28,7 +26,6 @@ func (p *planner) planLandlock() {
 			p.Grants = append(p.Grants, p.writeGrant(r.path))
 		}
 	}
-	p.shortenWalks()
 	for _, socket := range p.Profile.Network.AllowSockets {
 		p.Grants = append(p.Grants, plan.Grant{Path: socket, Command: plan.Connect})
 	}
@@ -63,35 +60,6 @@ func (p *planner) writeGrant(tree string) plan.Grant {
 		return plan.Grant{Path: tree, Command: deviceRights}
 	default:
 		return plan.Grant{Path: tree, Command: plan.Read | plan.Write}
-	}
-}
-
-// shortenWalks makes opening a file in the workspace cheaper. At each open Landlock
-// asks whether the file may also be truncated, and climbs to the root of the
-// file system if no rule on the way says so, which is a twentieth of the time
-// that reading a small file takes. So directories without holes get that right.
-// The supervisor never lets one be moved onto the way to a hole.
-func (p *planner) shortenWalks() {
-	s, workspace := &p.Plan.Supervision, p.Profile.Workspace
-	if p.Host.LandlockABI < plan.ABITruncate || len(s.Linked) > 0 || !slices.Contains(s.Trees, workspace) || workspace == "/" {
-		return
-	}
-	guarded := map[string]bool{}
-	for _, hole := range s.Holes {
-		if below, inside := strings.CutPrefix(p.rules.Key(hole), p.rules.Key(workspace)+"/"); inside {
-			first, _, _ := strings.Cut(below, "/")
-			guarded[first] = true
-		}
-	}
-	rights := plan.Truncate
-	if p.Plan.Enclosed {
-		rights |= plan.Read // which ends the walk a step sooner; one that is moved away goes out of view
-	}
-	for _, name := range p.Disk.SomeDirectories(workspace) {
-		// A volume may know other spellings of a name that is not plain ASCII.
-		if !guarded[p.rules.Key(name)] && !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-			p.Grants = append(p.Grants, plan.Grant{Path: workspace + "/" + name, Command: rights, Shortcut: true})
-		}
 	}
 }
 

@@ -42,10 +42,6 @@ func (d fakeDisk) List(dir string) (names []string) {
 	return names
 }
 
-func (d fakeDisk) SomeDirectories(dir string) []string {
-	return slices.DeleteFunc(d.List(dir), func(name string) bool { return d[path.Join(dir, name)] != unix.S_IFDIR })
-}
-
 const workspace = "/home/dev/work"
 
 func newDisk() fakeDisk {
@@ -162,7 +158,7 @@ func compare(t *testing.T, r Request, result *Result, name string) string {
 	t.Helper()
 	want, _ := levelOf(r.Profile.Files, name)
 	s, rights := result.Plan.Supervision, granted(result, name)
-	reads, writes := rights&unix.LANDLOCK_ACCESS_FS_READ_FILE != 0, rights&plan.Write&^plan.Truncate != 0
+	reads, writes := rights&unix.LANDLOCK_ACCESS_FS_READ_FILE != 0, rights&plan.Write != 0
 	supervised := slices.ContainsFunc(s.Trees, func(tree string) bool { return access.Within(name, tree) })
 	switch {
 	case want >= readable && !reads:
@@ -171,8 +167,6 @@ func compare(t *testing.T, r Request, result *Result, name string) string {
 		return "nobody would write it"
 	case supervised && writes:
 		return "Landlock lets a supervised tree be written"
-	case want < writable && rights&plan.Truncate != 0 && (supervised || !result.Plan.Enclosed):
-		return "Landlock lets it be truncated"
 	case result.Plan.Enclosed && mountedLevel(t, result.Plan.Enclosure, name) != want:
 		return fmt.Sprintf("the mounts give level %d, not %d", mountedLevel(t, result.Plan.Enclosure, name), want)
 	case !result.Plan.Enclosed && want < writable && writes:
@@ -181,17 +175,6 @@ func compare(t *testing.T, r Request, result *Result, name string) string {
 		return "nothing stops it being read"
 	}
 	return ""
-}
-
-func TestOnlyDirectoriesWithoutHolesMayBeTruncatedIn(t *testing.T) {
-	for _, features := range []host.Features{both, noEnclosure} {
-		result := mustPlan(t, request(features, newDisk(), denyWrite("/a/b/absent", access.Named)))
-		for name, want := range map[string]bool{"/c/f": true, "/a/f": false, "/a/b/absent": false, "/f": false} {
-			if got := granted(result, workspace+name)&plan.Truncate != 0; got != want {
-				t.Errorf("%+v: %s: got %v", features, name, got)
-			}
-		}
-	}
 }
 
 func TestAbsentDenyNeedsAListener(t *testing.T) {

@@ -4,7 +4,6 @@ package ruleset
 
 import (
 	"errors"
-	"path"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,8 +30,8 @@ func (p Pair) Descriptors() []int {
 // that has itself become a link, grants nothing.
 func (p Pair) Grant(grants []plan.Grant) error {
 	for _, grant := range grants {
-		fd, err := open(grant)
-		if err != nil && grant.Shortcut || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
+		fd, err := sys.Handle(grant.Path)
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
 			continue
 		}
 		if err == nil {
@@ -44,20 +43,6 @@ func (p Pair) Grant(grants []plan.Grant) error {
 		}
 	}
 	return nil
-}
-
-func open(grant plan.Grant) (int, error) {
-	if !grant.Shortcut {
-		return sys.Handle(grant.Path)
-	}
-	dir, name := path.Split(grant.Path)
-	parent, err := sys.Handle(dir)
-	if err != nil {
-		return -1, err
-	}
-	defer sys.Close(parent)
-	// A mount there may have lost its server.
-	return unix.Openat2(parent, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV})
 }
 
 // GrantFile adds a rule for an open file or directory.

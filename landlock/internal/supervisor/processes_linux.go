@@ -1,47 +1,54 @@
 package supervisor
 
 import (
+	"os"
 	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/supervisor/resolve"
+	"github.com/sbx-run/sbx/landlock/internal/supervisor/trap"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
-// Calls that act on other processes. Their targets are in registers, which no
-// other thread can change, so a call on one process may pass once it is checked.
+// Calls that act on other processes. Their targets are in registers, which no other
+// thread can change, so a call on one process may continue once it is checked.
 
-// onProcess passes a call whose target is the caller, is in the sandbox, or is not valid.
-func (c *call) onProcess(pid int) outcome {
-	if pid <= 0 || pid == int(c.tid) || sys.IsDescendant(pid) {
-		return pass
+// onProcess lets a call continue if its target is the caller, is in the sandbox, or is not valid.
+func onProcess(c *trap.Call, pid int) error {
+	if pid <= 0 || pid == c.TID() || sys.IsDescendant(pid) {
+		return trap.Continue
 	}
 	if _, exists := sys.ReadProcess(pid); !exists {
-		return fail(unix.ESRCH)
+		return unix.ESRCH
 	}
-	return fail(unix.EPERM)
+	return unix.EPERM
 }
 
 // onPriority handles setpriority and ioprio_set, which can also name a whole
 // group or user. Those may include outside processes.
-func (c *call) onPriority(oneProcess int) outcome {
-	if c.intArg(0) != oneProcess {
-		return fail(unix.EPERM)
+func onPriority(c *trap.Call, oneProcess bool, pid int) error {
+	if !oneProcess {
+		return unix.EPERM
 	}
-	return c.onProcess(c.intArg(1))
+	return onProcess(c, pid)
 }
 
+// setOwner handles F_SETOWN, which names who gets a descriptor's signals. A
+// negative owner is a process group, which counts as its leader does.
+func setOwner(c *trap.Call, owner int) error { return onProcess(c, max(owner, -owner)) }
+
 // kill performs a signal to many processes on those in the sandbox. A process
-// can join a group that outside ones belong to, so none of these may pass.
-func (c *call) kill(pid int, sig unix.Signal) outcome {
+// can join a group that outside ones belong to, so none of these may continue.
+func kill(c *trap.Call, pid int, sig unix.Signal) error {
 	if pid > 0 {
-		return c.onProcess(pid)
+		return onProcess(c, pid)
 	}
-	caller, _ := sys.ReadProcess(int(c.tid))
-	self, err := c.pid()
+	caller, _ := sys.ReadProcess(c.TID())
+	self, err := c.PID()
 	if err != nil {
-		return result(err)
+		return err
 	}
 	group := -pid
 	if pid == 0 {
@@ -50,52 +57,48 @@ func (c *call) kill(pid int, sig unix.Signal) outcome {
 	err = unix.ESRCH
 	for _, process := range sys.Descendants(unix.Getpid()) {
 		if pid == -1 && process.PID != self || pid != -1 && process.Group == group {
-			if failure := sys.Signal(process, sig); err != nil {
+			if failure := sys.Signal(process, sig); err != nil { // one success is enough
 				err = failure
 			}
 		}
 	}
-	return result(err)
+	return err
 }
 
 // signalByDescriptor performs pidfd_send_signal, whose descriptor could be swapped.
-func (c *call) signalByDescriptor() outcome {
-	info, err := sys.ReadFile(c.proc("fdinfo/" + strconv.Itoa(c.intArg(0))))
+func signalByDescriptor(c *trap.Call, fd int, sig unix.Signal, siginfo uint64, flags int) error {
+	info, err := os.ReadFile(c.Proc("fdinfo/" + strconv.Itoa(fd)))
 	if err != nil {
-		return fail(unix.EBADF)
+		return unix.EBADF
 	}
-	if c.arg(2) != 0 || c.intArg(3) != 0 {
-		return fail(unix.EINVAL)
+	if siginfo != 0 || flags != 0 {
+		return unix.EINVAL
 	}
-	number, isPidfd := sys.Field(info, "Pid", 10)
+	number, isPidfd := sys.Field(string(info), "Pid", 10)
 	pid := int(number)
 	if !isPidfd { // a directory in /proc serves too
-		dir, _ := c.lookup(name{dirfd: c.intArg(0)}, true)
-		pid, _ = procOwner(dir.path)
+		dir, _ := os.Readlink(c.Proc("fd/" + strconv.Itoa(fd)))
+		pid, _ = resolve.ProcOwner(dir)
 	}
 	process, ok := sys.ReadProcess(pid)
 	if !ok {
-		return fail(unix.ESRCH)
+		return unix.ESRCH
 	}
 	if !sys.IsDescendant(process.PID) {
-		return fail(unix.EPERM)
+		return unix.EPERM
 	}
-	return result(sys.Signal(process, unix.Signal(c.intArg(1))))
+	return sys.Signal(process, sig)
 }
-
-// setOwner handles F_SETOWN, which names who gets a descriptor's signals. A
-// negative owner is a process group, which counts as its leader does.
-func (c *call) setOwner(owner int) outcome { return c.onProcess(max(owner, -owner)) }
 
 // restartAfterChildren adds SA_RESTART to a handler for SIGCHLD. A signal
 // that arrives before a call is received interrupts it, and shells with
 // background jobs do not expect EINTR from open. Doing this for other signals
 // would stop them from interrupting calls that they should.
-func (c *call) restartAfterChildren() outcome {
+func restartAfterChildren(c *trap.Call, address uint64) error {
 	var action sys.Sigaction
-	if c.read(c.arg(1), bytesOf(&action)) == nil && action.Handler > sys.HandlerIgnore && action.Flags&sys.FlagRestart == 0 {
+	if c.Read(address, trap.BytesOf(&action)) == nil && action.Handler > sys.HandlerIgnore && action.Flags&sys.FlagRestart == 0 {
 		action.Flags |= sys.FlagRestart
-		_ = c.write(c.arg(1)+uint64(unsafe.Offsetof(action.Flags)), bytesOf(&action.Flags)) // read-only memory stays as it is
+		_ = c.Write(address+uint64(unsafe.Offsetof(action.Flags)), trap.BytesOf(&action.Flags)) // read-only memory stays as it is
 	}
-	return pass
+	return trap.Continue
 }

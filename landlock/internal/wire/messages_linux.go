@@ -189,6 +189,7 @@ const (
 	Renew                         // a mask is missing: mount it again
 	Rewrite                       // may the protected file Path have this Content? If so, store it
 	Touched                       // the command is about to change Path, which ends in a watched name
+	Notice                        // tell the user Content
 )
 
 // Question is something that only sbx, outside the sandbox, can know or do.

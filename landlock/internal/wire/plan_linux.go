@@ -14,7 +14,6 @@ func codePlan(c *codec, p *plan.Plan) {
 		text(c, &g.Path)
 		number(c, &g.Command)
 		number(c, &g.Supervisor)
-		flags(c, &g.Shortcut)
 	})
 	flags(c, &p.Enclosed, &p.Supervised)
 	codeEnclosure(c, &p.Enclosure)

@@ -36,15 +36,15 @@ type Names struct {
 	report func(path string)
 
 	// paths is sorted by key, so those below one directory are neighbours.
-	paths []string
-	bytes int
-	lost  bool
+	paths           []string
+	bytes, maxBytes int
+	lost            bool
 }
 
 // New watches names. key gives the spelling under which equal paths compare equal.
 // report gets each path, and "" once if some could not be followed.
 func New(names []string, key func(string) string, report func(path string)) *Names {
-	w := &Names{key: key, report: report}
+	w := &Names{key: key, report: report, maxBytes: maxBytes}
 	for _, name := range names {
 		w.names = append(w.names, key(name))
 	}
@@ -75,7 +75,7 @@ func (w *Names) Touched(at string) {
 		w.Lose()
 		return
 	}
-	if w.bytes > maxBytes {
+	if w.bytes > w.maxBytes {
 		w.prune()
 	}
 	if i, known := w.find(at); !known {
@@ -84,16 +84,32 @@ func (w *Names) Touched(at string) {
 	}
 }
 
-// Moved notes a rename. The old spellings stay until they are pruned, since the
-// rename may be an exchange, or one that the kernel has yet to make.
+// Moved notes that a directory is, or is about to be, renamed.
 func (w *Names) Moved(from, to string) {
 	w.Touched(to)
-	first, _ := w.find(from + "/")
-	end, _ := w.find(from + "0") // the byte after '/'
+	first, end := w.below(from)
 	depth := strings.Count(from, "/")
 	for _, old := range slices.Clone(w.paths[first:end]) {
 		w.Touched(to + "/" + strings.SplitN(old, "/", depth+2)[depth+1])
 	}
+}
+
+// Vacated forgets the paths below a name, if a rename has taken that away.
+func (w *Names) Vacated(dir string) {
+	first, end := w.below(dir)
+	if first == end || !isGone(dir) { // as after an exchange, or a change of case
+		return
+	}
+	for _, old := range w.paths[first:end] {
+		w.bytes -= len(old) + overhead
+	}
+	w.paths = slices.Delete(w.paths, first, end)
+}
+
+func (w *Names) below(dir string) (first, end int) {
+	first, _ = w.find(dir + "/")
+	end, _ = w.find(dir + "0") // the byte after '/'
+	return first, end
 }
 
 // Search notes every watched name below a directory. It is for one that has come
@@ -119,14 +135,14 @@ func (w *Names) Search(dir string) {
 			}
 		}
 	}
-	if !errors.Is(err, io.EOF) && !isGone(err) {
+	if !errors.Is(err, io.EOF) && !isNoDirectory(err) {
 		w.Lose()
 	}
 }
 
 // Lose says that the reports are incomplete.
 func (w *Names) Lose() {
-	if !w.lost {
+	if !w.lost && len(w.names) > 0 {
 		w.lost = true
 		w.report("")
 	}
@@ -140,19 +156,23 @@ func (w *Names) find(at string) (int, bool) {
 // a call is about to create. If that frees too little, it forgets all.
 func (w *Names) prune() {
 	w.paths = slices.DeleteFunc(w.paths, func(at string) bool {
-		_, err := os.Lstat(path.Dir(at))
-		if isGone(err) {
+		gone := isGone(path.Dir(at))
+		if gone {
 			w.bytes -= len(at) + overhead
 		}
-		return isGone(err)
+		return gone
 	})
-	if w.bytes > maxBytes*3/4 {
+	if w.bytes > w.maxBytes*3/4 {
 		w.paths, w.bytes = nil, 0
 		w.Lose()
 	}
 }
 
-// isGone reports whether an error says that no directory is there.
-func isGone(err error) bool {
+func isGone(dir string) bool {
+	_, err := os.Lstat(dir)
+	return isNoDirectory(err)
+}
+
+func isNoDirectory(err error) bool {
 	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
 }

@@ -41,16 +41,21 @@ func TestRenameReportsOnlyWhatIsBelowIt(t *testing.T) {
 	w.Moved("/w/x", "/z")
 	w.Moved("/w/other", "/w/head")
 	want(t, got, "/w/x/y/B/.GIT", "/z/y/B/.GIT", "/w/head")
+	w.Vacated("/w/x")
+	w.Moved("/w/x", "/again")
+	want(t, got)
 }
 
 func TestOnlyPathsThatStayCanOverflow(t *testing.T) {
+	const small = 32 << 10
 	dir, long := t.TempDir(), strings.Repeat("x", 200)
 	w, got := watching(same)
+	w.maxBytes = small
 	w.Touched(dir + "/.git")
-	for i := range 3 * maxBytes / len(long) {
+	for i := range 3 * small / len(long) {
 		w.Touched(fmt.Sprintf("%s/%s%d/.git", dir, long, i))
 	}
-	if slices.Contains(*got, "") || w.bytes > maxBytes+maxPath {
+	if slices.Contains(*got, "") || w.bytes > small+maxPath {
 		t.Fatalf("removed directories overflowed: %d bytes", w.bytes)
 	}
 	*got = nil
@@ -60,14 +65,15 @@ func TestOnlyPathsThatStayCanOverflow(t *testing.T) {
 	}
 
 	w, got = watching(same)
-	dir += strings.Repeat("/"+long, 15)
-	for i := range 3 * maxBytes / len(dir) {
+	w.maxBytes = small
+	dir += "/" + long
+	for i := range 3 * small / len(dir) {
 		if err := os.MkdirAll(fmt.Sprint(dir, "/", i), 0o700); err != nil {
 			t.Fatal(err)
 		}
 		w.Touched(fmt.Sprint(dir, "/", i, "/.git"))
 	}
-	if lost := len(*got) - len(slices.DeleteFunc(*got, func(path string) bool { return path == "" })); lost != 1 || w.bytes > maxBytes+maxPath {
+	if lost := len(*got) - len(slices.DeleteFunc(*got, func(path string) bool { return path == "" })); lost != 1 || w.bytes > small+maxPath {
 		t.Errorf("overflow was reported %d times, with %d bytes held", lost, w.bytes)
 	}
 }

@@ -1,4 +1,4 @@
-package supervisor
+package sockets
 
 import (
 	"errors"
@@ -9,10 +9,12 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
-// isMuted reports whether s is a UDP socket on the host's network. Refusing to
+// isMuted reports whether a socket is a UDP one on the host's network. Refusing to
 // make one breaks programs that send nothing: .NET concludes that there is no IP,
 // the JVM cannot list the interfaces, and Gradle wants a port to name in its locks.
-func (c *call) isMuted(s socket) bool { return c.GuardIP && s.isIP() && s.kind == unix.SOCK_DGRAM }
+func (s *Server) isMuted(udp socket) bool {
+	return s.Plan.GuardIP && udp.isIP() && udp.kind == unix.SOCK_DGRAM
+}
 
 // mute makes a new UDP socket unable to send or receive, for good.
 func mute(fd int) error {
@@ -57,7 +59,7 @@ func bindMuted(s socket, a address) error {
 	if err != nil {
 		return err
 	}
-	if wanted.Port != 0 {
+	if wanted.Port() != 0 {
 		return unix.EACCES
 	}
 	// With these the kernel may choose a port that a host socket shares.
@@ -66,5 +68,5 @@ func bindMuted(s socket, a address) error {
 			return err
 		}
 	}
-	return a.use(unix.SYS_BIND, s.fd)
+	return a.bind(s.fd)
 }
