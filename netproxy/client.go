@@ -56,6 +56,7 @@ func (c *client) Read(buffer []byte) (int, error) {
 	return n, nil
 }
 
+// peek returns the first byte, and leaves it for Read.
 func (c *client) peek() (byte, error) {
 	var first [1]byte
 	if _, err := io.ReadFull(c.Conn, first[:]); err != nil {
@@ -82,6 +83,7 @@ func (c *client) Close() error {
 	return c.Conn.Close()
 }
 
+// forget takes the client off the proxy's list, and returns its tunnel or nil.
 func (c *client) forget() *pump.Tunnel {
 	c.proxy.mu.Lock()
 	defer c.proxy.mu.Unlock()
@@ -89,7 +91,8 @@ func (c *client) forget() *pump.Tunnel {
 	return c.tunnel
 }
 
-// become ties the client to its tunnel, unless it has been closed.
+// become makes Close close the tunnel too. It reports false if the client has
+// been closed already.
 func (c *client) become(tunnel *pump.Tunnel) bool {
 	c.proxy.mu.Lock()
 	defer c.proxy.mu.Unlock()

@@ -33,8 +33,8 @@ var (
 //
 // What starts as a TLS record must be a well-formed hello: servers skip alerts
 // and differ in what else they forgive, so anything less could hide a name.
-// Where TLS is expected the record's version is no excuse either, as servers
-// ignore it.
+// Where TLS is expected, a record with an unknown version counts as TLS too,
+// since servers ignore that field.
 func readOpening(client io.Reader, expectTLS bool) (opening []byte, serverName string, err error) {
 	var seen bytes.Buffer
 	in := io.TeeReader(client, &seen)

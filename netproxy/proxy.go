@@ -4,6 +4,11 @@
 // Every request takes the same path: the profile judges the name before any
 // look-up, the name is resolved once, the profile judges each address, and an
 // address that passed is dialled. The proxy never decrypts anything.
+//
+// To check that, read route.go, which holds every decision, and then hello.go,
+// which finds the server name in a TLS hello. The other files speak a protocol
+// (web.go and forward.go HTTP, socks.go SOCKS5, upstream.go to a company's proxy)
+// or keep track of connections. None of them dials a host that route.go has not allowed.
 package netproxy
 
 import (
@@ -91,7 +96,7 @@ func isDenial(err error) bool {
 	return denied
 }
 
-// Proxy serves one run. It holds nothing of note until a connection arrives.
+// Proxy serves one run. It starts its HTTP server only when a client needs it.
 type Proxy struct {
 	config   Config
 	web      func() *webServer
@@ -233,8 +238,8 @@ func (p *Proxy) deny(denial Denial) error {
 	return &denial
 }
 
-// fail reports a fault that the command can bring about at will, in as many
-// wordings as it has names to ask for. A flood of them would bury other notices.
+// fail reports a fault, but each only once and no more than maxFailures in all.
+// A command can cause faults at will, and a flood would bury other notices.
 func (p *Proxy) fail(err error) {
 	p.mu.Lock()
 	news := len(p.failures) < maxFailures && !slices.Contains(p.failures, err.Error())

@@ -21,12 +21,15 @@ const (
 	maxQuotedName = 300
 )
 
-// target is a destination in the one spelling that is judged and then used.
+// target is a destination that has been parsed. The policy judges this value and
+// the proxy then uses the same one, so a client gains nothing from spelling a
+// name in a way that two parsers would read differently.
 type target struct {
 	host profile.Host
 	port uint16
 }
 
+// String is host:port as it is sent to an upstream proxy and shown in a denial.
 func (t target) String() string { return t.host.WithPort(t.port) }
 
 // splitAuthority splits host:port, leaving the host to parseTarget. Without a
@@ -67,8 +70,8 @@ func (p *Proxy) judge(name string, port uint16) (target, *Denial) {
 	return to, nil
 }
 
-// decide is the gate of every protocol. It looks nothing up, since a look-up
-// alone would carry the name out.
+// decide is the first check of every request, in every protocol. It does not use
+// DNS: a query for secret.attacker.example would itself carry data out.
 func (p *Proxy) decide(name string, port uint16) (target, error) {
 	to, denial := p.judge(name, port)
 	if denial != nil {
@@ -77,8 +80,8 @@ func (p *Proxy) decide(name string, port uint16) (target, error) {
 	return to, nil
 }
 
-// decideServerName keeps a tunnel to an allowed host from reaching another that
-// shares its address.
+// decideServerName checks the name in a TLS hello. Many sites share one address,
+// so a client could open a tunnel to an allowed one and then ask for another.
 func (p *Proxy) decideServerName(name string, asked target) error {
 	_, denial := p.judge(name, asked.port)
 	if denial == nil {
@@ -121,7 +124,10 @@ func (p *Proxy) failUpstream(via *url.URL, cause error) error {
 // upstreamFor returns the upstream proxy for an allowed target, or nil if it is
 // reached directly, as the services of allowPorts always are.
 func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
-	isService := func(s profile.Service) bool { return s.Host == to.host.String() && s.Port == to.port }
+	isService := func(s profile.Service) bool {
+		service, err := parseTarget(s.Host, s.Port)
+		return err == nil && service == to
+	}
 	if slices.ContainsFunc(p.config.Profile.Network.AllowPorts, isService) {
 		return nil, nil
 	}
@@ -132,7 +138,9 @@ func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
 	return via, err
 }
 
-// dial resolves an allowed target once, and connects to an address that passes.
+// dial resolves an allowed target, and connects to an address that the policy
+// allows too. It resolves only once, since a second answer could differ from the
+// one that was checked.
 func (p *Proxy) dial(to target) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, p.dialTimeout)
 	defer cancel()

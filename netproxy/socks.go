@@ -117,7 +117,7 @@ func negotiateSOCKS(client io.ReadWriter) error {
 	return socksRefusal{socksVersion, methodUnacceptable}
 }
 
-// acceptAnyPassword humours a client that insists on one. Only the sandbox can
+// acceptAnyPassword serves a client that insists on sending one. Only the sandbox can
 // reach the listener, so there is nobody to tell apart.
 func acceptAnyPassword(client io.ReadWriter) error {
 	if _, err := client.Write([]byte{socksVersion, methodPassword}); err != nil {

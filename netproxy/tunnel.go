@@ -12,8 +12,9 @@ import (
 // tlsAccessDenied is a fatal alert, which TLS clients report as "access denied".
 const tlsAccessDenied = "\x15\x03\x03\x00\x02\x02\x31"
 
-// tunnel sends the client reply, and from then on joins it to server. If the
-// client asked for a target, a TLS hello must name a host that is allowed too.
+// tunnel sends reply to the client, and then copies bytes between it and server.
+// If asked is set, the client's first bytes are held back until they are checked:
+// if they are a TLS hello, it must name an allowed host.
 func (p *Proxy) tunnel(c *client, server io.ReadWriteCloser, reply []byte, asked *target) {
 	t := p.pump.Join(pump.Ends{
 		// The bare connection, so that the pump can use its descriptor.

@@ -17,7 +17,8 @@ import (
 	"github.com/sbx-run/sbx/internal/base/text"
 )
 
-// webServer serves the clients that speak HTTP. To its http.Server it is the listener.
+// webServer serves the clients that speak HTTP. It is also the net.Listener
+// of its http.Server, to which it hands those clients.
 type webServer struct {
 	proxy   *Proxy
 	clients chan *client
@@ -32,8 +33,9 @@ func (p *Proxy) startWebServer() *webServer {
 	w := &webServer{proxy: p, clients: make(chan *client)}
 	w.direct, w.chained = p.newTransports()
 
-	// Not NewProxyHttpServer, whose defaults dial on their own. Every CONNECT is
-	// taken over, so goproxy's public CA key is never used.
+	// NewProxyHttpServer's defaults would dial without asking the policy. goproxy
+	// also carries a certificate authority, whose key is public, for decrypting
+	// tunnels. It is never used, because w.connect takes over every CONNECT.
 	w.goproxy = &goproxy.ProxyHttpServer{
 		Logger:             quiet,
 		NonproxyHandler:    http.HandlerFunc(explainProxy),

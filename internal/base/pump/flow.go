@@ -1,10 +1,10 @@
 package pump
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -12,10 +12,6 @@ import (
 
 const (
 	bufferSize = 32 << 10
-	// linger is how long a direction waits for more before it counts as idle.
-	linger = 10 * time.Millisecond
-	// maxLingering is how many may wait so at once, each with a goroutine's stack.
-	maxLingering = 64
 	// lastWords is how long a peer has to take what the other end sent before
 	// it stopped accepting bytes.
 	lastWords = 30 * time.Second
@@ -27,19 +23,17 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 type flow struct {
 	tunnel   *Tunnel
 	from, to io.ReadWriteCloser
-	// source and sink are set if both ends are sockets.
+	// source and sink are the descriptors of from and to, if both are sockets.
 	source, sink syscall.RawConn
 	opening      func() ([]byte, error)
+	// parkedOn is the source's descriptor, once the flow has been parked.
+	parkedOn int32
 }
 
-// park reports whether the flow will be run anew when there is something to read.
+// park sets the flow aside, to be run anew when there is something to read. If
+// it reports false, the caller has to wait for that itself.
 func (f *flow) park() bool {
 	return f.source != nil && f.tunnel.pump.idle.park(f)
-}
-
-// parkIfCrowded is park for a flow that has done some work, and would otherwise linger.
-func (f *flow) parkIfCrowded() bool {
-	return f.tunnel.pump.running.Load() > maxLingering && f.park()
 }
 
 var (
@@ -48,22 +42,13 @@ var (
 )
 
 func (f *flow) run() {
-	f.tunnel.pump.running.Add(1)
-	defer f.tunnel.pump.running.Add(-1)
-	opens := f.opening != nil
 	err := f.open()
-	if err == nil && opens && f.parkIfCrowded() {
-		return
+	if err == nil {
+		err = f.move()
 	}
-	if err == nil && f.source != nil {
-		err = f.moveBetweenSockets()
-	} else if err == nil {
-		err = f.moveBetweenStreams()
+	if !errors.Is(err, errParked) {
+		f.finish(err)
 	}
-	if errors.Is(err, errParked) {
-		return
-	}
-	f.finish(err)
 }
 
 // finish passes on the way in which the flow ended.
@@ -118,100 +103,61 @@ func (f *flow) open() error {
 	}
 	f.opening = nil
 	first, err := opening()
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = f.Write(first)
 	}
-	return f.write(first)
+	return err
 }
 
-func (f *flow) write(data []byte) error {
-	if len(data) == 0 {
-		return nil
+// Write passes data on. It fails only with errSinkGone, so that move can tell
+// which end of an io.Copy has failed.
+func (f *flow) Write(data []byte) (int, error) {
+	if len(data) > 0 {
+		if _, err := f.to.Write(data); err != nil {
+			return 0, errSinkGone
+		}
 	}
-	if _, err := f.to.Write(data); err != nil {
-		return errSinkGone
-	}
-	return nil
+	return len(data), nil
 }
 
-func (f *flow) moveBetweenStreams() error {
-	buffer := make([]byte, bufferSize)
+// move copies until the source ends, which gives io.EOF, or the flow is parked.
+func (f *flow) move() error {
+	if f.source == nil {
+		_, err := io.Copy(f, f.from)
+		return cmp.Or(err, io.EOF)
+	}
 	for {
-		n, readErr := f.from.Read(buffer)
-		if err := f.write(buffer[:n]); err != nil {
-			return err
-		}
-		if readErr != nil {
-			return readErr
-		}
-	}
-}
-
-func (f *flow) moveBetweenSockets() error {
-	deadline := time.Now().Add(linger)
-	for {
-		n, err := f.copyOnce(deadline)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			if f.park() {
-				return errParked
-			}
-			deadline = time.Time{}
-			continue
-		}
-		if err == nil && n == bufferSize {
-			err = f.spliceBurst()
+		n, err := f.copyOnce()
+		if n == bufferSize {
+			err = f.copyBulk() // a full buffer suggests that much more is coming
 		}
 		if err != nil {
 			return err
 		}
-		if f.parkIfCrowded() {
-			return errParked
-		}
-		deadline = time.Now().Add(linger)
 	}
 }
 
-// copyOnce waits for bytes, holding no buffer meanwhile, and passes them on.
-func (f *flow) copyOnce(deadline time.Time) (int, error) {
+// copyOnce passes on what one read gives. It reads the descriptor itself because
+// net.Conn's Read would hold a goroutine and a buffer while it waits.
+func (f *flow) copyOnce() (n int, err error) {
 	var buffer *[bufferSize]byte
-	n, err := f.receive(deadline, func(fd int) (int, error) {
+	waitErr := f.source.Read(func(fd uintptr) (done bool) {
 		buffer = buffers.Get().(*[bufferSize]byte)
-		n, err := syscall.Read(fd, buffer[:])
-		if n <= 0 {
-			buffers.Put(buffer)
+		for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+			n, err = syscall.Read(int(fd), buffer[:])
 		}
-		return n, err
-	})
-	if err != nil {
-		return 0, err
-	}
-	defer buffers.Put(buffer)
-	return n, f.write(buffer[:n])
-}
-
-// receive calls read on the source until it yields bytes, the end or an error.
-func (f *flow) receive(deadline time.Time, read func(fd int) (int, error)) (int, error) {
-	if err := f.from.(net.Conn).SetReadDeadline(deadline); err != nil {
-		return 0, err
-	}
-	n, err := whenReady(f.source.Read, read)
-	if n == 0 && err == nil {
-		err = io.EOF
-	}
-	return n, err
-}
-
-// whenReady repeats a non-blocking call under the Read or Write method of a
-// syscall.RawConn until the call has a result.
-func whenReady(wait func(func(uintptr) bool) error, call func(fd int) (int, error)) (n int, err error) {
-	waitErr := wait(func(fd uintptr) bool {
-		for n, err = call(int(fd)); errors.Is(err, syscall.EINTR); {
-			n, err = call(int(fd))
+		if n > 0 {
+			return true
+		}
+		buffers.Put(buffer)
+		if errors.Is(err, syscall.EAGAIN) && f.park() {
+			err = errParked
 		}
 		return !errors.Is(err, syscall.EAGAIN)
 	})
-	if waitErr != nil {
-		return 0, waitErr
+	if n <= 0 {
+		return 0, cmp.Or(waitErr, err, io.EOF)
 	}
-	return n, err
+	defer buffers.Put(buffer)
+	return f.Write(buffer[:n])
 }

@@ -3,15 +3,15 @@ package pump
 import (
 	"errors"
 	"os"
-	"runtime"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// idleFlows watches the sources of parked flows with one epoll instance, which
-// in turn sits in the Go runtime's poller and so occupies no thread.
+// idleFlows lets a flow with nothing to read give up its goroutine, whose stack
+// would be most of the memory that an idle tunnel takes. One epoll instance
+// watches the sources of all such parked flows, and one goroutine waits on it.
 type idleFlows struct {
 	mu      sync.Mutex
 	epoll   *os.File
@@ -19,7 +19,6 @@ type idleFlows struct {
 	// Events carry a descriptor. It may have been closed and reused by the time
 	// the event is handled; that only wakes a flow with nothing to do.
 	bySource map[int32]*flow
-	sources  map[*flow]int32
 	closed   bool
 }
 
@@ -36,7 +35,7 @@ func (i *idleFlows) park(f *flow) bool {
 		parked = unix.EpollCtl(i.epollFD, unix.EPOLL_CTL_MOD, int(fd), &event) == nil ||
 			unix.EpollCtl(i.epollFD, unix.EPOLL_CTL_ADD, int(fd), &event) == nil
 		if parked {
-			i.bySource[event.Fd], i.sources[f] = f, event.Fd
+			i.bySource[event.Fd], f.parkedOn = f, event.Fd
 		}
 	})
 	return parked
@@ -56,8 +55,7 @@ func (i *idleFlows) startLocked() bool {
 		_ = epoll.Close()
 		return false
 	}
-	i.epoll, i.epollFD = epoll, fd
-	i.bySource, i.sources = map[int32]*flow{}, map[*flow]int32{}
+	i.epoll, i.epollFD, i.bySource = epoll, fd, map[int32]*flow{}
 	go func() { _ = raw.Read(i.wakeReady) }()
 	return true
 }
@@ -75,14 +73,10 @@ func (i *idleFlows) wakeReady(epollFD uintptr) bool {
 		for _, event := range events[:max(n, 0)] {
 			if f := i.bySource[event.Fd]; f != nil {
 				delete(i.bySource, event.Fd)
-				delete(i.sources, f)
 				go f.run()
 			}
 		}
 		i.mu.Unlock()
-		if n == len(events) {
-			runtime.Gosched() // so that these are done, and their stacks free, before more start
-		}
 	}
 }
 
@@ -90,10 +84,9 @@ func (i *idleFlows) wakeReady(epollFD uintptr) bool {
 func (i *idleFlows) forget(f *flow) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if fd, parked := i.sources[f]; parked && i.bySource[fd] == f {
-		delete(i.bySource, fd)
+	if i.bySource[f.parkedOn] == f {
+		delete(i.bySource, f.parkedOn)
 	}
-	delete(i.sources, f)
 }
 
 func (i *idleFlows) close() {

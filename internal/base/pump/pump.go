@@ -1,10 +1,13 @@
 // Package pump moves bytes both ways between connections inside a sandbox and
 // connections outside it.
 //
-// A command may hold thousands of tunnels open and move gigabytes through one.
-// So a direction between two sockets takes only what it needs at the moment: a
-// buffer while bytes are in hand, a pipe for splice(2) while they come in bulk,
-// and on Linux not even a goroutine while it is idle.
+// A tunnel joins two connections, and a flow is one of its two directions. The
+// package decides nothing about what may pass: its callers have done that.
+//
+// A flow would be one io.Copy, but that holds a goroutine and a pipe or buffer
+// while it waits, and a command may keep thousands of tunnels open. So a flow
+// between sockets uses io.Copy only while bytes come in bulk, and on Linux it
+// is parked, with no goroutine, while none come.
 //
 // When the command has ended, stop each [Acceptor], then [Pump.Drain], then
 // [Pump.Close]. What the command sent last then arrives, as it would have with
@@ -33,13 +36,12 @@ const (
 // Pump holds its tunnels and what they share. The zero value is ready to use
 // and holds nothing.
 type Pump struct {
-	idle  idleFlows
-	pipes pipePool
+	idle idleFlows
 	// undelivered counts the connections inside that may have sent bytes which
 	// have yet to go outside.
 	undelivered atomic.Int64
-	// running counts the flows that have a goroutine.
-	running atomic.Int64
+	// inBulk counts the flows that are in copyBulk.
+	inBulk atomic.Int64
 
 	mu      sync.Mutex
 	tunnels map[*Tunnel]struct{}
@@ -72,7 +74,6 @@ func (p *Pump) Close() {
 		t.Close()
 	}
 	p.idle.close()
-	p.pipes.close()
 }
 
 // waitUntil polls, which suits a condition that nearly always holds at once.

@@ -14,13 +14,13 @@ func awaitParked(t *testing.T, p *Pump, want int) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
 		p.idle.mu.Lock()
-		flows, sources := len(p.idle.sources), len(p.idle.bySource)
+		flows := len(p.idle.bySource)
 		p.idle.mu.Unlock()
-		if flows == want && sources == want {
+		if flows == want {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("%d flows are parked on %d sources, want %d", flows, sources, want)
+			t.Fatalf("%d flows are parked, want %d", flows, want)
 		}
 	}
 }
@@ -34,10 +34,7 @@ func TestIdleTunnelHoldsNothingAndWakes(t *testing.T) {
 			t.Fatal(err)
 		}
 		awaitParked(t, p, 2)
-		p.pipes.mu.Lock()
-		lent := p.pipes.lent
-		p.pipes.mu.Unlock()
-		if lent != 0 {
+		if lent := p.inBulk.Load(); lent != 0 {
 			t.Errorf("an idle tunnel holds %d pipes", lent)
 		}
 	}
@@ -64,21 +61,32 @@ func TestResetComesAfterTheBytesBeforeIt(t *testing.T) {
 	}
 }
 
-func TestOnlyTheInsideStopsPacing(t *testing.T) {
-	control := func(end io.ReadWriteCloser) (name string) {
-		_ = rawSocket(end).Control(func(fd uintptr) { name, _ = unix.GetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION) })
-		return name
-	}
-	r := newRig(t, newPump(t), nil)
-	for _, way := range [][2]*net.TCPConn{{r.client, r.server}, {r.server, r.client}} {
-		go func() { _, _ = way[0].Write(make([]byte, 8<<20)) }()
-		if _, err := io.CopyN(io.Discard, way[1], 8<<20); err != nil {
+// io.Copy gives one error for both ends, so each is broken in turn.
+func TestAResetInTheMiddleOfBulkIsToldApart(t *testing.T) {
+	t.Run("the sender's reaches the receiver", func(t *testing.T) {
+		r := newRig(t, newPump(t), nil)
+		go func() {
+			_, _ = r.server.Write(make([]byte, 8<<20))
+			ResetOnClose(r.server)
+			r.server.Close()
+		}()
+		if _, err := io.Copy(io.Discard, r.client); !errors.Is(err, unix.ECONNRESET) {
+			t.Errorf("the client read %v, want a reset", err)
+		}
+	})
+	t.Run("the receiver's answer still arrives", func(t *testing.T) {
+		r := newRig(t, newPump(t), nil)
+		go func() { _, _ = r.client.Write(make([]byte, 64<<20)) }()
+		if _, err := io.CopyN(io.Discard, r.server, 4<<20); err != nil {
 			t.Fatal(err)
 		}
-	}
-	if inside, outside := control(r.tunnel.ends.Inside), control(r.tunnel.ends.Outside); inside != "reno" || outside != control(r.server) {
-		t.Errorf("congestion control is %q inside and %q outside", inside, outside)
-	}
+		_, _ = r.server.Write([]byte("too large"))
+		awaitTaken(r.server, time.Now().Add(patience))
+		r.server.Close()
+		if got, _ := io.ReadAll(r.client); string(got) != "too large" {
+			t.Errorf("the client got %q", got)
+		}
+	})
 }
 
 func TestUrgentDataDoesNotStallABurst(t *testing.T) {
