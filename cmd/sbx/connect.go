@@ -1,13 +1,9 @@
 package main
 
 import (
-	"net"
-	"os"
-	"strings"
-
 	"github.com/spf13/cobra"
 
-	"github.com/sbx-run/sbx/netproxy"
+	"github.com/sbx-run/sbx/internal/tools/insandbox"
 )
 
 func newConnectCommand() *cobra.Command {
@@ -20,13 +16,6 @@ the policy applies. sbx sets git up to use this for SSH.`,
 		Example: "  ssh -o ProxyCommand='sbx connect %h %p' git@git.example.com",
 		Hidden:  true,
 		Args:    cobra.ExactArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			conn, err := netproxy.Dial(cmd.Context(), os.Environ(), net.JoinHostPort(strings.Trim(args[0], "[]"), args[1]))
-			if err != nil {
-				return err
-			}
-			defer func() { _ = conn.Close() }()
-			return netproxy.Pipe(conn, cmd.InOrStdin(), cmd.OutOrStdout())
-		},
+		RunE:    func(_ *cobra.Command, args []string) error { return insandbox.Connect(args[0], args[1]) },
 	}
 }

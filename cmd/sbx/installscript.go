@@ -8,10 +8,10 @@ import (
 
 func newInstallScriptCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   installscript.Subcommand + " CMD [ARG...]",
+		Use:   "install-script CMD [ARG...]",
 		Short: "Run part of a package's install script, excusing a failure to set up git hooks",
 		Long: `Run part of a package's install script, excusing a failure to set up git hooks.
-Inside the sandbox, sbx has the package managers call this.`,
+Inside the sandbox, sbx has the package managers do this.`,
 		Hidden:             true,
 		DisableFlagParsing: true,
 		Args:               cobra.MinimumNArgs(1),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx"
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/internal/run"
@@ -20,7 +21,7 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
-	run.Init()
+	sbx.Init()
 	args := asShell(agent.DecodeArgs(os.Args[1:]))
 	if len(args) == 1 && args[0] == "--version" {
 		args = []string{"version"}

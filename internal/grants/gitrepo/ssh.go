@@ -6,6 +6,9 @@ import (
 	"github.com/sbx-run/sbx/internal/base/text"
 )
 
+// ConnectArg, as its first argument, makes the Connector do what "sbx connect" does.
+const ConnectArg = "__sbx-connect"
+
 // SSH describes how git's ssh gets out of the sandbox.
 type SSH struct {
 	// Command is the user's GIT_SSH_COMMAND, if any.
@@ -39,7 +42,7 @@ func (s SSH) GitSSHCommand() string {
 	// A shared connection would need a socket outside the sandbox.
 	options := []string{"ControlMaster=no", "ControlPath=none"}
 	if s.Connector != "" {
-		options = append(options, "ProxyCommand="+escapeTokens(text.ShellQuote(s.Connector))+" connect %h %p")
+		options = append(options, "ProxyCommand="+escapeTokens(text.ShellQuote(s.Connector))+" "+ConnectArg+" %h %p")
 	}
 	if s.KnownHosts != "" {
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(s.KnownHosts)

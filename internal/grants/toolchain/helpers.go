@@ -21,7 +21,7 @@ const (
 // helpersDigest names the helpers' directory after their content, so that runs
 // of different versions never disturb each other. A test keeps it current,
 // which spares every run the hashing.
-const helpersDigest = "e4a90cd5eb616cf68ee2efe2"
+const helpersDigest = "13a46140aaf0547e43ccb36d"
 
 var (
 	//go:embed support/preload.cjs

@@ -24,8 +24,8 @@ const (
 	runningVariable = "SBX_INSTALLING"
 )
 
-// Subcommand is the name under which sbx calls Run.
-const Subcommand = "install-script"
+// Subcommand is the first argument that makes sbx, or a program that embeds it, call Run.
+const Subcommand = "__sbx-install-script"
 
 const notice = "git hooks were not set up, since they would run outside the sandbox; the install goes on"
 

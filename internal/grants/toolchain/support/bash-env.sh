@@ -8,7 +8,7 @@ preinstall:bun/* | install:bun/* | postinstall:bun/* | preprepare:bun/* | prepar
 	# The shells that the script itself starts are left alone.
 	if [ "${SBX_BUN_SCRIPT-}" != "${npm_package_json-}:$npm_lifecycle_event" ] && [ -x "${SBX_BINARY-}" ]; then
 		export SBX_BUN_SCRIPT=${npm_package_json-}:$npm_lifecycle_event
-		exec "$SBX_BINARY" install-script "$BASH" -c "$BASH_EXECUTION_STRING" "$0" "$@"
+		exec "$SBX_BINARY" __sbx-install-script "$BASH" -c "$BASH_EXECUTION_STRING" "$0" "$@"
 	fi
 	;;
 esac

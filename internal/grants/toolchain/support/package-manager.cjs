@@ -18,7 +18,7 @@ function interceptInstallScripts() {
     const has = (pattern) => (options.envPairs || []).some((pair) => pattern.test(pair));
     const installing = has(/^npm_lifecycle_event=((pre|post)?(install|prepare)|prepublish)$/) || (env.SBX_INSTALLING && has(/^npm_lifecycle_event=/));
     if (installing && has(/^SBX_BINARY=/) && (options.args[1] === '-c' || (isYarn && has(/^npm_config_user_agent=yarn\/(?!1\.)/)))) {
-      options.args = [env.SBX_BINARY, 'install-script', options.file, ...options.args.slice(1)];
+      options.args = [env.SBX_BINARY, '__sbx-install-script', options.file, ...options.args.slice(1)];
       options.file = env.SBX_BINARY;
     }
     return spawn.call(this, options);
