@@ -52,7 +52,7 @@ func (s *session) startPublishing() {
 				return
 			case <-time.After(wait):
 			}
-			inside := listenersOf(s.stage.PID)
+			inside := listenersOf(s.helper.PID)
 			for _, b := range s.bridges {
 				b.update(inside)
 			}
@@ -173,8 +173,8 @@ func (b *bridge) relay(client net.Conn, clientIsInside bool, dial func() (net.Co
 func listenersOf(pid int) map[uint16]netip.Addr {
 	found := map[uint16]netip.Addr{}
 	for _, table := range []string{"net/tcp6", "net/tcp"} {
-		content, _ := sys.ReadFile(sys.ProcPath(pid, table)) // a host may lack IPv6
-		for line := range strings.Lines(content) {
+		content, _ := os.ReadFile(sys.ProcPath(pid, table)) // a host may lack IPv6
+		for line := range strings.Lines(string(content)) {
 			if at, ok := parseListener(line); ok {
 				found[at.Port()] = at.Addr()
 			}

@@ -9,41 +9,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/helper"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
-	"github.com/sbx-run/sbx/landlock/internal/wire"
-	"github.com/sbx-run/sbx/sandbox"
 )
-
-// maxKeptFDs leaves room in one message for the standard three and the cgroup.
-const maxKeptFDs = wire.MaxFDs - 4
-
-// commandFiles maps each of the command's descriptors to this process's.
-func commandFiles(options sandbox.Options) (map[int]int, error) {
-	files := map[int]int{0: 0, 1: 1, 2: 2}
-	for number, file := range append(options.Stdio[:], options.ExtraFiles...) {
-		if file != nil {
-			files[number] = int(file.Fd())
-		}
-	}
-	for _, fd := range options.KeepFDs {
-		if other, taken := files[fd]; taken && other != fd {
-			return nil, fmt.Errorf("descriptor %d is both kept and given another file; pass it in one way", fd)
-		}
-		files[fd] = fd
-	}
-	if kept := len(files) - len(options.Stdio); kept > maxKeptFDs {
-		return nil, fmt.Errorf("cannot pass on %d descriptors; the limit is %d", kept, maxKeptFDs)
-	}
-	return files, nil
-}
 
 // exposedDescriptors finds the inherited descriptors through which a command
 // could change a file's metadata. A regular file that is open for writing is not
 // among them: it has been handed over.
-func exposedDescriptors(files map[int]int) ([]planner.Descriptor, error) {
+func exposedDescriptors(files helper.Files) ([]planner.Descriptor, error) {
 	var exposed []planner.Descriptor
-	for _, number := range slices.Sorted(maps.Keys(files)) {
+	for _, number := range files.Numbers() {
 		fd := files[number]
 		var stat unix.Stat_t
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
@@ -61,7 +37,7 @@ func exposedDescriptors(files map[int]int) ([]planner.Descriptor, error) {
 		if kind == unix.S_IFREG && flags&unix.O_ACCMODE != unix.O_RDONLY || kind == unix.S_IFSOCK || stat.Nlink == 0 {
 			continue
 		}
-		path, _ := sys.Readlink(unix.AT_FDCWD, sys.FDPath(fd))
+		path, _ := os.Readlink(sys.FDPath(fd))
 		if !strings.HasPrefix(path, "/") || !owned && (kind != unix.S_IFREG || unix.Access(path, unix.W_OK) != nil) {
 			continue
 		}
@@ -85,7 +61,7 @@ func canReopen(path string, stat *unix.Stat_t) bool {
 }
 
 // sharesTerminal reports whether the command gets a terminal of the caller's.
-func sharesTerminal(files map[int]int) bool {
+func sharesTerminal(files helper.Files) bool {
 	self, _ := sys.ReadProcess(os.Getpid())
 	return self.Terminal != 0 || slices.ContainsFunc(slices.Collect(maps.Values(files)), func(fd int) bool {
 		_, err := unix.IoctlGetTermios(fd, unix.TCGETS)

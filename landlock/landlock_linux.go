@@ -4,19 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/landlock/internal/enclosure"
 	"github.com/sbx-run/sbx/landlock/internal/filter"
+	"github.com/sbx-run/sbx/landlock/internal/helper"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
-	"github.com/sbx-run/sbx/landlock/internal/spawn"
-	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 	"github.com/sbx-run/sbx/profile"
@@ -27,7 +24,7 @@ import (
 // Init must be called first in main. A sandbox needs helper processes, which are
 // this same program started again. In one of those Init never returns; in any
 // other process it returns at once.
-func Init() { stage.Main() }
+func Init() { helper.Init() }
 
 // Inside reports whether this process runs in an sbx sandbox.
 func Inside() bool { return filter.Installed() }
@@ -35,26 +32,22 @@ func Inside() bool { return filter.Installed() }
 // Describe says what this host guarantees. With an error, which is why no
 // command can run here, it says as much as is known.
 func Describe() (sandbox.Description, error) {
-	if err := stage.Ready(); err != nil {
+	if err := helper.CheckInit(); err != nil {
 		return sandbox.Description{}, err
 	}
 	s := &session{features: probeHost()}
-	s.stage, s.features.NoEnclosure = stage.Spawn(stage.Enclosed)
-	sys.Close(s.awaitEnclosure())
-	s.stopStage()
+	defer s.Close()
+	sys.Close(s.tryNamespaces(helper.AllNamespaces))
 	return describe(s.features), checkHost(s.features)
 }
 
 // Open prepares a sandbox that enforces the profile, or says why this host cannot.
+// It changes nothing in this process, so any number may be open at once.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
-	if err := stage.Ready(); err != nil {
+	if err := helper.CheckInit(); err != nil {
 		return nil, err
 	}
-	files, err := commandFiles(options)
-	if err != nil {
-		return nil, err
-	}
-	s := &session{profile: weakenProfile(p), options: options, files: files, features: probeHost()}
+	s := &session{profile: weakenProfile(p), options: options, features: probeHost()}
 	if err := s.open(); err != nil {
 		s.Close()
 		return nil, err
@@ -62,70 +55,79 @@ func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) 
 	return s, nil
 }
 
-func (s *session) open() error {
-	mode := stage.Enclosed
+// open is sbx's half of the set-up. The helper's half is in internal/helper.
+func (s *session) open() (err error) {
+	// 1. Refuse descriptors that lead around the sandbox, before any process inherits them.
+	var request planner.Request
+	if s.files, err = s.options.Descriptors(); err != nil {
+		return err
+	}
+	if request.Inherited, err = exposedDescriptors(s.files); err != nil {
+		return err
+	}
+	// 2. Start the helper. Only that shows whether namespaces work, on which all else depends.
+	mode := helper.AllNamespaces
 	if s.profile.Network.Unrestricted || weakened("netns") {
-		mode = stage.HostNetwork
+		mode = helper.HostNetwork
 	}
-	s.stage, s.features.NoEnclosure = stage.Spawn(mode)
-	// While the stage is still starting, plan as if it will succeed. Services
-	// need sockets from it first. An error shows again below, if it still applies.
-	if s.stage != nil && mode == stage.Enclosed && len(s.profile.Network.AllowPorts) == 0 && checkHost(s.features) == nil {
-		_ = s.plan(planner.Request{Routes: proxyRoute(netip.AddrPortFrom(loopback4, enclosure.ProxyPort))})
+	proxyListener := s.tryNamespaces(mode)
+	err = errors.Join(checkHost(s.features), checkVolumes(s.features, s.profile, fileSystemType))
+	if err == nil && s.helper == nil {
+		if s.helper, err = helper.Start(helper.NoNamespaces, s.files, s.options.Detached); err != nil {
+			err = fmt.Errorf("starting the helper process: %w", err)
+		}
 	}
-	proxyListener := s.awaitEnclosure()
-	if err := errors.Join(checkHost(s.features), checkVolumes(s.features, s.profile, fileSystemType)); err != nil {
+	if err != nil {
 		sys.Close(proxyListener)
 		return err
 	}
-	if s.stage == nil {
-		if err := s.spawnBare(); err != nil {
-			return err
-		}
-	}
-	s.listen()
-	var request planner.Request
-	if err := s.openNetwork(proxyListener, &request); err != nil || s.rulesets != nil {
+	// 3. Open the ways out, whose addresses go into the plan.
+	if err := s.openNetwork(proxyListener, &request); err != nil {
 		return err
 	}
-	return s.plan(request)
-}
-
-// awaitEnclosure returns the proxy's listener, or -1, once the stage has set its
-// namespaces up. If any part of that fails, it records why and gives the stage up.
-func (s *session) awaitEnclosure() (proxyListener int) {
-	if s.stage == nil {
-		return -1
+	// 4. Plan, and make the Landlock rules for the host's paths, some of which mounts will hide.
+	if err := s.plan(request); err != nil {
+		return err
 	}
-	message, fds, err := s.stage.Conn.Receive()
-	if failed, ok := message.(*wire.Failed); ok {
-		err = errors.New(failed.Reason)
+	if s.rulesets, err = newRulesets(s.planned); err != nil {
+		return err
 	}
-	if err == nil && weakened("pidns") {
-		err = errors.New("turned off for a test")
+	// 5. Have the helper do the rest.
+	p := &s.planned.Plan
+	setup := &wire.SetUp{LandlockABI: p.LandlockABI, Capabilities: p.Capabilities, OwnTemp: p.OwnTemp, Grants: p.StageGrants, Watched: s.planned.Watched}
+	if p.Enclosed {
+		setup.Mounts = &p.Enclosure
 	}
-	if err == nil {
-		return append(fds, -1)[0]
+	if s.supervisor, err = s.helper.SetUp(setup, s.rulesets); err != nil {
+		return fmt.Errorf("setting up the sandbox: %w", err)
 	}
-	sys.Close(fds...)
-	s.stage.Abandon()
-	s.dropPlan()
-	s.stage, s.features.NoEnclosure = nil, fmt.Errorf("setting up namespaces: %w", err)
-	return -1
-}
-
-func (s *session) spawnBare() (err error) {
-	// If the stage is killed, what it kept comes here rather than to init.
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("becoming a subreaper: %w", err)
-	}
-	if s.stage, err = stage.Spawn(stage.Bare); err != nil {
-		return fmt.Errorf("starting the second stage: %w", err)
-	}
+	s.listen()
 	return nil
 }
 
-// plan completes the request, sends the stage its plan and builds the rulesets.
+// tryNamespaces starts a helper in namespaces, and returns the proxy's listener
+// there, or -1. If any part of that fails it records why, and there is no helper.
+func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
+	client, err := helper.Start(mode, s.files, s.options.Detached)
+	if err != nil {
+		s.features.NoEnclosure = fmt.Errorf("creating namespaces: %w", err)
+		return -1
+	}
+	if weakened("pidns") {
+		err = errors.New("turned off for a test")
+	} else {
+		proxyListener, err = client.Prepare(mode == helper.AllNamespaces)
+	}
+	if err != nil {
+		client.Stop()
+		s.features.NoEnclosure = fmt.Errorf("setting up namespaces: %w", err)
+		return -1
+	}
+	s.helper = client
+	return proxyListener
+}
+
+// plan completes the request and plans the run.
 func (s *session) plan(request planner.Request) (err error) {
 	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
 	request.Explain, request.Rewritable = s.options.Explain, s.options.Rewritable
@@ -133,9 +135,6 @@ func (s *session) plan(request planner.Request) (err error) {
 		request.WatchNames = s.options.WatchNames
 	}
 	request.Terminal = s.features.LandlockABI < plan.ABIScopes && sharesTerminal(s.files)
-	if request.Inherited, err = exposedDescriptors(s.files); err != nil {
-		return err
-	}
 	if err := s.chooseTemp(&request); err != nil {
 		return err
 	}
@@ -143,22 +142,7 @@ func (s *session) plan(request planner.Request) (err error) {
 		return err
 	}
 	weakenPlan(s.planned)
-	if s.rulesets, err = newRulesets(s.planned); err != nil {
-		return err
-	}
-	// A stage that has given up says why when it is next listened to.
-	spawn.WakeApart(s.stage.PID, func() { _ = s.stage.Conn.Send(&wire.Setup{Plan: s.planned.Plan}, s.rulesets.Descriptors()...) })
-	if err = fillRulesets(s.rulesets, s.planned); err != nil { // while the stage mounts
-		s.dropPlan()
-	}
-	return err
-}
-
-func (s *session) dropPlan() {
-	if s.rulesets != nil {
-		sys.Close(s.rulesets.Command, s.rulesets.Supervisor)
-	}
-	s.planned, s.rulesets = nil, nil
+	return nil
 }
 
 func (s *session) chooseTemp(request *planner.Request) (err error) {
@@ -174,7 +158,7 @@ func (s *session) chooseTemp(request *planner.Request) (err error) {
 	return err
 }
 
-// tempBase is where a run without an enclosure gets its temp directory: never in a
+// tempBase is where a run without namespaces gets its temp directory: never in a
 // writable tree, where it would be a trace, and if possible short enough for socket paths.
 func (s *session) tempBase() (string, error) {
 	const longest = 48

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
@@ -22,8 +21,6 @@ type network struct {
 	// ownNetwork: the command has a network namespace.
 	ownNetwork bool
 	expected   expected
-	// opening lets one request for a socket be open at a time.
-	opening sync.Mutex
 	publishing
 	// hostServices remembers which loopback addresses of the host had a listener.
 	hostServices map[netip.AddrPort]bool
@@ -32,7 +29,7 @@ type network struct {
 var loopback4, loopback6 = netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()
 
 // openNetwork makes the listeners and tells the planner of them. proxyListener
-// is the stage's, or -1 if it has no network of its own.
+// is the helper's, or -1 if it has no network of its own.
 func (s *session) openNetwork(proxyListener int, request *planner.Request) (err error) {
 	if s.profile.Network.Unrestricted {
 		return nil

@@ -15,7 +15,7 @@ import (
 
 // newRulesets makes one ruleset for everything that the command may do, and
 // one for the supervisor. Neither is best effort: they ask for exactly what the
-// probed ABI has.
+// probed ABI has. The helper adds the rules for what it makes.
 func newRulesets(planned *planner.Result) (*ruleset.Pair, error) {
 	pair := &ruleset.Pair{Command: -1, Supervisor: -1, ABI: planned.Plan.LandlockABI}
 	config := golandlock.Config{HandledAccessFS: golandlock.AccessFSSet(plan.KnownRights(pair.ABI))}
@@ -35,23 +35,20 @@ func newRulesets(planned *planner.Result) (*ruleset.Pair, error) {
 	if err == nil {
 		pair.Command, _, err = config.NewRulesetFD()
 	}
+	if err == nil {
+		err = pair.Grant(planned.Grants)
+	}
+	if err == nil && planned.Plan.Supervised {
+		err = grantOwnBinary(pair)
+	}
 	if err != nil {
-		sys.Close(pair.Command, pair.Supervisor)
+		sys.Close(pair.Descriptors()...)
 		return nil, fmt.Errorf("making the Landlock ruleset: %w", err)
 	}
 	return pair, nil
 }
 
-// fillRulesets adds sbx's share of the rules. The stage adds the others meanwhile.
-func fillRulesets(pair *ruleset.Pair, planned *planner.Result) error {
-	err := pair.Grant(planned.Grants)
-	if err == nil && planned.Plan.Supervised {
-		err = grantOwnBinary(pair)
-	}
-	return sys.Wrap("building the Landlock ruleset", err)
-}
-
-// grantOwnBinary lets the supervisor execute itself whatever the policy says.
+// grantOwnBinary lets the supervisor and the launcher start, whatever the policy says.
 func grantOwnBinary(pair *ruleset.Pair) error {
 	fd, err := unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -7,17 +7,17 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/base/tempdir"
+	"github.com/sbx-run/sbx/landlock/internal/helper"
 	"github.com/sbx-run/sbx/landlock/internal/host"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/landlock/internal/ruleset"
-	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 	"github.com/sbx-run/sbx/profile"
@@ -28,32 +28,27 @@ import (
 type session struct {
 	profile  *profile.Profile
 	options  sandbox.Options
-	files    map[int]int
+	files    helper.Files
 	features host.Features
 
-	stage    *stage.Stage
 	planned  *planner.Result
 	rulesets *ruleset.Pair
+	helper   *helper.Client
+	// supervisor leads to the command's parent, even where that has no calls to answer.
+	supervisor *wire.Conn
 	network
-	masks
 
-	// started and sockets carry the stage's answers to Start and OpenSocket.
-	started, sockets chan reply
-	events           chan sandbox.Event
-	// over is closed when the stage has said its last word; breakdown is set
-	// before that, if the word was not the command's status.
+	started chan *wire.Started
+	events  chan sandbox.Event
+	// over is closed when no process of the sandbox is left. breakdown is set
+	// before that, if the run did not end with the command's status.
 	over      chan struct{}
 	breakdown error
-	// chores are the goroutines that end with the stage.
+	// chores are the goroutines that end with the sandbox.
 	chores sync.WaitGroup
 
 	mu      sync.Mutex
 	notices []string
-}
-
-type reply struct {
-	errno unix.Errno
-	fds   []int
 }
 
 func (s *session) Description() sandbox.Description    { return describe(s.features) }
@@ -70,101 +65,85 @@ func (s *session) notify(notice string) {
 	}
 }
 
-// send fails with the stage's own reason if it has given up.
+// send fails with the reason why the sandbox broke down, if it has.
 func (s *session) send(message wire.Message, fds ...int) error {
-	err := s.stage.Conn.Send(message, fds...)
-	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
+	err := s.supervisor.Send(message, fds...)
+	if wire.IsClosed(err) {
 		<-s.over
 		return s.breakdown // nil if the command has simply ended
 	}
 	return err
 }
 
-func (s *session) await(replies chan reply) (reply, error) {
-	select {
-	case r := <-replies:
-		return r, nil
-	case <-s.over:
-	}
-	select {
-	case r := <-replies:
-		return r, nil
-	default:
-		return reply{}, cmp.Or(s.breakdown, net.ErrClosed)
-	}
-}
-
 func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
-	limit := stage.FileLimit()
-	command := plan.Command{
-		Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground,
-		Rlimits:        []plan.Rlimit{{Resource: unix.RLIMIT_NOFILE, Soft: limit.Cur, Hard: limit.Max}},
-		IgnoredSignals: stage.IgnoredSignals(), HasCgroup: c.CgroupProcs != nil,
+	if len(c.Args) == 0 {
+		return nil, errors.New("no program to run")
 	}
-	for _, limit := range c.Rlimits {
-		command.Rlimits = append(command.Rlimits, plan.Rlimit{Resource: limit.Resource, Soft: limit.Max, Hard: limit.Max})
-	}
-	var fds []int
-	if command.HasCgroup {
+	p := &s.planned.Plan
+	start := &wire.Start{Supervision: p.Supervision, OwnPIDNamespace: p.Enclosed, Launch: wire.Launch{
+		Filter: p.Filter, Supervised: p.Supervised,
+		Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground, Rlimits: c.Rlimits,
+	}}
+	fds := []int{s.rulesets.Command}
+	if c.CgroupProcs != nil {
 		fds = append(fds, int(c.CgroupProcs.Fd()))
 	}
-	for number, fd := range s.files {
-		command.KeepFDs, fds = append(command.KeepFDs, number), append(fds, fd)
-	}
-	if err := s.send(&wire.Start{Command: command}, fds...); err != nil {
+	if err := s.send(start, fds...); err != nil {
 		return nil, err
 	}
-	started, err := s.await(s.started)
-	if err != nil {
-		return nil, err
+	started, ok := <-s.started
+	if !ok {
+		return nil, cmp.Or(s.breakdown, net.ErrClosed)
 	}
-	if started.errno != 0 {
-		return nil, &sandbox.ExecError{Program: c.Args[0], Errno: started.errno}
+	if started.Errno != 0 {
+		return nil, &sandbox.ExecError{Program: c.Args[0], Errno: started.Errno}
 	}
-	s.chores.Go(s.watch)
 	s.startPublishing()
 	return s, nil
 }
 
 func (s *session) Signal(sig syscall.Signal, scope sandbox.Scope) error {
-	if sig == unix.SIGCONT {
-		s.renewAll() // sbx may have been stopped too, and then renewed nothing
-	}
-	return s.send(&wire.Signal{Number: sig, Group: scope == sandbox.Group, Everyone: scope == sandbox.Everyone})
+	return s.send(&wire.Signal{Number: sig, Scope: scope})
 }
 
 func (s *session) Foreground() error { return s.send(&wire.Foreground{}) }
 
-// listen starts the goroutine that reads the stage's messages.
+// listen follows the run to its end. Either of the helper and the supervisor ends
+// every other process if the other is killed, so this waits for both.
 func (s *session) listen() {
-	s.started, s.sockets = make(chan reply, 1), make(chan reply, 1)
-	s.events, s.over = make(chan sandbox.Event, 64), make(chan struct{})
-	go func() {
+	s.started, s.events, s.over = make(chan *wire.Started, 1), make(chan sandbox.Event, 64), make(chan struct{})
+	s.chores.Go(func() {
+		_, _ = s.helper.Wait()
+		s.supervisor.CloseWrite()
+	})
+	s.chores.Go(func() {
 		end := s.serve()
-		if s.breakdown = end.Err; end.Err != nil {
-			s.endOrphans()
+		s.supervisor.Close()
+		if done, err := s.helper.Wait(); err != nil {
+			end = sandbox.Event{Err: err}
+		} else if done.Unprotected != "" {
+			s.notify("ended the command: " + done.Unprotected)
+			end = sandbox.Event{Status: syscall.WaitStatus(unix.SIGKILL)}
 		}
+		s.breakdown = end.Err
 		close(s.over)
+		close(s.started)
 		s.events <- end
 		close(s.events)
-	}()
+	})
 }
 
-// serve handles the stage's messages until its last.
+// serve handles the supervisor's messages until its last.
 func (s *session) serve() sandbox.Event {
 	for {
-		message, fds, err := s.stage.Conn.Receive()
+		message, _, err := s.supervisor.Receive()
 		switch m := message.(type) {
-		case *wire.Masks:
-			s.setMasks(fds)
 		case *wire.Started:
-			s.started <- reply{errno: m.Errno}
-		case *wire.Socket:
-			s.sockets <- reply{m.Errno, fds}
+			s.started <- m
 		case *wire.Denied:
 			s.denied(m)
 		case *wire.Question:
-			_ = s.stage.Conn.Send(&wire.Answer{Yes: s.answer(m)}) // a dead stage shows at the next receive
+			_ = s.supervisor.Send(&wire.Answer{Yes: s.answer(m)}) // a dead supervisor shows at the next receive
 		case *wire.Status:
 			event := sandbox.Event{Status: syscall.WaitStatus(m.Wait), Leftovers: m.Leftovers}
 			if !m.Wait.Stopped() {
@@ -176,7 +155,7 @@ func (s *session) serve() sandbox.Event {
 		case *wire.Failed:
 			return sandbox.Event{Err: errors.New("setting up the sandbox: " + m.Reason)}
 		default:
-			return sandbox.Event{Err: fmt.Errorf("the sandbox's second process was killed, and the command with it (%w)", err)}
+			return sandbox.Event{Err: fmt.Errorf("%w (%w)", helper.ErrKilled, err)}
 		}
 	}
 }
@@ -196,7 +175,9 @@ func (s *session) answer(q *wire.Question) bool {
 	case wire.Notice:
 		s.notify(q.Content)
 	case wire.Renew:
-		s.renewAll()
+		if s.helper.Renew() != nil {
+			s.helper.Stop() // the call that waits must not go on unprotected
+		}
 	case wire.Rewrite:
 		return s.options.Rewrite != nil && slices.Contains(s.options.Rewritable, q.Path) && s.options.Rewrite(q.Path, []byte(q.Content)) == nil
 	}
@@ -219,32 +200,23 @@ func (s *session) denied(m *wire.Denied) {
 	}
 }
 
-// endOrphans ends what a killed stage leaves behind where no PID namespace does.
-// sbx may have other children; those of the sandbox have one more filter than it.
-func (s *session) endOrphans() {
-	if s.features.Enclosure() {
-		return
-	}
-	s.stage.Reap()
-	filters := func(path string) uint64 {
-		status, _ := sys.ReadFile(path) // a process that is gone has none
-		count, _ := sys.Field(status, "Seccomp_filters", 10)
-		return count
-	}
-	own := filters("/proc/thread-self/status")
-	sys.EndDescendants(func(child sys.Process) bool { return filters(sys.ProcPath(child.PID, "status")) <= own })
-}
-
 func (s *session) Close() []string {
-	s.stopStage()
+	if s.supervisor != nil {
+		s.supervisor.CloseWrite() // which ends a command that still runs
+		s.chores.Wait()
+	} else if s.helper != nil {
+		s.helper.Stop()
+	}
 	s.closeNetwork()
-	s.setMasks(nil)
-	defer s.dropPlan()
+	if s.rulesets != nil {
+		sys.Close(s.rulesets.Descriptors()...)
+		s.rulesets = nil
+	}
 	if s.planned == nil {
 		return nil
 	}
 	if temp := s.planned.Plan.OwnTemp; temp != "" {
-		if err := sys.RemoveAll(unix.AT_FDCWD, temp); err != nil {
+		if err := tempdir.Remove(temp); err != nil {
 			s.notify(fmt.Sprintf("could not remove the temp directory %s: %v", temp, err))
 		}
 	}
@@ -255,34 +227,4 @@ func (s *session) Close() []string {
 		}
 	}
 	return notices
-}
-
-func (s *session) stopStage() {
-	switch {
-	case s.stage == nil:
-	case s.over == nil:
-		s.stage.Abandon()
-	default:
-		_ = unix.Shutdown(s.stage.Conn.FD, unix.SHUT_WR) // tells a stage that still runs to end everything
-		<-s.over
-		s.chores.Wait()
-		if orphansAreReaped() {
-			s.stage.Abandon() // nobody need wait while the kernel takes it apart
-			return
-		}
-		sys.Close(s.stage.Conn.FD)
-		s.stage.Reap()
-	}
-}
-
-// orphansAreReaped reports whether PID 1 is an init, such as systemd or tini. A
-// container's may be a program that leaves every orphan as a zombie.
-func orphansAreReaped() bool {
-	const initialPIDNamespace = "pid:[4026531836]"
-	if namespace, _ := sys.Readlink(unix.AT_FDCWD, "/proc/self/ns/pid"); namespace == initialPIDNamespace {
-		return true
-	}
-	name, _ := sys.ReadFile("/proc/1/comm")
-	name, _, _ = strings.Cut(strings.TrimSpace(name), "(") // WSL2 adds the distribution
-	return slices.Contains([]string{"systemd", "init", "tini", "docker-init", "dumb-init", "catatonit"}, name)
 }

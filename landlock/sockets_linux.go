@@ -1,7 +1,6 @@
 package landlock
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
-	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
 func toEndpoint(at netip.AddrPort) plan.Endpoint {
@@ -73,19 +71,8 @@ func socketAddress(at netip.AddrPort) (family int, _ unix.Sockaddr) {
 // socketInside returns a TCP socket in the sandbox's network, and the address in the form it takes.
 func (s *session) socketInside(at netip.AddrPort) (int, unix.Sockaddr, error) {
 	family, address := socketAddress(at)
-	s.opening.Lock()
-	defer s.opening.Unlock()
-	if err := s.send(&wire.OpenSocket{Family: family}); err != nil {
-		return -1, nil, err
-	}
-	socket, err := s.await(s.sockets)
-	if err == nil && len(socket.fds) != 1 {
-		err = cmp.Or(socket.errno, unix.EMFILE)
-	}
-	if err != nil {
-		return -1, nil, err
-	}
-	return socket.fds[0], address, nil
+	fd, err := s.helper.OpenSocket(family)
+	return fd, address, err
 }
 
 // listenInside listens in the sandbox's network. sbx owns that namespace, so it

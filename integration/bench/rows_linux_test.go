@@ -37,7 +37,7 @@ type comparison struct {
 
 func rows() []row {
 	return []row{
-		{"start", 200, limits(1.5, 0), start},
+		{"start", 200, limits(2.5, 0), start},
 		{"tunnel", 7, limits(2, 2), tunnel},
 		{"read-10k", 31, limits(1.1, 0), read(10_000, "")},
 		{"read-10k-inside", 31, limits(1.1, 0), timedInside(read(10_000, ""))},

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/base/sigcatch"
+	"github.com/sbx-run/sbx/internal/base/sigaction"
 )
 
 // signals holds what sbx catches on the command's behalf. The zero value
@@ -31,9 +31,9 @@ var inheritedIgnored = sync.OnceValue(func() map[syscall.Signal]bool {
 		unix.SIGHUP:  signal.Ignored(unix.SIGHUP),
 		unix.SIGINT:  signal.Ignored(unix.SIGINT),
 		unix.SIGQUIT: signal.Ignored(unix.SIGINT),
-		unix.SIGTSTP: sigcatch.IsIgnored(unix.SIGTSTP),
-		unix.SIGTTIN: sigcatch.IsIgnored(unix.SIGTTIN),
-		unix.SIGTTOU: sigcatch.IsIgnored(unix.SIGTTOU),
+		unix.SIGTSTP: sigaction.IsIgnored(unix.SIGTSTP),
+		unix.SIGTTIN: sigaction.IsIgnored(unix.SIGTTIN),
+		unix.SIGTTOU: sigaction.IsIgnored(unix.SIGTTOU),
 	}
 })
 
@@ -45,7 +45,7 @@ func catchSignals() *signals {
 	} {
 		s.catch(sig)
 	}
-	sigcatch.Notify(s.continued, unix.SIGCONT)
+	signal.Notify(s.continued, unix.SIGCONT)
 	return s
 }
 
@@ -53,7 +53,7 @@ func (s *signals) catch(sig syscall.Signal) {
 	if inheritedIgnored()[sig] {
 		signal.Ignore(sig)
 	} else {
-		sigcatch.Notify(s.caught, sig)
+		signal.Notify(s.caught, sig)
 	}
 }
 
@@ -68,8 +68,8 @@ func (s *signals) release(exiting bool) {
 		signal.Ignore(unix.SIGTTOU)
 		return
 	}
-	sigcatch.Stop(s.caught)
-	sigcatch.Stop(s.continued)
+	signal.Stop(s.caught)
+	signal.Stop(s.continued)
 	for _, sig := range []syscall.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
 		if !inheritedIgnored()[sig] {
 			restoreDefault(sig)
@@ -82,7 +82,7 @@ func (s *signals) release(exiting bool) {
 // later signal.Notify installs it again.
 func restoreDefault(sig syscall.Signal) {
 	signal.Ignore(sig)
-	sigcatch.SetDefault(sig)
+	sigaction.SetDefault(sig)
 }
 
 // stopSelf stops sbx, or its whole process group, and returns once it has been

@@ -82,7 +82,7 @@ func Prepare(want profile.Limits, ownUserNamespace bool) (*Bounds, error) {
 
 // helperThreads is room for the backend's own threads, which the kernel counts
 // against RLIMIT_NPROC along with the command's.
-const helperThreads = 12
+const helperThreads = 20
 
 func (b *Bounds) useRlimits(want profile.Limits, ownUserNamespace bool) error {
 	if want.Memory > 0 {

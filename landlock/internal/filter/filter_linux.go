@@ -2,14 +2,14 @@
 //
 // The rules are tables in the compile directory, which libseccomp turns into
 // one small BPF program per Part ahead of time. A process may have only one
-// listener, so the parts that a plan needs are linked into a single program,
-// which goes on top of the Common one.
+// listener, so the parts that a plan needs are linked into a single program.
 package filter
 
 //go:generate go run -tags generate ./compile
 
 import (
 	"errors"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,7 +23,6 @@ const (
 	Base             Part = 1 << iota // what no sandbox may do
 	KnownSockets                      // socket kinds, as an allow-list
 	KnownSocketPairs                  // the same for socketpair
-	NoMounts                          // the calls with which the stage builds the enclosure
 	NoHostIPC                         // System V IPC and message queues, without an IPC namespace
 	NoOpenat2                         // its flags are out of the filter's sight
 	NoOwnLandlock                     // a performed call would bypass the command's own layer
@@ -34,7 +33,6 @@ const (
 	// Parts that hand calls to the supervisor.
 	Supervised     // what every supervised command needs
 	Execs          // execve
-	LaterExecs     // execve, unless it is marked with FirstExec
 	Lookups        // stat, to observe
 	Access         // access(), to answer as open would
 	MetadataByName // mode, owner, times, attributes
@@ -51,28 +49,22 @@ const (
 	Listings // opens of directories
 )
 
-// Common are the parts that every plan has and that leave the stage able to do its
-// work. The kernel compiles a filter as it installs it, so the stage takes these
-// on while it waits for its plan, and the command inherits them.
-const Common = Base | KnownSockets | KnownSocketPairs
+// always are the parts that no plan can leave out.
+const always = Base | KnownSockets | KnownSocketPairs
 
 // A prctl that no kernel knows, and the errno with which Base answers it.
 const (
-	MarkerOption = 0x73627821
-	MarkerErrno  = 0xb58
+	markerOption = 0x73627821
+	markerErrno  = 0xb58
 )
-
-// FirstExec, as a fourth argument that execve ignores, lets the command start
-// before the supervisor listens. Any program could use it, so nothing but that
-// program's own convenience may depend on LaterExecs.
-const FirstExec = 0x73627831
 
 // lastKnownCall is the newest system call that the tables were reviewed for.
 // Newer ones, and the x32 numbers far above, get ENOSYS.
 const lastKnownCall = 469 // file_setattr
 
-// Link returns the program made of the given parts.
+// Link returns the program made of the given parts, and of those that every sandbox has.
 func Link(parts Part) []unix.SockFilter {
+	parts |= always
 	const load, jump, ret = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
 	const numberOffset, archOffset = 0, 4
 	program := append(make([]unix.SockFilter, 0, 512),
@@ -106,8 +98,30 @@ func Link(parts Part) []unix.SockFilter {
 	return append(program, unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ALLOW})
 }
 
+// Install confines the calling thread, which must be locked and have
+// no_new_privs, for good. If asked to listen it returns the listener. Without
+// instructions it fails: with EFAULT if the kernel knows the flags, which it checks first.
+func Install(instructions []unix.SockFilter, listen bool) (listener int, err error) {
+	// Without SPEC_ALLOW, older kernels slow all of the command down to guard it
+	// against its own speculation, which is no part of this boundary.
+	flags := uintptr(unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+	if listen {
+		// Once received, a call is not interrupted by a signal. Restarted, it would be performed twice.
+		flags |= unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	}
+	var program *unix.SockFprog
+	if len(instructions) > 0 {
+		program = &unix.SockFprog{Len: uint16(len(instructions)), Filter: &instructions[0]}
+	}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
+	if errno != 0 {
+		return -1, errno
+	}
+	return int(fd), nil
+}
+
 // Installed reports whether this process runs under an sbx filter. Unlike a
 // variable, the answer cannot be set or hidden by whoever writes the command line.
 func Installed() bool {
-	return errors.Is(unix.Prctl(MarkerOption, 0, 0, 0, 0), unix.Errno(MarkerErrno))
+	return errors.Is(unix.Prctl(markerOption, 0, 0, 0, 0), unix.Errno(markerErrno))
 }

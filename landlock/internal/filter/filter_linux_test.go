@@ -12,7 +12,6 @@ import (
 const (
 	allowed  = unix.SECCOMP_RET_ALLOW
 	trapped  = unix.SECCOMP_RET_USER_NOTIF
-	always   = Common | NoMounts
 	junkHigh = 0xdead << 32
 )
 
@@ -62,7 +61,7 @@ func TestVerdicts(t *testing.T) {
 		{"TIOCSTI", 0, unix.SYS_IOCTL, []uint64{0, unix.TIOCSTI}, refused(unix.EPERM)},
 		{"TIOCSTI with junk above", 0, unix.SYS_IOCTL, []uint64{0, junkHigh | unix.TIOCSTI}, refused(unix.EPERM)},
 		{"TIOCGWINSZ", 0, unix.SYS_IOCTL, []uint64{0, unix.TIOCGWINSZ}, allowed},
-		{"the marker", 0, unix.SYS_PRCTL, []uint64{MarkerOption}, refused(MarkerErrno)},
+		{"the marker", 0, unix.SYS_PRCTL, []uint64{markerOption}, refused(markerErrno)},
 		{"TCP", 0, unix.SYS_SOCKET, []uint64{unix.AF_INET6, tcp, 0}, allowed},
 		{"MPTCP", 0, unix.SYS_SOCKET, []uint64{unix.AF_INET, tcp, unix.IPPROTO_MPTCP}, refused(unix.EPROTONOSUPPORT)},
 		{"vsock", 0, unix.SYS_SOCKET, []uint64{unix.AF_VSOCK, tcp, 0}, refused(unix.EPROTONOSUPPORT)},
@@ -77,9 +76,7 @@ func TestVerdicts(t *testing.T) {
 		{"any other open", Reads, unix.SYS_OPENAT, []uint64{0, 0, unix.O_RDONLY}, trapped},
 		{"a listing", Listings, unix.SYS_OPENAT, []uint64{0, 0, unix.O_DIRECTORY}, trapped},
 		{"a refusal comes before a trap", NoOpenat2 | Writes, unix.SYS_OPENAT2, nil, refused(unix.ENOSYS)},
-		{"the first exec", LaterExecs, unix.SYS_EXECVE, []uint64{1, 2, 3, FirstExec}, allowed},
-		{"a later exec", LaterExecs, unix.SYS_EXECVE, []uint64{1, 2, 3}, trapped},
-		{"a marked exec where masks depend on it", Execs, unix.SYS_EXECVE, []uint64{1, 2, 3, FirstExec}, trapped},
+		{"an exec", Execs, unix.SYS_EXECVE, nil, trapped},
 		{"futimens", MetadataByName, unix.SYS_UTIMENSAT, []uint64{3, 0}, allowed},
 		{"utimensat on a name at a round address", MetadataByName, unix.SYS_UTIMENSAT, []uint64{3, 1 << 32}, trapped},
 		{"file_setattr", MetadataByName, unix.SYS_FILE_SETATTR, nil, trapped},
@@ -88,14 +85,14 @@ func TestVerdicts(t *testing.T) {
 		{"its own limits", Scheduling, unix.SYS_PRLIMIT64, []uint64{0, 7, 8}, allowed},
 		{"another's limits", Scheduling, unix.SYS_PRLIMIT64, []uint64{5, 7, 8}, trapped},
 	} {
-		if got := verdict(t, always|c.parts, auditArch, c.call, c.args...); got != c.want {
+		if got := verdict(t, c.parts, auditArch, c.call, c.args...); got != c.want {
 			t.Errorf("%s: got %#x, want %#x", c.name, got, c.want)
 		}
 	}
 }
 
 func TestAnotherArchitectureIsKilled(t *testing.T) {
-	if got := verdict(t, always, unix.AUDIT_ARCH_I386, unix.SYS_READ); got != unix.SECCOMP_RET_KILL_PROCESS {
+	if got := verdict(t, 0, unix.AUDIT_ARCH_I386, unix.SYS_READ); got != unix.SECCOMP_RET_KILL_PROCESS {
 		t.Errorf("got %#x", got)
 	}
 }

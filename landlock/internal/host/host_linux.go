@@ -1,20 +1,20 @@
 // Package host finds out what this kernel offers to this process, by trying it.
-// Whether there can be an enclosure shows only when the second stage sets it up.
+// Whether namespaces work shows only when the helper sets them up.
 package host
 
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"sync"
-	"unsafe"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
-	"github.com/sbx-run/sbx/landlock/internal/stage"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
@@ -62,10 +62,10 @@ func probe() Features {
 	f.LandlockABI, f.NoLandlock = landlockABI()
 	if isFiltered() {
 		f.NoListener, f.TakesSockets = tryListener(), tryTakingDescriptor()
-	} else if err := installListener(nil); !errors.Is(err, unix.EFAULT) { // the flags are checked first
+	} else if _, err := filter.Install(nil, true); !errors.Is(err, unix.EFAULT) {
 		f.NoListener = fmt.Errorf("the kernel has no seccomp listener with killable waits: %w", err)
 	}
-	if scope, _ := sys.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); scope >= "2" && f.NoListener == nil {
+	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); string(scope) >= "2" && f.NoListener == nil {
 		f.NoListener = ErrYama
 	}
 	return f
@@ -87,21 +87,15 @@ func landlockABI() (int, error) {
 	return abi, nil
 }
 
-func installListener(program *unix.SockFprog) error {
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, stage.ListenerFlags, uintptr(unsafe.Pointer(program)))
-	if errno != 0 {
-		return errno
-	}
-	return unix.Close(int(fd))
-}
-
 func tryListener() error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread and its filter end with this goroutine
 		err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 		if err == nil {
-			err = installListener(&unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}})
+			var listener int
+			listener, err = filter.Install([]unix.SockFilter{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}, true)
+			sys.Close(listener)
 		}
 		result <- err
 	}()

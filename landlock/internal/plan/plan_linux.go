@@ -1,5 +1,5 @@
 // Package plan is the data that says how to confine one run. The planner makes
-// it, and the second stage applies it without deciding anything.
+// it, and the helper applies it without deciding anything.
 package plan
 
 import (
@@ -9,16 +9,15 @@ import (
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-// Plan is everything the second stage needs before it knows the command.
+// Plan is all that confines a command, apart from the rules that sbx adds to the rulesets.
 type Plan struct {
 	LandlockABI int
 	Filter      filter.Part
 	// Capabilities is the set that root keeps.
 	Capabilities uint32
-	// OwnTemp is a directory for the stage to create, and to remove at the end.
+	// OwnTemp is a directory for the helper to create, and to remove at the end.
 	OwnTemp string
-	// StageGrants are the Landlock rules that the stage adds: those for what it
-	// makes and, when it has nothing to mount, most of the others.
+	// StageGrants are the Landlock rules that the helper adds: those for what it makes.
 	StageGrants []Grant
 
 	Enclosed  bool
@@ -54,13 +53,12 @@ const (
 
 // The Landlock ABI that brought each feature.
 const (
-	ABIRefer      = 2
-	ABITruncate   = 3
-	ABINetwork    = 4
-	ABIIoctl      = 5
-	ABIScopes     = 6
-	ABIAllThreads = 8
-	ABIUnix       = 9
+	ABIRefer    = 2
+	ABITruncate = 3
+	ABINetwork  = 4
+	ABIIoctl    = 5
+	ABIScopes   = 6
+	ABIUnix     = 9
 )
 
 // KnownRights returns the file rights that a Landlock ABI can restrict.
@@ -100,6 +98,16 @@ type Enclosure struct {
 	Reopen []Reopen
 	// Hosts is the content of a HostsFile mount.
 	Hosts string
+}
+
+// Watch is a path that a mount hides or keeps read-only.
+type Watch struct {
+	Path string
+	Hide bool
+	// Urgent: only the mount keeps a secret that the user named from being read.
+	Urgent bool
+	// Pins are the directories above it that must keep their names.
+	Pins []string
 }
 
 // MountKind says what a Mount puts at its path.
@@ -199,24 +207,4 @@ type Route struct {
 	// Relay, if in use, is a listener of the parent's that gets the connection
 	// instead. The parent must be told where each connection comes from.
 	Relay Endpoint
-}
-
-// Command is the program to start, and what it inherits.
-type Command struct {
-	Args       []string
-	Env        []string
-	Dir        string
-	Foreground bool
-	Rlimits    []Rlimit
-	// IgnoredSignals is the set that sbx inherited as ignored.
-	IgnoredSignals uint64
-	// KeepFDs are the numbers of the descriptors it inherits.
-	KeepFDs   []int
-	HasCgroup bool
-}
-
-// Rlimit sets a resource's soft and hard limits.
-type Rlimit struct {
-	Resource   int
-	Soft, Hard uint64
 }

@@ -86,7 +86,7 @@ func (v *view) addRegion(r *region) {
 	}
 	denies := r.level < r.outer.level && r.rule.Class != access.Baseline
 	if denies && (r.exists() || r.found.presence == absent && (v.byName || r.tree == nil)) {
-		v.Watched = append(v.Watched, Watch{
+		v.Watched = append(v.Watched, plan.Watch{
 			Path: r.path, Hide: r.level == hidden, Pins: v.pinsFor(r, access.Parent(r.path)),
 			Urgent: r.level == hidden && (r.tree != nil || r.rule.Class == access.Named),
 		})

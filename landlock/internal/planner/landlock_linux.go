@@ -37,12 +37,6 @@ func (p *planner) planLandlock() {
 			plan.Grant{Path: "/", Supervisor: plan.List},
 			plan.Grant{Path: "/proc", Supervisor: plan.Read | plan.Overwrite},
 			plan.Grant{Path: ptys, Supervisor: deviceRights})
-		if p.Plan.OwnTemp != "" {
-			p.Grants = append(p.Grants, plan.Grant{Path: access.Parent(p.Plan.OwnTemp), Supervisor: plan.RemoveDir})
-		}
-		// sbx has the command's environment to make as well.
-		own := len(p.Grants) / 4
-		p.Grants, p.Plan.StageGrants = p.Grants[:own:own], append(p.Plan.StageGrants, p.Grants[own:]...)
 		return
 	}
 	// Mounts hide the names that must not be listed.

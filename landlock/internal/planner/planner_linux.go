@@ -55,20 +55,10 @@ type Result struct {
 	// TempDir is the temp directory as the command sees it.
 	TempDir string
 	// Watched are paths whose mounts must be renewed if they are replaced from outside.
-	Watched []Watch
+	Watched []plan.Watch
 	// Unguarded are absent auto-run files that the command could create.
 	Unguarded []string
 	Notices   []string
-}
-
-// Watch is a path that a mount hides or keeps read-only.
-type Watch struct {
-	Path string
-	Hide bool
-	// Urgent: only the mount keeps a secret that the user named from being read.
-	Urgent bool
-	// Pins are the directories above it that must keep their names.
-	Pins []string
 }
 
 type planner struct {
@@ -273,10 +263,9 @@ func (p *planner) planFilter() {
 	s, abi, bare := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Enclosed
 	masksHoles := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isHole() && r.level == hidden && r.exists() })
 	for parts, wanted := range map[filter.Part]bool{
-		filter.NoMounts:                      true,
 		filter.NoOpenat2:                     bare && abi < plan.ABIIoctl,
 		filter.NoHostIPC | filter.Scheduling: bare,
-		filter.Signals:                       bare && abi < plan.ABIScopes,
+		filter.Signals:                       p.Plan.Supervised && abi < plan.ABIScopes,
 		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
 		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.GuardUnix || s.KeepSockets,
 		filter.NoHiddenSends | filter.UDP:    s.GuardIP,
@@ -285,8 +274,7 @@ func (p *planner) planFilter() {
 		filter.Writes:                        len(s.Trees) > 0 || bare || s.Explain,
 		filter.Reads:                         s.GuardReads || s.Hosts != "" || s.Explain,
 		filter.Listings:                      len(s.Unlisted) > 0,
-		filter.Execs:                         s.Explain || len(s.Masked) > 0,
-		filter.LaterExecs:                    len(s.Trees) > 0,
+		filter.Execs:                         s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
 		filter.NoAsyncIO:                     p.Terminal && abi < plan.ABIScopes,
 		filter.Lookups:                       s.Explain && !bare,
 		filter.Access:                        bare || s.Explain || p.byName && masksHoles,

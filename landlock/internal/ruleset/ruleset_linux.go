@@ -4,6 +4,7 @@ package ruleset
 
 import (
 	"errors"
+	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -39,7 +40,7 @@ func (p Pair) Grant(grants []plan.Grant) error {
 			sys.Close(fd)
 		}
 		if err != nil {
-			return sys.Wrap("granting "+grant.Path, err)
+			return fmt.Errorf("granting %s: %w", grant.Path, err)
 		}
 	}
 	return nil
@@ -91,15 +92,15 @@ func addRule(ruleset, fd int, rights plan.Rights) error {
 	return sys.Check(unix.Syscall(unix.SYS_LANDLOCK_ADD_RULE, uintptr(ruleset), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule))))
 }
 
-// AllThreads is the flag for Enforce that gives every thread one domain.
-const AllThreads = 1 << 3
-
 // Enforce confines the calling thread, which must be locked, for good.
-func Enforce(ruleset int, flags uintptr) error {
+func Enforce(ruleset int) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return sys.Wrap("setting no_new_privs", err)
+		return fmt.Errorf("setting no_new_privs: %w", err)
 	}
-	return sys.Wrap("enforcing Landlock", sys.Check(unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), flags, 0)))
+	if err := sys.Check(unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0, 0)); err != nil {
+		return fmt.Errorf("enforcing Landlock: %w", err)
+	}
+	return nil
 }
 
 // ConfineSockets lets the calling thread, which must be locked and then thrown
@@ -114,5 +115,5 @@ func ConfineSockets(dir int) error {
 	if err := addRule(int(fd), dir, plan.MakeSocket); err != nil {
 		return err
 	}
-	return Enforce(int(fd), 0)
+	return Enforce(int(fd))
 }

@@ -2,14 +2,15 @@ package sys
 
 import "golang.org/x/sys/unix"
 
-// Capabilities returns capset's arguments.
-func Capabilities(held, inheritable uint32) (*unix.CapUserHeader, *[2]unix.CapUserData) {
-	return &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3},
-		&[2]unix.CapUserData{{Effective: held, Permitted: held, Inheritable: inheritable}}
+// HeldCapabilities returns those of the first 32 capabilities that the calling thread may use.
+func HeldCapabilities() uint32 {
+	var data [2]unix.CapUserData
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &data[0]) // a failure counts as none
+	return data[0].Permitted
 }
 
 // SetCapabilities leaves the calling thread, which must be locked, only the given ones.
 func SetCapabilities(held uint32) error {
-	header, data := Capabilities(held, 0)
-	return unix.Capset(header, &data[0])
+	data := [2]unix.CapUserData{{Effective: held, Permitted: held}}
+	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &data[0])
 }

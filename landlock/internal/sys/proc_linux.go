@@ -3,6 +3,7 @@ package sys
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,36 +52,26 @@ func Descendants(root int) []Process {
 }
 
 // EndDescendants kills and reaps everything below this process, which must be
-// a subreaper, apart from the children that spare picks and what is below them.
-// It returns how many were still alive.
-func EndDescendants(spare func(Process) bool) int {
-	self := unix.Getpid()
+// a subreaper. It returns how many were still alive.
+func EndDescendants() int {
 	killed := map[int]bool{}
 	// Children that /proc hides cannot be found; give up on them in the end.
 	for blind := 0; blind < 200 && hasChildren(); {
-		spared := map[int]bool{}
-		found := Descendants(self)
+		found := Descendants(unix.Getpid())
 		if len(found) == 0 {
 			blind++
 		}
 		for _, process := range found {
-			if spared[process.Parent] || process.Parent == self && spare(process) {
-				spared[process.PID] = true
-			} else if Signal(process, unix.SIGKILL) == nil && !process.Zombie {
+			if Signal(process, unix.SIGKILL) == nil && !process.Zombie {
 				killed[process.PID] = true
 			}
 		}
-		if len(spared) > 0 && len(spared) == len(found) {
-			break
-		}
 		// Never block on one child: it cannot be reaped while its tracer lives.
 		for _, process := range found {
-			if !spared[process.PID] {
-				_, _ = unix.Wait4(process.PID, nil, unix.WALL|unix.WNOHANG, nil)
-			}
+			_, _ = unix.Wait4(process.PID, nil, unix.WALL|unix.WNOHANG, nil)
 		}
 		if hasChildren() {
-			_ = unix.Nanosleep(&unix.Timespec{Nsec: 500_000}, nil)
+			time.Sleep(500 * time.Microsecond)
 		}
 	}
 	return len(killed)

@@ -1,5 +1,5 @@
-// Package sys holds the small file and error helpers of the second stage, which
-// runs before packages os and fmt are ready and so cannot use them.
+// Package sys holds the few helpers for descriptors, processes and capabilities
+// that the Linux backend shares.
 package sys
 
 import (
@@ -9,23 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-type stepError struct {
-	step string
-	err  error
-}
-
-func (e *stepError) Error() string { return e.step + ": " + e.err.Error() }
-
-func (e *stepError) Unwrap() error { return e.err }
-
-// Wrap names the step that failed. It returns nil for a nil error.
-func Wrap(step string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &stepError{step, err}
-}
 
 // Errno returns the errno behind err: 0 for nil, and EIO if there is none.
 func Errno(err error) unix.Errno {
@@ -122,16 +105,6 @@ func WriteAll(fd int, data []byte) error {
 	return nil
 }
 
-// WriteFile opens path with the given extra flags and writes content to it.
-func WriteFile(dirfd int, path string, flags int, content string) error {
-	fd, err := unix.Openat(dirfd, path, unix.O_WRONLY|unix.O_CLOEXEC|flags, 0o644)
-	if err != nil {
-		return err
-	}
-	defer Close(fd)
-	return WriteAll(fd, []byte(content))
-}
-
 // MemoryFile returns an anonymous file that holds content, positioned at its start.
 func MemoryFile(name string, content []byte) (int, error) {
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
@@ -175,28 +148,4 @@ func Field(content, name string, base int) (uint64, bool) {
 	rest, _, _ = strings.Cut(rest, "\n")
 	value, err := strconv.ParseUint(strings.TrimSpace(rest), base, 64)
 	return value, err == nil
-}
-
-// RemoveAll removes a tree that a command controlled. It follows no link, and
-// makes directories accessible on the way.
-func RemoveAll(dirfd int, name string) error {
-	if unix.Unlinkat(dirfd, name, unix.AT_REMOVEDIR) == nil {
-		return nil
-	}
-	fd, err := unix.Openat(dirfd, name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if errors.Is(err, unix.ENOENT) {
-		return nil
-	}
-	if err != nil {
-		return unix.Unlinkat(dirfd, name, 0)
-	}
-	defer Close(fd)
-	_ = unix.Chmod(FDPath(fd), 0o700) // if this matters, the listing fails
-	names, err := Names(fd, ".")
-	for _, child := range names {
-		if unix.Unlinkat(fd, child, 0) != nil {
-			err = errors.Join(err, RemoveAll(fd, child))
-		}
-	}
-	return errors.Join(err, unix.Unlinkat(dirfd, name, unix.AT_REMOVEDIR))
 }

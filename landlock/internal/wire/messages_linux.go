@@ -1,159 +1,127 @@
-// Package wire is the protocol between sbx and its second stage.
+// Package wire is the protocol between sbx and the processes of package helper.
+// It runs on three private socket pairs, none of which the command inherits.
+// Brackets show the descriptors that travel with a message.
 //
-//	sbx                                stage
-//	                <- Prepared        namespaces usable; carries the proxy's listener
-//	Setup ->                           carries the rulesets, which both then fill
-//	Start ->                           carries the cgroup and kept descriptors
-//	                <- Masks           carries what later mounts hide files with
-//	                <- Started         the command runs
-//	Signal, Foreground ->
-//	                <- Status          each stop, and then the end
-//	                <- Denied
-//	Answer ->       <- Question        the supervisor waits for the answer
-//	OpenSocket ->   <- Socket          a socket in the sandbox's network
+//	sbx                  helper
+//	 |-- Prepare ------->|  Reply [the proxy's listener]; only with namespaces
+//	 |-- OpenSocket ---->|  Reply [socket]; at any time
+//	 |-- SetUp --------->|  Reply [a socket to the supervisor]
+//	 |     [rulesets]    |
+//	 |-- Remount ------->|  Reply
+//	 |<- Done -----------|  nothing of the sandbox is left
 //
-// Failed may replace any message of the stage, and so may the end of the
-// stream. When sbx's end closes, the stage ends the sandbox.
+//	sbx                  supervisor           launcher
+//	 |-- Start --------->|-- Launch --------->|
+//	 | [ruleset, cgroup] | [ruleset, cgroup]  |
+//	 |                   |<- Confined --------|  [the seccomp listener]
+//	 |<- Started --------|<- Started ---------|  or, if the program runs, the end of the stream
+//	 |-- Signal -------->|
+//	 |-- Foreground ---->|
+//	 |<- Denied ---------|
+//	 |<- Question -------|  the trapped call waits
+//	 |-- Answer -------->|
+//	 |<- Status ---------|  each stop, and then the end
+//
+// Failed may replace any message of the supervisor or the launcher. A process
+// that finds its connection to the one above closed ends everything below it.
 package wire
 
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
-// Message is one of the types below.
-type Message interface{ code(*codec) kind }
+// Message is a pointer to one of the types in messages.
+type Message interface{ message() }
 
-type kind uint8
-
-const (
-	kindPrepared kind = iota
-	kindSetup
-	kindStart
-	kindResume
-	kindMasks
-	kindStarted
-	kindFailed
-	kindSignal
-	kindForeground
-	kindStatus
-	kindDenied
-	kindQuestion
-	kindAnswer
-	kindOpenSocket
-	kindSocket
-)
-
-func blank(k kind) Message {
-	all := [...]func() Message{
-		kindPrepared: fresh[Prepared], kindSetup: fresh[Setup], kindStart: fresh[Start], kindResume: fresh[Resume],
-		kindMasks: fresh[Masks], kindStarted: fresh[Started], kindFailed: fresh[Failed], kindSignal: fresh[Signal],
-		kindForeground: fresh[Foreground], kindStatus: fresh[Status], kindDenied: fresh[Denied],
-		kindQuestion: fresh[Question], kindAnswer: fresh[Answer], kindOpenSocket: fresh[OpenSocket], kindSocket: fresh[Socket],
-	}
-	if int(k) >= len(all) {
-		return nil
-	}
-	return all[k]()
+var messages = []Message{
+	&Prepare{}, &OpenSocket{}, &SetUp{}, &Remount{}, &Reply{}, &Done{},
+	&Start{}, &Launch{}, &Confined{}, &Started{}, &Failed{},
+	&Signal{}, &Foreground{}, &Denied{}, &Question{}, &Answer{}, &Status{},
 }
 
-func fresh[T any, P interface {
-	*T
-	Message
-}]() Message {
-	return P(new(T))
+// Prepare asks the helper to try its namespaces out.
+type Prepare struct {
+	// Network: one of them is a network namespace.
+	Network bool
 }
 
-// Prepared says that the enclosure can be set up.
-type Prepared struct{}
+// OpenSocket asks for a TCP socket. A socket stays in the network it was made in.
+type OpenSocket struct{ Family int }
 
-func (*Prepared) code(*codec) kind { return kindPrepared }
-
-// Setup delivers the plan. Its descriptors are the command's ruleset and, if there
-// is one, the supervisor's.
-type Setup struct{ Plan plan.Plan }
-
-func (m *Setup) code(c *codec) kind { codePlan(c, &m.Plan); return kindSetup }
-
-// Start delivers the command. Its descriptors are cgroup.procs, if
-// there is one, and KeepFDs.
-type Start struct{ Command plan.Command }
-
-func (m *Start) code(c *codec) kind { codeCommand(c, &m.Command); return kindStart }
-
-// Resume is what the stage passes to itself when it has to execute again.
-type Resume struct {
-	Plan    plan.Plan
-	Command plan.Command
-	Ruleset int
-	Cgroup  int
-	Files   []File
+// SetUp is the helper's share of the plan. Its descriptors are the command's
+// ruleset and, if there is to be a supervisor, the supervisor's.
+type SetUp struct {
+	LandlockABI  int
+	Capabilities uint32
+	OwnTemp      string
+	Grants       []plan.Grant
+	// Mounts is nil without namespaces.
+	Mounts  *plan.Enclosure
+	Watched []plan.Watch
 }
 
-// File is a descriptor for the command.
-type File struct {
-	// Number is the command's number for it; Source is the stage's.
-	Number, Source int
-	// Original is the descriptor that Source was reopened from, or Source.
-	Original int
+// Remount asks that each watched path that has lost its mount get it back now.
+type Remount struct{}
+
+// Reply answers the one request to the helper that is open.
+type Reply struct {
+	// Failure is empty on success.
+	Failure string
 }
 
-func (m *Resume) code(c *codec) kind {
-	codePlan(c, &m.Plan)
-	codeCommand(c, &m.Command)
-	number(c, &m.Ruleset)
-	number(c, &m.Cgroup)
-	list(c, &m.Files, func(c *codec, f *File) {
-		number(c, &f.Number)
-		number(c, &f.Source)
-		number(c, &f.Original)
-	})
-	return kindResume
+// Done is the helper's last message.
+type Done struct {
+	// Unprotected, if not empty, says which mount could not be renewed. The
+	// helper has then killed the command.
+	Unprotected string
 }
 
-// Masks carries the mask directory and the mask file.
-type Masks struct{}
+// Start is the supervisor's share of the plan, and the command.
+type Start struct {
+	Launch          Launch
+	Supervision     plan.Supervision
+	OwnPIDNamespace bool
+}
 
-func (*Masks) code(*codec) kind { return kindMasks }
+// Launch is the launcher's share. Its descriptors are the command's ruleset
+// and, if there is one, cgroup.procs.
+type Launch struct {
+	Filter filter.Part
+	// Supervised asks for a seccomp listener.
+	Supervised bool
+	// The rest is as in sandbox.Command.
+	Args, Env  []string
+	Dir        string
+	Foreground bool
+	Rlimits    []sandbox.Rlimit
+}
+
+// Confined says that only the limits and the exec remain.
+type Confined struct{}
 
 // Started says that the program runs or, with an Errno, could not be executed.
 type Started struct{ Errno unix.Errno }
 
-func (m *Started) code(c *codec) kind { number(c, &m.Errno); return kindStarted }
-
-// Failed says why the stage gave up.
+// Failed says why a process gave up.
 type Failed struct{ Reason string }
 
-func (m *Failed) code(c *codec) kind { text(c, &m.Reason); return kindFailed }
-
-// Signal asks for a signal to the command: its first process, unless a flag is set.
+// Signal asks for a signal to the command.
 type Signal struct {
-	Number          unix.Signal
-	Group, Everyone bool
-}
-
-func (m *Signal) code(c *codec) kind {
-	number(c, &m.Number)
-	flags(c, &m.Group, &m.Everyone)
-	return kindSignal
+	Number unix.Signal
+	Scope  sandbox.Scope
 }
 
 // Foreground asks that the command get the terminal.
 type Foreground struct{}
 
-func (*Foreground) code(*codec) kind { return kindForeground }
-
 // Status reports a stop or the end of the command.
 type Status struct {
 	Wait      unix.WaitStatus
 	Leftovers int
-}
-
-func (m *Status) code(c *codec) kind {
-	number(c, &m.Wait)
-	number(c, &m.Leftovers)
-	return kindStatus
 }
 
 // Denied reports refused accesses. Its fields are those of sandbox.Denial.
@@ -164,16 +132,6 @@ type Denied struct {
 	Count            int
 	Directory, Entry bool
 	Incidental       bool
-}
-
-func (m *Denied) code(c *codec) kind {
-	text(c, &m.Kind)
-	text(c, &m.Target)
-	text(c, &m.Rule)
-	address(c, &m.Address)
-	number(c, &m.Count)
-	flags(c, &m.Directory, &m.Entry, &m.Incidental)
-	return kindDenied
 }
 
 // Topic is what a Question is about.
@@ -199,25 +157,23 @@ type Question struct {
 	Path, Content string
 }
 
-func (m *Question) code(c *codec) kind {
-	number(c, &m.Topic)
-	address(c, &m.Address)
-	text(c, &m.Path)
-	text(c, &m.Content)
-	return kindQuestion
-}
-
 // Answer answers the one Question that is open.
 type Answer struct{ Yes bool }
 
-func (m *Answer) code(c *codec) kind { flags(c, &m.Yes); return kindAnswer }
-
-// OpenSocket asks for a TCP socket. A socket stays in the network it was made in.
-type OpenSocket struct{ Family int }
-
-func (m *OpenSocket) code(c *codec) kind { number(c, &m.Family); return kindOpenSocket }
-
-// Socket carries the socket, or says why there is none.
-type Socket struct{ Errno unix.Errno }
-
-func (m *Socket) code(c *codec) kind { number(c, &m.Errno); return kindSocket }
+func (*Prepare) message()    {}
+func (*OpenSocket) message() {}
+func (*SetUp) message()      {}
+func (*Remount) message()    {}
+func (*Reply) message()      {}
+func (*Done) message()       {}
+func (*Start) message()      {}
+func (*Launch) message()     {}
+func (*Confined) message()   {}
+func (*Started) message()    {}
+func (*Signal) message()     {}
+func (*Foreground) message() {}
+func (*Status) message()     {}
+func (*Denied) message()     {}
+func (*Question) message()   {}
+func (*Answer) message()     {}
+func (*Failed) message()     {}

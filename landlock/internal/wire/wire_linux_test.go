@@ -1,15 +1,26 @@
 package wire
 
 import (
+	"errors"
+	"os"
 	"reflect"
+	"strconv"
+	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
 // fill gives every field a distinct value that is not zero, so that a field
-// which the codec forgets shows.
+// which does not travel shows.
 func fill(value reflect.Value, next *int) {
 	*next++
 	switch value.Kind() {
+	case reflect.Pointer:
+		value.Set(reflect.New(value.Type().Elem()))
+		fill(value.Elem(), next)
 	case reflect.Struct:
 		for i := range value.NumField() {
 			fill(value.Field(i), next)
@@ -33,18 +44,68 @@ func fill(value reflect.Value, next *int) {
 	}
 }
 
+func connected(t *testing.T) (a, b *Conn) {
+	t.Helper()
+	pair, err := Pair()
+	if err != nil {
+		t.Fatal(err)
+	}
+	a, errA := Adopt(pair[0])
+	b, errB := Adopt(pair[1])
+	if err := errors.Join(errA, errB); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(a.Close)
+	t.Cleanup(b.Close)
+	return a, b
+}
+
 func TestEveryFieldOfEveryMessageArrives(t *testing.T) {
-	for k := kindPrepared; k <= kindSocket; k++ {
-		sent := blank(k)
-		fill(reflect.ValueOf(sent).Elem(), new(int))
-		frame := Encode(sent)
-		if got, err := Decode(frame); err != nil || !reflect.DeepEqual(got, sent) {
+	a, b := connected(t)
+	for _, blank := range messages {
+		value := reflect.New(reflect.TypeOf(blank).Elem())
+		fill(value.Elem(), new(int))
+		sent := value.Interface().(Message)
+		if err := a.Send(sent); err != nil {
+			t.Fatal(err)
+		}
+		if got, _, err := b.Receive(); err != nil || !reflect.DeepEqual(got, sent) {
 			t.Errorf("sent %+v\ngot %+v, %v", sent, got, err)
 		}
-		for size := range len(frame) {
-			if _, err := Decode(frame[:size]); err == nil {
-				t.Errorf("%T cut to %d of %d bytes was accepted", sent, size, len(frame))
+	}
+}
+
+// The decoder reads ahead, and a large message takes many reads and writes.
+func TestDescriptorsStayWithTheirMessages(t *testing.T) {
+	a, b := connected(t)
+	sizes := []int{0, 1, 5000, 3 << 20, 0, 7}
+	go func() {
+		defer a.CloseWrite()
+		for i, size := range sizes {
+			var fds []int
+			for range i % (maxFDs + 1) {
+				fd, _ := unix.MemfdCreate(strconv.Itoa(i), unix.MFD_CLOEXEC)
+				fds = append(fds, fd)
+			}
+			if err := a.Send(&Failed{Reason: strings.Repeat("x", size)}, fds...); err != nil {
+				t.Error(err)
+			}
+			sys.Close(fds...)
+		}
+	}()
+	for i, size := range sizes {
+		got, fds, err := Await[*Failed](b)
+		if err != nil || len(got.Reason) != size || len(fds) != i%(maxFDs+1) {
+			t.Fatalf("message %d: descriptors %v, %v", i, fds, err)
+		}
+		for _, fd := range fds {
+			if name, _ := os.Readlink(sys.FDPath(fd)); !strings.HasPrefix(name, "/memfd:"+strconv.Itoa(i)) {
+				t.Errorf("message %d came with %s", i, name)
 			}
 		}
+		sys.Close(fds...)
+	}
+	if _, _, err := b.Receive(); !IsClosed(err) {
+		t.Errorf("at the end of the stream: %v", err)
 	}
 }

@@ -19,7 +19,7 @@ type piece struct {
 }
 
 // These repeat package filter's, which cannot be imported before it is generated.
-const markerOption, markerErrno, firstExec = 0x73627821, 0xb58, 0x73627831
+const markerOption, markerErrno = 0x73627821, 0xb58
 
 // Inode-flag ioctls, the same on both architectures.
 const ioctlSetFlags, ioctlSetFlags32, ioctlSetXattr = 0x40086602, 0x40046602, 0x401c5820
@@ -32,7 +32,6 @@ func pieces(t target) []piece {
 		{name: "Base", rules: base()},
 		{name: "KnownSockets", only: "socket", fallback: fail(unix.EPROTONOSUPPORT), rules: knownSockets()},
 		{name: "KnownSocketPairs", only: "socketpair", fallback: fail(unix.EOPNOTSUPP), rules: unixSockets("socketpair")},
-		{name: "NoMounts", rules: calls(fail(unix.EPERM), "open_tree", "move_mount", "mount_setattr")},
 		// Landlock would refuse TIOCGPTPEER with an errno that programs do not fall back from.
 		{name: "NoHostIPC", rules: slices.Concat(ioctls(fail(unix.EPERM), unix.TIOCGPTPEER), calls(fail(unix.EPERM),
 			"shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
@@ -62,8 +61,6 @@ func pieces(t target) []piece {
 			when(notify, "rt_sigaction", is(0, uint64(unix.SIGCHLD)), notNull(1)),
 		}},
 		{name: "Execs", rules: calls(notify, "execve", "execveat")},
-		{name: "LaterExecs", rules: append(calls(notify, "execveat"),
-			when(notify, "execve", seccomp.ScmpCondition{Argument: 3, Op: seccomp.CompareNotEqual, Operand1: firstExec}))},
 		{name: "Lookups", rules: append(calls(notify, "stat", "lstat", "chdir"),
 			when(notify, "newfstatat", masked(3, unix.AT_EMPTY_PATH, 0)), when(notify, "statx", masked(2, unix.AT_EMPTY_PATH, 0)))},
 		{name: "Access", rules: calls(notify, "access", "faccessat", "faccessat2")},
@@ -112,7 +109,7 @@ func base() []rule {
 		// sees, and clone3 keeps its flags in memory.
 		calls(fail(unix.ENOSYS), "io_uring_setup", "io_uring_enter", "io_uring_register", "clone3", "uselib"),
 		calls(fail(unix.EPERM),
-			"setns", "mount", "umount2", "pivot_root", "chroot", "open_tree_attr",
+			"setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "open_tree_attr", "move_mount", "mount_setattr",
 			"fsopen", "fsconfig", "fsmount", "fspick", "open_by_handle_at", "fanotify_init",
 			"bpf", "perf_event_open", "userfaultfd", "add_key", "request_key", "keyctl", "syslog",
 			"init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",

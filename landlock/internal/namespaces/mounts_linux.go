@@ -1,7 +1,10 @@
-package enclosure
+package namespaces
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -10,9 +13,9 @@ import (
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-// The props are one small, read-only file system that holds the skeleton and
-// the masks. Only an attached mount can be cloned, so it is attached where the
-// plan's /proc will cover it.
+// The props are one small, read-only file system with all that is mounted over
+// hidden paths: the skeleton and the masks. Only an attached mount can be cloned,
+// so it is attached where the plan's /proc will cover it.
 const (
 	propsPlace   = "/proc"
 	skeletonRoot = "root"
@@ -21,43 +24,33 @@ const (
 	hostsFile    = "hosts"
 )
 
-// Built is what remains of use once the mounts are in place.
-type Built struct {
-	// Masks are the mask directory and the mask file, for later mounts.
-	Masks []int
-	// Reopened maps an inherited descriptor's number to its replacement.
-	Reopened map[int]Reopened
-}
-
-// Reopened is a file opened anew on a read-only mount, or why it could not be.
-type Reopened struct {
-	Handle int
-	Err    error
-}
-
 // Build applies the plan. The order matters: writable trees are cloned while
 // the host's tree is still writable, all other sources once it is read-only,
 // and nothing is attached until every source has been taken, since a cover
 // hides the sources below it.
-func (e *Enclosure) Build(p *plan.Enclosure, keepsOverride bool) (*Built, error) {
+//
+// For each descriptor in p.Reopen it returns a handle on the same file, on a
+// read-only mount. keepsOverride says that the command has CAP_DAC_OVERRIDE.
+func (v *View) Build(p *plan.Enclosure, keepsOverride bool) (readOnly map[int]int, err error) {
 	sources := make([]int, len(p.Mounts))
-	if err := e.takeSources(p, sources, true); err != nil {
+	if err := v.takeSources(p, sources, true); err != nil {
 		return nil, err
 	}
 	if !p.WritableRoot {
 		if err := makeReadOnly(unix.AT_FDCWD, "/"); err != nil {
-			return nil, sys.Wrap("making the host's files read-only", err)
+			return nil, fmt.Errorf("making the host's files read-only: %w", err)
 		}
 	}
-	built := &Built{Reopened: map[int]Reopened{}}
+	readOnly = map[int]int{}
 	for _, file := range p.Reopen {
-		handle, err := sys.Handle(file.Path)
-		built.Reopened[file.FD] = Reopened{handle, err}
+		if readOnly[file.FD], err = sys.Handle(file.Path); err != nil {
+			return nil, fmt.Errorf("passing on descriptor %d: %w", file.FD, err)
+		}
 	}
-	if err := e.furnishProps(p, keepsOverride); err != nil {
-		return nil, sys.Wrap("preparing mount points", err)
+	if err := v.furnishProps(p, keepsOverride); err != nil {
+		return nil, fmt.Errorf("preparing mount points: %w", err)
 	}
-	if err := e.takeSources(p, sources, false); err != nil {
+	if err := v.takeSources(p, sources, false); err != nil {
 		return nil, err
 	}
 	// A mount point cannot be renamed through any mount in the namespace. Pins
@@ -69,89 +62,98 @@ func (e *Enclosure) Build(p *plan.Enclosure, keepsOverride bool) (*Built, error)
 			err = attach(source, path)
 		}
 		if err != nil {
-			return nil, sys.Wrap("pinning "+path, err)
+			return nil, fmt.Errorf("pinning %s: %w", path, err)
 		}
 	}
 	for i, mount := range p.Mounts {
 		if err := place(sources[i], mount); err != nil {
-			return nil, sys.Wrap("mounting "+mount.Path, err)
+			return nil, fmt.Errorf("mounting %s: %w", mount.Path, err)
 		}
 	}
-	for _, name := range []string{maskDir, maskFile} {
-		fd, err := unix.Openat(e.props, name, unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return nil, sys.Wrap("opening a mask", err)
-		}
-		built.Masks = append(built.Masks, fd)
-	}
-	return built, nil
+	return readOnly, nil
 }
 
-func (e *Enclosure) takeSources(p *plan.Enclosure, sources []int, writable bool) error {
+func (v *View) takeSources(p *plan.Enclosure, sources []int, writable bool) error {
 	for i, mount := range p.Mounts {
 		if (mount.Kind == plan.Writable) != writable {
 			continue
 		}
 		var err error
-		sources[i], err = e.source(mount)
+		sources[i], err = v.source(mount)
 		if err == nil && (mount.Kind == plan.ReadOnlyProc || mount.Kind == plan.ReadOnly && p.WritableRoot) {
 			err = makeReadOnly(sources[i], "")
 		}
 		if err != nil {
-			return sys.Wrap("preparing a mount for "+mount.Path, err)
+			return fmt.Errorf("preparing a mount for %s: %w", mount.Path, err)
 		}
 	}
 	return nil
 }
 
-func (e *Enclosure) source(mount plan.Mount) (int, error) {
-	prop := func(name string) (int, error) {
-		return unix.OpenTree(e.props, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
-	}
+func (v *View) source(mount plan.Mount) (int, error) {
 	switch mount.Kind {
 	case plan.ReadOnly, plan.Writable:
 		return cloneTree(mount.Source)
 	case plan.Cover:
-		return prop(skeletonRoot + mount.Path)
+		return v.prop(skeletonRoot + mount.Path)
 	case plan.MaskDir:
-		return prop(maskDir)
+		return v.prop(maskDir)
 	case plan.MaskFile:
-		return prop(maskFile)
+		return v.prop(maskFile)
 	case plan.HostsFile:
-		return prop(hostsFile)
+		return v.prop(hostsFile)
 	case plan.Scratch:
-		fd := e.scratch[0]
-		e.scratch = e.scratch[1:]
+		fd := v.scratch[0]
+		v.scratch = v.scratch[1:]
 		return fd, nil
 	case plan.Ptys:
-		return e.ptys, nil
+		return v.ptys, nil
 	case plan.Proc, plan.ReadOnlyProc:
-		return e.proc, nil
+		return v.proc, nil
 	}
 	return -1, unix.EINVAL
 }
 
-func (e *Enclosure) furnishProps(p *plan.Enclosure, keepsOverride bool) error {
-	defer unix.Umask(unix.Umask(0))
+// prop returns a new mount of one of the props.
+func (v *View) prop(name string) (int, error) {
+	return unix.OpenTree(v.props, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+}
+
+func (v *View) furnishProps(p *plan.Enclosure, keepsOverride bool) error {
+	defer unix.Umask(unix.Umask(0)) // the command inherits the old one
 	// Root with DAC_OVERRIDE could open a file of mode 0, but nobody can open a socket.
 	maskType := uint32(unix.S_IFREG)
 	if keepsOverride {
 		maskType = unix.S_IFSOCK
 	}
 	err := errors.Join(
-		e.makeSkeleton(p.Skeleton),
-		unix.Mkdirat(e.props, maskDir, 0),
-		unix.Mknodat(e.props, maskFile, maskType, 0))
+		unix.Mkdirat(v.props, skeletonRoot, 0o755),
+		unix.Mkdirat(v.props, maskDir, 0),
+		unix.Mknodat(v.props, maskFile, maskType, 0))
+	for _, node := range p.Skeleton {
+		err = cmp.Or(err, makeNode(v.props, skeletonRoot+node.Path, node))
+	}
 	if p.Hosts != "" {
-		err = errors.Join(err, sys.WriteFile(e.props, hostsFile, unix.O_CREAT, p.Hosts))
+		err = errors.Join(err, os.WriteFile(sys.FDPath(v.props)+"/"+hostsFile, []byte(p.Hosts), 0o644))
 	}
 	if err == nil {
-		err = makeReadOnly(e.props, "")
+		err = makeReadOnly(v.props, "")
 	}
 	if err != nil {
 		return err
 	}
-	return unix.MoveMount(e.props, "", unix.AT_FDCWD, propsPlace, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return unix.MoveMount(v.props, "", unix.AT_FDCWD, propsPlace, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+func makeNode(dirfd int, name string, node plan.Node) error {
+	switch {
+	case node.Dir:
+		return unix.Mkdirat(dirfd, name, 0o755)
+	case node.Target != "":
+		return unix.Symlinkat(node.Target, dirfd, name)
+	default:
+		return unix.Mknodat(dirfd, name, unix.S_IFREG|0o444, 0)
+	}
 }
 
 // place attaches source at the mount's path, making the mount point if asked.
@@ -192,6 +194,10 @@ func attach(source int, path string) error {
 		return err
 	}
 	defer sys.Close(target)
+	return move(source, target)
+}
+
+func move(source, target int) error {
 	return unix.MoveMount(source, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 

@@ -1,44 +1,51 @@
-// Package enclosure builds the sandbox's view of the host from inside new user,
-// mount, PID, IPC and network namespaces, whose mounts are already private.
-package enclosure
+// Package namespaces builds the sandbox's view of the host, and keeps it intact.
+// It runs in the helper, inside new user, mount, PID, IPC and network
+// namespaces whose mounts are already private.
+package namespaces
 
 import (
+	"fmt"
+	"sync"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
-// Enclosure holds the file systems that every plan needs, not yet attached.
-type Enclosure struct {
+// View is the mount namespace. Prepare, Build and Watch are called in that order.
+type View struct {
+	// These are new file systems, which Build attaches.
 	proc, ptys, props int
 	scratch           []int
-	// anticipated are the nodes of the skeleton that exist before the plan does.
-	anticipated []plan.Node
+
+	renewing sync.Mutex
+	watched  []plan.Watch
+	failed   func(error)
 }
 
-// Prepare does all the work that needs no plan, while sbx is still reading the
-// policy. It doubles as the test of the host: if it fails there is no enclosure.
-func Prepare() (*Enclosure, error) {
-	e := &Enclosure{scratch: make([]int, 2)}
+// Prepare makes the file systems that every plan needs. Some hosts let
+// namespaces be made but not used, and this is where that shows.
+func Prepare() (*View, error) {
+	v := &View{scratch: make([]int, 2)}
 	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	for _, fs := range []struct {
 		fd                  *int
 		kind, option, value string
 		attributes          int
 	}{
-		{&e.proc, "proc", "", "", inert | unix.MOUNT_ATTR_NOEXEC},
-		{&e.ptys, "devpts", "ptmxmode", "666", unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC},
-		{&e.props, "tmpfs", "", "", inert},
-		{&e.scratch[0], "tmpfs", "", "", inert},
-		{&e.scratch[1], "tmpfs", "", "", inert},
+		{&v.proc, "proc", "", "", inert | unix.MOUNT_ATTR_NOEXEC},
+		{&v.ptys, "devpts", "ptmxmode", "666", unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC},
+		{&v.props, "tmpfs", "", "", inert},
+		{&v.scratch[0], "tmpfs", "", "", inert},
+		{&v.scratch[1], "tmpfs", "", "", inert},
 	} {
 		var err error
 		if *fs.fd, err = newFileSystem(fs.kind, fs.option, fs.value, fs.attributes); err != nil {
-			return nil, sys.Wrap("mounting "+fs.kind, err)
+			return nil, fmt.Errorf("mounting %s: %w", fs.kind, err)
 		}
 	}
-	return e, nil
+	return v, nil
 }
 
 func newFileSystem(kind, option, value string, attributes int) (int, error) {
@@ -66,7 +73,7 @@ const ProxyPort = 61380
 func OpenNetwork() (int, error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return -1, sys.Wrap("making the proxy's socket", err)
+		return -1, fmt.Errorf("making the proxy's socket: %w", err)
 	}
 	request, err := unix.NewIfreq("lo")
 	if err == nil {
@@ -79,5 +86,8 @@ func OpenNetwork() (int, error) {
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
-	return fd, sys.Wrap("setting up loopback", err)
+	if err != nil {
+		return -1, fmt.Errorf("setting up loopback: %w", err)
+	}
+	return fd, nil
 }

@@ -1,4 +1,4 @@
-package sigcatch
+package sigaction
 
 import (
 	"syscall"
@@ -24,5 +24,6 @@ const handlerIgnore = 1
 // IsIgnored asks the kernel, which also knows of signals that signal.Ignored does not.
 func IsIgnored(sig syscall.Signal) bool { return exchange(sig, nil).handler == handlerIgnore }
 
-// SetDefault gives sig the kernel's default action, without telling the runtime.
+// SetDefault gives sig the kernel's default action. Call signal.Ignore first, so
+// that a later signal.Notify installs the runtime's handler again.
 func SetDefault(sig syscall.Signal) { exchange(sig, &action{}) }

@@ -1,4 +1,4 @@
-package sigcatch
+package sigaction
 
 import (
 	"syscall"
@@ -21,7 +21,8 @@ func IsIgnored(sig syscall.Signal) bool {
 	return current.handler == handlerIgnore
 }
 
-// SetDefault gives sig the kernel's default action, without telling the runtime.
+// SetDefault gives sig the kernel's default action. Call signal.Ignore first, so
+// that a later signal.Notify installs the runtime's handler again.
 func SetDefault(sig syscall.Signal) {
 	var action sigaction
 	_, _, _ = syscall.RawSyscall(syscall.SYS_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0)

@@ -1,0 +1,237 @@
+package helper
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/landlock/internal/supervisor"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/landlock/internal/wire"
+	"github.com/sbx-run/sbx/sandbox"
+)
+
+// command is the parent's side of the command, from its start to the end of its
+// last descendant.
+type command struct {
+	sbx *wire.Conn
+	pid int
+	// ownPIDNamespace: every process in sight belongs to this sandbox.
+	ownPIDNamespace bool
+	supervisor      *supervisor.Supervisor
+
+	asking  sync.Mutex
+	answers chan bool
+
+	// mu is held while signalling, so that pid is never used once it is free.
+	mu    sync.Mutex
+	ended bool
+	// stoppedBefore are the processes that were stopped already when everyone was.
+	stoppedBefore map[int]bool
+}
+
+// runCommand needs a locked thread, since the command dies with the thread that started it.
+func runCommand(sbx *wire.Conn, files Files) {
+	c := &command{sbx: sbx, answers: make(chan bool, 1)}
+	var status wire.Status
+	err := c.start(files)
+	if err == nil {
+		status.Wait, err = c.wait()
+	}
+	if err == nil && status.Wait.Exited() {
+		awaitStragglers()
+	}
+	c.mu.Lock()
+	c.ended = true
+	c.mu.Unlock()
+	status.Leftovers = sys.EndDescendants()
+	if c.supervisor != nil {
+		c.supervisor.Flush()
+	}
+	// With sbx gone there is nobody to tell.
+	if err != nil {
+		_ = sbx.Send(&wire.Failed{Reason: err.Error()})
+	} else {
+		_ = sbx.Send(&status)
+	}
+}
+
+// start tells sbx that the program runs, or why it could not be executed.
+func (c *command) start(files Files) error {
+	pid, socket, err := spawn(launcherRole, files, &syscall.SysProcAttr{Setpgid: true})
+	if err != nil {
+		return fmt.Errorf("starting the launcher: %w", err)
+	}
+	launcher, err := wire.Adopt(socket)
+	if err != nil {
+		return err
+	}
+	defer launcher.Close()
+	ownFDs, err := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("opening /proc/self/fd: %w", err)
+	}
+	if err := standGuard(); err != nil {
+		return err
+	}
+
+	start, fds, err := wire.Await[*wire.Start](c.sbx)
+	if err != nil {
+		return err
+	}
+	err = launcher.Send(&start.Launch, fds...)
+	if sys.Close(fds...); err != nil {
+		return fmt.Errorf("instructing the launcher: %w", err)
+	}
+	c.pid, c.ownPIDNamespace = pid, start.OwnPIDNamespace
+	if start.Launch.Supervised {
+		c.supervisor = supervisor.New(&start.Supervision, ownFDs, sys.HeldCapabilities(), slices.Collect(maps.Values(files)), c)
+	}
+	go c.obey()
+
+	_, listener, err := wire.Await[*wire.Confined](launcher)
+	if err != nil {
+		return fmt.Errorf("confining the command: %w", err)
+	}
+	if c.supervisor != nil {
+		c.supervisor.Serve(listener[0])
+	}
+	// Executing the program closes the launcher's end.
+	started, _, err := wire.Await[*wire.Started](launcher)
+	if wire.IsClosed(err) {
+		started = &wire.Started{}
+	} else if err != nil {
+		return err
+	}
+	return c.sbx.Send(started)
+}
+
+// wait reaps orphans and reports the command's stops until it ends.
+func (c *command) wait() (unix.WaitStatus, error) {
+	for {
+		// Look first and reap under the lock: see command.mu.
+		var info unix.Siginfo
+		err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT|unix.WALL, nil)
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return 0, fmt.Errorf("waiting for the command: %w", err)
+		}
+		var status unix.WaitStatus
+		c.mu.Lock()
+		pid, _ := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WNOHANG|unix.WALL, nil)
+		ended := pid == c.pid && !status.Stopped()
+		c.ended = ended
+		c.mu.Unlock()
+		if ended {
+			return status, nil
+		}
+		if pid == c.pid {
+			_ = c.sbx.Send(&wire.Status{Wait: status}) // obey sees a dead sbx
+		}
+	}
+}
+
+// awaitStragglers gives what the command left behind a moment to finish by
+// itself. The tee of "exec > >(tee log)" is still writing when its shell ends.
+func awaitStragglers() {
+	for deadline := time.Now().Add(100 * time.Millisecond); time.Now().Before(deadline); {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return
+		}
+		if pid <= 0 {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// obey serves sbx's requests. When sbx hangs up it kills the command, which
+// makes runCommand end the rest.
+func (c *command) obey() {
+	for {
+		message, _, err := c.sbx.Receive()
+		if err != nil {
+			close(c.answers)
+			c.signal(&wire.Signal{Number: unix.SIGKILL, Scope: sandbox.Leader})
+			return
+		}
+		switch request := message.(type) {
+		case *wire.Signal:
+			c.signal(request)
+		case *wire.Foreground:
+			giveTerminal(c.group())
+		case *wire.Answer:
+			c.answers <- request.Yes
+		}
+	}
+}
+
+// group is the command's process group, which it may have changed, provided
+// that a process of the sandbox leads it.
+func (c *command) group() int {
+	if group, err := unix.Getpgid(c.pid); err == nil && group != c.pid && sys.IsDescendant(group) {
+		return group
+	}
+	return c.pid
+}
+
+func (c *command) signal(request *wire.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Errors mean that the target has just ended, which wait will report.
+	switch {
+	case c.ended:
+	case request.Scope == sandbox.Everyone:
+		c.signalEveryone(request.Number)
+	case request.Scope == sandbox.Group && unix.Kill(-c.group(), request.Number) == nil:
+	default:
+		_ = unix.Kill(c.pid, request.Number)
+	}
+}
+
+// signalEveryone does not continue a job that a shell in the sandbox had stopped
+// before everyone was: that shell will hand it the terminal first.
+func (c *command) signalEveryone(sig unix.Signal) {
+	processes, spared := sys.Descendants(unix.Getpid()), c.stoppedBefore
+	if c.stoppedBefore = nil; sig == unix.SIGSTOP {
+		c.stoppedBefore = map[int]bool{}
+		for _, process := range processes {
+			c.stoppedBefore[process.PID] = process.Stopped && process.Group != c.group()
+		}
+	}
+	if sig != unix.SIGCONT && c.ownPIDNamespace {
+		_ = unix.Kill(-1, sig) // all but this process and PID 1, at one stroke that no fork outruns
+		return
+	}
+	for _, process := range processes {
+		if sig != unix.SIGCONT || !spared[process.PID] {
+			_ = sys.Signal(process, sig)
+		}
+	}
+}
+
+// Ask implements supervisor.Parent.
+func (c *command) Ask(question *wire.Question) bool {
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	return c.sbx.Send(question) == nil && <-c.answers
+}
+
+// Report implements supervisor.Parent.
+func (c *command) Report(denied *wire.Denied) { _ = c.sbx.Send(denied) }
+
+// giveTerminal makes a process group the foreground job, if there is a terminal
+// and the group still exists.
+func giveTerminal(group int) {
+	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return
+	}
+	defer sys.Close(terminal)
+	_ = unix.IoctlSetPointerInt(terminal, unix.TIOCSPGRP, group)
+}

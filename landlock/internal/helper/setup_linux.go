@@ -1,0 +1,220 @@
+package helper
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/base/tempdir"
+	"github.com/sbx-run/sbx/landlock/internal/namespaces"
+	"github.com/sbx-run/sbx/landlock/internal/ruleset"
+	"github.com/sbx-run/sbx/landlock/internal/sys"
+	"github.com/sbx-run/sbx/landlock/internal/wire"
+)
+
+// helper is PID 1 of the namespaces or, without them, a subreaper. It stays
+// outside Landlock, which would forbid it to mount, and so takes requests from
+// sbx alone and never from the command.
+type helper struct {
+	conn *wire.Conn
+	// ends gets a message from whatever ends the run. The first one counts.
+	ends chan wire.Done
+
+	// busy is held during a request, so that clearing up never overtakes setting up.
+	busy sync.Mutex
+	// inherited are sbx's descriptors, and files those that the command gets for them.
+	inherited, files Files
+	view             *namespaces.View
+	ownTemp          string
+}
+
+func runHelper(conn *wire.Conn, files Files) {
+	h := &helper{conn: conn, ends: make(chan wire.Done, 1), inherited: files, files: maps.Clone(files)}
+	go h.serve()
+	done := <-h.ends
+
+	// sbx exits on the last message, and whoever waits for sbx expects all this to be over.
+	h.busy.Lock()
+	sys.EndDescendants()
+	for number, fd := range h.files {
+		if fd != h.inherited[number] {
+			copyOffset(fd, h.inherited[number]) // for the next command of a script
+		}
+	}
+	if h.ownTemp != "" {
+		_ = tempdir.Remove(h.ownTemp) // sbx tries again, and can say why it fails
+	}
+	_ = conn.Send(&done) // with sbx gone there is nobody to tell
+}
+
+func (h *helper) end(done wire.Done) {
+	select {
+	case h.ends <- done:
+	default:
+	}
+}
+
+// serve answers requests, and ends the run when sbx hangs up or is killed.
+func (h *helper) serve() {
+	defer h.end(wire.Done{})
+	for {
+		request, fds, err := h.conn.Receive()
+		if err != nil {
+			return
+		}
+		h.busy.Lock()
+		result, err := h.handle(request, fds)
+		h.busy.Unlock()
+		sys.Close(fds...)
+		switch {
+		case err != nil:
+			err = h.conn.Send(&wire.Reply{Failure: err.Error()})
+		case result >= 0:
+			err = h.conn.Send(&wire.Reply{}, result)
+			sys.Close(result)
+		default:
+			err = h.conn.Send(&wire.Reply{})
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// handle returns a descriptor for sbx, or -1.
+func (h *helper) handle(request wire.Message, fds []int) (result int, err error) {
+	switch r := request.(type) {
+	case *wire.Prepare:
+		if h.view, err = namespaces.Prepare(); err != nil || !r.Network {
+			return -1, err
+		}
+		return namespaces.OpenNetwork()
+	case *wire.OpenSocket:
+		return unix.Socket(r.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	case *wire.SetUp:
+		return h.setUp(r, ruleset.Pair{Command: fds[0], Supervisor: append(fds, -1)[1], ABI: r.LandlockABI})
+	case *wire.Remount:
+		return -1, h.view.Renew()
+	}
+	return -1, fmt.Errorf("unexpected request %T", request)
+}
+
+// setUp builds the sandbox, and returns the socket on which sbx starts the command.
+func (h *helper) setUp(s *wire.SetUp, rulesets ruleset.Pair) (int, error) {
+	// 1. No descriptor that sbx inherited by accident may get further than here.
+	if err := closeAllOnExec(); err != nil {
+		return -1, fmt.Errorf("closing stray descriptors: %w", err)
+	}
+	// 2. Make the mounts and the temp directory. A Landlock rule binds to a file
+	// that exists, so this comes before the rules.
+	var readOnly map[int]int
+	var err error
+	if s.Mounts != nil {
+		if readOnly, err = h.view.Build(s.Mounts, s.Capabilities != 0); err != nil {
+			return -1, err
+		}
+	}
+	if s.OwnTemp != "" {
+		if err := os.Mkdir(s.OwnTemp, 0o700); err != nil {
+			return -1, fmt.Errorf("creating the temp directory: %w", err)
+		}
+		h.ownTemp = s.OwnTemp
+	}
+	// 3. Complete the rulesets, to which sbx has added the host's paths. A
+	// rule added after a ruleset is enforced would have no effect.
+	if err := rulesets.Grant(s.Grants); err != nil {
+		return -1, err
+	}
+	for number, fd := range h.inherited {
+		err := rulesets.GrantInherited(fd)
+		if handle, ok := readOnly[number]; ok && err == nil {
+			h.files[number], err = reopen(handle, fd)
+		}
+		if err != nil {
+			return -1, fmt.Errorf("passing on descriptor %d: %w", number, err)
+		}
+	}
+	// 4. Start the processes below, with less privilege. They wait for the command.
+	socket, err := h.descend(s.Capabilities, rulesets.Supervisor)
+	if err != nil {
+		return -1, err
+	}
+	// 5. Keep the mounts in place, from before sbx can start the command.
+	if s.Mounts != nil {
+		h.view.Watch(s.Watched, func(err error) { h.end(wire.Done{Unprotected: err.Error()}) })
+	}
+	return socket, nil
+}
+
+// descend starts the command's parent from a thread that has given up its
+// privileges. The thread stays locked, so no other goroutine ever runs on it.
+func (h *helper) descend(capabilities uint32, supervisorRuleset int) (socket int, err error) {
+	var conn *wire.Conn
+	started := make(chan struct{})
+	go func() {
+		runtime.LockOSThread()
+		if err = dropPrivileges(capabilities); err == nil && supervisorRuleset >= 0 {
+			socket, err = h.startSupervisor(supervisorRuleset)
+		} else if err == nil {
+			conn, socket, err = connectToSelf()
+		}
+		close(started)
+		// With no calls to answer, this process is the command's parent. Nothing could
+		// keep the command from killing any other on an old kernel, but this is PID 1.
+		if conn != nil {
+			runCommand(conn, h.files)
+			h.end(wire.Done{})
+		}
+	}()
+	<-started
+	return socket, err
+}
+
+func connectToSelf() (*wire.Conn, int, error) {
+	pair, err := wire.Pair()
+	if err != nil {
+		return nil, -1, err
+	}
+	conn, err := wire.Adopt(pair[0])
+	return conn, pair[1], err
+}
+
+// startSupervisor puts the supervisor in a Landlock domain, so that the kernel
+// also bounds what it performs for the command. The command's domain will lie
+// inside that one, which lets the supervisor read its memory and not the reverse.
+func (h *helper) startSupervisor(supervisorRuleset int) (int, error) {
+	if err := ruleset.Enforce(supervisorRuleset); err != nil {
+		return -1, err
+	}
+	pid, socket, err := spawn(supervisorRole, h.files, nil)
+	if err != nil {
+		return -1, fmt.Errorf("starting the supervisor: %w", err)
+	}
+	go func() {
+		reap(pid)
+		h.end(wire.Done{})
+	}()
+	return socket, standGuard()
+}
+
+// dropPrivileges leaves the calling thread, and all that it starts, no
+// capabilities beyond keep and no way to gain any.
+func dropPrivileges(keep uint32) error {
+	keep &= sys.HeldCapabilities()
+	for capability := range uintptr(64) {
+		// A refusal means that the kernel knows no further capability, or that this
+		// thread may not change the bounding set, which no_new_privs makes harmless.
+		if uint64(keep)&(1<<capability) == 0 && unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) != nil {
+			break
+		}
+	}
+	if err := errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), sys.SetCapabilities(keep)); err != nil {
+		return fmt.Errorf("dropping privileges: %w", err)
+	}
+	return nil
+}
