@@ -227,3 +227,40 @@ func TestADamagedObjectSpoilsNoLaterCheckpoint(t *testing.T) {
 		w.WantFile("a", "precious\n")
 	})
 }
+
+// A checkpoint keeps the ignore rules that it read, and reports HEAD. So it must
+// not read them wherever a command points it. In the control the user makes the
+// same link or pointer.
+func TestAPlantedPointerDoesNotSteerACheckpoint(t *testing.T) {
+	lines := map[string]string{
+		"pointer":  `echo "gitdir: $HOME/private/.git" >.git`,
+		"link":     `ln -s ~/private/.git .git`,
+		"common":   `mkdir .git; echo "ref: refs/heads/private-branch" >.git/HEAD; echo ~/private/.git >.git/commondir`,
+		"excludes": `mkdir .git; echo "ref: refs/heads/main" >.git/HEAD; ln -sf ~/private/.git/info/exclude ~/src/ignore`,
+	}
+	harness.Each(t, func(t *testing.T, w *harness.World) {
+		w.Write("~/private/.git/HEAD", "ref: refs/heads/private-branch\n")
+		w.Write("~/private/.git/info/exclude", "private-rule\n")
+		w.Write("~/.gitconfig", "[core]\nexcludesFile = ~/src/ignore\n")
+		for name, line := range lines {
+			t.Run(name, func(t *testing.T) {
+				w := w.For(t)
+				check := func(dir string) harness.Result {
+					w.In(dir).With("--checkpoint", "--workspace", dir).Exec("touch", "private-rule").OK()
+					w.Bare("rm", "-f", w.Path("~/src/ignore")).OK()
+					return w.In(dir).Sbx("changes", "--workspace", dir).OK()
+				}
+				own := w.Mkdir("~/own/" + name)
+				w.Mkdir("~/src")
+				time.Sleep(50 * time.Millisecond) // so that no run can have made what follows
+				w.In(own).BareSh(line).OK()
+				time.Sleep(50 * time.Millisecond)
+				check(own).StdoutHas("no changes")
+
+				planted := w.Mkdir("~/src/" + name)
+				w.With("--allow-write", "~/src").Sh(`set -e; cd "$1"; `+line, planted).OK()
+				check(planted).StdoutHas("A private-rule")
+			})
+		}
+	})
+}

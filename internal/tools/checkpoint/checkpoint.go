@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -35,9 +36,10 @@ type Workspace struct {
 	dir   string // the workspace's directory in the store
 	// storeInside is the store's path in a workspace that contains it.
 	storeInside string
-	caches      string // where sbx keeps the toolchains' caches
+	// state and caches are sbx's own directories.
+	state, caches string
 
-	git           func() gitDirs
+	git           func() gitfile.Dirs
 	say           func(line string)
 	progressAfter time.Duration
 	// beforeWrite lets tests stop an undo between any two of its writes.
@@ -51,7 +53,7 @@ func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if say == nil {
 		say = func(string) {}
 	}
-	w := &Workspace{root: p.Workspace, rules: p.Files, caches: p.Dirs.Cache, say: say, progressAfter: time.Second, beforeWrite: func() {}}
+	w := &Workspace{root: p.Workspace, rules: p.Files, state: p.Dirs.State, caches: p.Dirs.Cache, say: say, progressAfter: time.Second, beforeWrite: func() {}}
 	if w.rules == nil {
 		w.rules = access.NewRules(nil, false)
 	}
@@ -60,10 +62,7 @@ func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if inside, ok := strings.CutPrefix(w.store.dir, strings.TrimSuffix(w.root, "/")+"/"); ok {
 		w.storeInside = inside
 	}
-	w.git = sync.OnceValue(func() gitDirs {
-		dirs, _ := findGitDirs(w.root)
-		return dirs
-	})
+	w.git = sync.OnceValue(w.findOwnRepository)
 	return w
 }
 
@@ -86,7 +85,9 @@ type Run struct {
 func (w *Workspace) Begin(command []string, excludesFile string) (*Run, error) {
 	run := &Run{workspace: w, scope: newScope(w.root, w.rules)}
 	run.record = &record{Workspace: w.root, Command: command, Started: time.Now(), HeadBefore: readHead(w.git())}
-	if err := w.writeStore(func() error { return run.recordStart(readUserExcludes(excludesFile)) }); err != nil {
+	// If it cannot be read, or lies behind a planted link, more is covered.
+	userExcludes, _ := w.resolver().Read(excludesFile, maxIgnoreFile)
+	if err := w.writeStore(func() error { return run.recordStart(userExcludes) }); err != nil {
 		return nil, fmt.Errorf("cannot take a checkpoint, so the command was not run: %w", err)
 	}
 	return run, nil

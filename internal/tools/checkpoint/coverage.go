@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"path/filepath"
 	"slices"
 
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
@@ -112,16 +111,14 @@ func joinIgnoreFiles(files [][]byte) (rules []byte) {
 	return rules
 }
 
-// enterRepository starts to follow the repository at l and returns its ignore
-// files. An earlier command may have planted a nested .git, so that one is
-// believed only while it points into the workspace or the workspace's repository.
+// enterRepository starts to follow the repository at l and returns its ignore files.
 func (s *scanner) enterRepository(l *listing) [][]byte {
-	dirs, ok := findGitDirs(filepath.Join(s.root, l.path))
-	if !ok || l.path != top && !dirs.within(s.root) && !dirs.within(s.git().common) {
+	dirs, ok := s.findRepository(l.path)
+	if !ok {
 		return nil
 	}
 	l.tracker = newTracker(l.path, dirs)
-	return [][]byte{s.userExcludes, readUnlinked(dirs.common, "info/exclude", maxIgnoreFile)}
+	return [][]byte{s.userExcludes, readGitFile(dirs.Common, "info/exclude", maxIgnoreFile)}
 }
 
 func (l *listing) knows(name string, k kind) bool {

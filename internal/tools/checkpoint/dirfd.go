@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -71,22 +70,14 @@ func (d dirFD) openFile(name string, st *unix.Stat_t) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// readFile returns a regular file at or below d, or nil if there is none of at
+// readFile returns a regular file in d, or nil if there is none of at
 // most limit bytes.
-func (d dirFD) readFile(path string, limit int64) []byte {
-	if first, rest, nested := strings.Cut(path, "/"); nested {
-		sub, err := d.openDir(first)
-		if err != nil {
-			return nil
-		}
-		defer sub.close()
-		return sub.readFile(rest, limit)
-	}
+func (d dirFD) readFile(name string, limit int64) []byte {
 	var st unix.Stat_t
-	if d.lstat(path, &st) != nil || !isType(&st, unix.S_IFREG) || st.Size > limit {
+	if d.lstat(name, &st) != nil || !isType(&st, unix.S_IFREG) || st.Size > limit {
 		return nil
 	}
-	f, err := d.openFile(path, &st)
+	f, err := d.openFile(name, &st)
 	if err != nil {
 		return nil
 	}

@@ -2,70 +2,95 @@ package checkpoint
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha1"
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/base/paths"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
-	"github.com/sbx-run/sbx/profile/access"
 )
 
 const (
 	dotGit         = ".git"
-	maxPointer     = 8 << 10
+	maxRef         = 8 << 10
 	maxIgnoreFile  = 1 << 20
 	maxGitTable    = 512 << 20 // the index and packed-refs
 	maxIndexSearch = 1 << 30   // bytes of the index that one scan searches in all
 )
 
-// gitDirs locates a repository's files. They differ in a linked worktree.
-type gitDirs struct{ own, common string }
-
-// findGitDirs follows the .git in worktree, which may be a pointer file.
-func findGitDirs(worktree string) (dirs gitDirs, ok bool) {
-	dirs.own = filepath.Join(worktree, dotGit)
-	if target, isPointer := strings.CutPrefix(string(readUnlinked(worktree, dotGit, maxPointer)), "gitdir:"); isPointer {
-		dirs.own = resolveFrom(worktree, target)
-	}
-	dirs.common = dirs.own
-	if target := readUnlinked(dirs.own, "commondir", maxPointer); target != nil {
-		dirs.common = resolveFrom(dirs.own, string(target))
-	}
-	return dirs, readUnlinked(dirs.own, "HEAD", maxPointer) != nil
+// resolver is made anew for each use: it remembers what it has seen, and is not
+// safe for concurrent use.
+func (w *Workspace) resolver() *safefile.Resolver {
+	return safefile.NewResolver(w.state, w.root, w.caches)
 }
 
-func resolveFrom(dir, target string) string {
-	if target = strings.TrimSpace(target); filepath.IsAbs(target) {
-		return filepath.Clean(target)
+// findOwnRepository follows the workspace's .git. sbx reads outside the workspace
+// only if no command could have pointed it there, or the repository there names
+// the workspace as its worktree. Otherwise it looks in .git itself, where the
+// command may yet make a repository.
+func (w *Workspace) findOwnRepository() gitfile.Dirs {
+	r, plain := w.resolver(), filepath.Join(w.root, dotGit)
+	dirs, err := gitfile.FindDirs(r, w.root)
+	switch {
+	case err != nil || dirs.Own == "":
+	case bothWithin(dirs, w.root),
+		dirs.IsWorktreeOf(r, w.root) && dirs.Common == filepath.Dir(filepath.Dir(dirs.Own)),
+		isUsersOwn(r, plain) && isUsersOwn(r, dirs.Own+"/commondir"):
+		return dirs
 	}
-	return filepath.Join(dir, target)
+	return gitfile.Dirs{Own: plain, Common: plain}
 }
 
-func (g gitDirs) within(dir string) bool {
-	return dir != "" && access.Within(g.own, dir) && access.Within(g.common, dir)
+// isUsersOwn reports whether no command could have chosen where one of git's
+// pointers leads. The pointer may be a file, a link, a directory or absent.
+func isUsersOwn(r *safefile.Resolver, pointer string) bool {
+	entry := r.Lstat(pointer)
+	if !entry.Exists || entry.Is(unix.S_IFDIR) {
+		return true
+	}
+	if r.Planted(pointer) {
+		return false
+	}
+	target := paths.Join(filepath.Dir(pointer), entry.Target)
+	if !entry.Is(unix.S_IFLNK) {
+		target, _ = gitfile.ReadPointer(pointer)
+	} else if filepath.IsAbs(entry.Target) {
+		target = entry.Target
+	}
+	to, err := r.Resolve(target)
+	return err == nil && to.Is(unix.S_IFDIR)
 }
 
-// readUnlinked returns the regular file at path below dir, if no link leads to it.
-func readUnlinked(dir, path string, limit int64) []byte {
-	d, err := openUnlinked(dir)
+// findRepository follows the .git in a directory of the workspace. An earlier
+// command may have planted a nested one, so that is believed only while it points
+// into the workspace or the workspace's repository.
+func (w *Workspace) findRepository(dir string) (dirs gitfile.Dirs, ok bool) {
+	if dir == top {
+		dirs = w.git()
+	} else if dirs, _ = gitfile.FindDirs(safefile.NewResolver(""), filepath.Join(w.root, dir)); !bothWithin(dirs, w.root) && !bothWithin(dirs, w.git().Common) {
+		return dirs, false
+	}
+	return dirs, readGitFile(dirs.Own, "HEAD", maxRef) != nil
+}
+
+func bothWithin(dirs gitfile.Dirs, dir string) bool {
+	return dir != "" && dirs.Own != "" && paths.Within(dirs.Own, dir) && paths.Within(dirs.Common, dir)
+}
+
+// readGitFile returns nil unless there is a regular file to which no link leads.
+func readGitFile(dir, name string, limit int64) []byte {
+	content, err := safefile.Read(filepath.Join(dir, name), limit)
 	if err != nil {
 		return nil
 	}
-	defer d.close()
-	return d.readFile(path, limit)
-}
-
-func openUnlinked(dir string) (dirFD, error) {
-	if resolved, err := filepath.EvalSymlinks(dir); err != nil || resolved != dir {
-		return 0, cmp.Or(err, errReplaced)
-	}
-	return cwd.openDir(dir)
+	return content
 }
 
 // tracker says which paths of one repository are tracked.
@@ -77,17 +102,17 @@ type tracker struct {
 	searched atomic.Int64
 }
 
-func newTracker(worktree string, dirs gitDirs) *tracker {
+func newTracker(worktree string, dirs gitfile.Dirs) *tracker {
 	t := &tracker{worktree: worktree}
 	t.index = sync.OnceValues(func() (gitfile.Index, error) {
-		if t.raw[0] = readUnlinked(dirs.own, "index", maxGitTable); t.raw[0] == nil {
+		if t.raw[0] = readGitFile(dirs.Own, "index", maxGitTable); t.raw[0] == nil {
 			return gitfile.Index{}, nil
 		}
 		index, err := gitfile.ParseIndex(t.raw[0])
 		if err != nil || index.Shared == "" {
 			return index, err
 		}
-		t.raw[1] = readUnlinked(dirs.own, index.Shared, maxGitTable)
+		t.raw[1] = readGitFile(dirs.Own, index.Shared, maxGitTable)
 		shared, err := gitfile.ParseIndex(t.raw[1])
 		return index.With(shared), err
 	})
@@ -116,14 +141,4 @@ func (t *tracker) tracks(path string) bool {
 	}
 	index, err := t.index()
 	return err != nil || index.Tracks(path)
-}
-
-// readUserExcludes returns the ignore file that applies to all of the user's
-// repositories. It is often a link into their dotfiles.
-func readUserExcludes(path string) []byte {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return nil
-	}
-	return readUnlinked(filepath.Dir(path), filepath.Base(path), maxIgnoreFile)
 }

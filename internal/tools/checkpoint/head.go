@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 )
 
 // Head is where a repository's HEAD points. Both parts are empty without a
@@ -26,8 +28,8 @@ func (h Head) String() string {
 	return h.Branch + " (" + h.Commit[:12] + ")"
 }
 
-func readHead(dirs gitDirs) Head {
-	content := strings.TrimSpace(string(readUnlinked(dirs.own, "HEAD", maxPointer)))
+func readHead(dirs gitfile.Dirs) Head {
+	content := strings.TrimSpace(string(readGitFile(dirs.Own, "HEAD", maxRef)))
 	ref, symbolic := strings.CutPrefix(content, "ref: ")
 	if !symbolic {
 		return Head{Commit: objectID(content)}
@@ -36,11 +38,11 @@ func readHead(dirs gitDirs) Head {
 		return Head{}
 	}
 	head := Head{Branch: strings.ToValidUTF8(strings.TrimPrefix(ref, "refs/heads/"), "?")}
-	if loose := readUnlinked(dirs.common, ref, maxPointer); loose != nil {
+	if loose := readGitFile(dirs.Common, ref, maxRef); loose != nil {
 		head.Commit = objectID(strings.TrimSpace(string(loose)))
 		return head
 	}
-	for line := range strings.Lines(string(readUnlinked(dirs.common, "packed-refs", maxGitTable))) {
+	for line := range strings.Lines(string(readGitFile(dirs.Common, "packed-refs", maxGitTable))) {
 		if id, name, _ := strings.Cut(strings.TrimSpace(line), " "); name == ref {
 			head.Commit = objectID(id)
 		}

@@ -137,9 +137,7 @@ func sampledItem(dir dirFD, name, path string, st *unix.Stat_t) item {
 			i.sample = sampleOf(target, i.Size)
 		}
 	} else if isType(st, unix.S_IFREG) && i.Size > 0 {
-		giveBack := dir.borrow(name, st, 0o400)
 		f, err := dir.openFile(name, new(unix.Stat_t))
-		giveBack()
 		if err != nil {
 			return i
 		}

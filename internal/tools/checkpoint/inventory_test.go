@@ -116,3 +116,20 @@ func TestDamageToAnyObjectIsNoticedAndSpoilsNoLaterCheckpoint(t *testing.T) {
 		})
 	}
 }
+
+func TestALockedDirectoryHidesNoIgnoredFile(t *testing.T) {
+	asUser(t)
+	f := newFixture(t)
+	must(t, os.WriteFile(f.root+"/.gitignore", []byte("evil\n.env\n"), 0o644))
+	must(t, os.WriteFile(f.root+"/.env", []byte("A=1\n"), 0o644))
+	f.around(func() {
+		must(t, os.MkdirAll(f.root+"/a/b", 0o755))
+		must(t, os.WriteFile(f.root+"/a/b/evil", nil, 0o644))
+		must(t, os.Rename(f.root+"/.env", f.root+"/a/b/saved"))
+		must(t, errors.Join(os.Chmod(f.root+"/a/b/saved", 0), os.Chmod(f.root+"/a/b", 0), os.Chmod(f.root+"/a", 0)))
+	})
+	locked := f.picture()
+	wantText(t, f.changes(Latest).Text(), "git does not track: a/b/evil")
+	wantText(t, f.undo(Latest).Text(), "a: it may hold the only copy of .env")
+	f.wantPicture("after undo", locked)
+}

@@ -2,9 +2,12 @@ package checkpoint
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
 )
 
 // parents opens the directories that hold paths, following no link. It keeps the
@@ -13,6 +16,8 @@ type parents struct {
 	root string // where relative paths start
 	path string // of dir; empty if none is open
 	dir  dirFD
+	// release closes the directories on the way, and gives back what was borrowed.
+	release []func()
 }
 
 // lstat fills in st, and returns path's directory, which is valid until the next
@@ -20,7 +25,7 @@ type parents struct {
 func (p *parents) lstat(path string, st *unix.Stat_t) (dir dirFD, name string, err error) {
 	if parent := filepath.Dir(path); parent != p.path {
 		p.close()
-		if p.dir, err = p.open(parent); err != nil {
+		if err := p.open(parent); err != nil {
 			return 0, "", err
 		}
 		p.path = parent
@@ -29,33 +34,39 @@ func (p *parents) lstat(path string, st *unix.Stat_t) (dir dirFD, name string, e
 	return p.dir, name, p.dir.lstat(name, st)
 }
 
-func (p *parents) open(path string) (dirFD, error) {
+func (p *parents) open(path string) error {
 	if filepath.IsAbs(path) {
-		return openUnlinked(path)
-	}
-	dir, name := cwd, p.root
-	for next := range strings.SplitSeq(path+"/", "/") {
-		var st unix.Stat_t
-		sub, err := dirFD(0), dir.lstat(name, &st)
+		f, err := safefile.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)
 		if err == nil {
-			giveBack := dir.borrow(name, &st, 0o500)
-			sub, err = dir.openDir(name)
-			giveBack()
+			p.dir, p.release = dirFD(f.Fd()), append(p.release, func() { _ = f.Close() })
 		}
-		if dir != cwd {
-			dir.close()
-		}
-		if err != nil {
-			return 0, err
-		}
-		dir, name = sub, next
+		return err
 	}
-	return dir, nil
+	names := []string{p.root}
+	if path != top {
+		names = append(names, strings.Split(path, "/")...)
+	}
+	p.dir = cwd
+	for _, name := range names {
+		var st unix.Stat_t
+		if err := p.dir.lstat(name, &st); err != nil {
+			return err
+		} else if !isType(&st, unix.S_IFDIR) {
+			return unix.ENOTDIR
+		}
+		p.release = append(p.release, p.dir.borrow(name, &st, 0o500))
+		sub, err := p.dir.openDir(name)
+		if err != nil {
+			return err
+		}
+		p.dir, p.release = sub, append(p.release, sub.close)
+	}
+	return nil
 }
 
 func (p *parents) close() {
-	if p.path != "" {
-		p.dir.close()
-		p.path = ""
+	for _, release := range slices.Backward(p.release) {
+		release()
 	}
+	p.path, p.release = "", nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -141,12 +142,12 @@ func TestALongSnapshotShowsProgress(t *testing.T) {
 	f.sh("git init -q --separate-git-dir ../elsewhere sub; touch a")
 	lines := make(chan string, 100)
 	f.progressAfter, f.say = 0, func(line string) { lines <- line }
-	f.git = func() gitDirs { // asked about sub, and holds the scan up until there is a line
+	f.git = func() gitfile.Dirs { // asked about sub, and holds the scan up until there is a line
 		if _, err := os.Stat(f.store.dir); err == nil {
 			wantText(t, <-lines, "checkpoint: ", " files so far")
 			f.progressAfter = time.Hour
 		}
-		return gitDirs{}
+		return gitfile.Dirs{}
 	}
 	run, err := f.begin(nil)
 	must(t, err)

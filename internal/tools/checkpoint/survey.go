@@ -37,7 +37,7 @@ func (w *Workspace) withOutside(omitted map[string]omission) map[string]omission
 	for _, rule := range w.rules.All() {
 		in := func(dir string) bool { return dir != "" && access.Within(rule.Path, dir) }
 		granted := rule.Effect == access.AllowWrite && rule.Class == access.Named
-		if granted && !in(w.root) && !in(w.caches) && !in(w.git().common) && w.writableOutside(rule.Path) {
+		if granted && !in(w.root) && !in(w.caches) && !in(w.git().Common) && w.writableOutside(rule.Path) {
 			all[rule.Path] = outside
 		}
 	}
