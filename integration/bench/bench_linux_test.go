@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|workspace|policy|memory)", "measure the rows whose names match this `pattern`")
+	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|npm|workspace|policy|memory)", "measure the rows whose names match this `pattern`")
 	hostsFlag  = flag.String("hosts", string(harness.Hosts()[0]), "the simulated `hosts`, with commas; empty for all")
 	hookFlag   = flag.Bool("hook", true, "also measure the line that the agent hook writes")
 	scaleFlag  = flag.Float64("scale", 0.001, "multiply every count and size by this `factor`")
@@ -227,7 +227,7 @@ func quantile(values []float64, q float64) float64 {
 func measureMemory(t *testing.T, w *harness.World) (lines []string) {
 	const mebibyte, limit = 1 << 20, 30
 	j := download(t, scaled(1<<30))
-	writeArchive(t, w, scaled(10_000))
+	writeArchive(t, w, scaled(10_000), kibibyte)
 	j.args = []string{"sh", "-ec", "rm -rf tree; tar xf files.tar; " + readTree + " >/dev/null; " + text.ShellJoin(j.args) + "; echo ready; exec cat"}
 	for _, f := range forms() {
 		args, w := j.prepare(t, w, f)

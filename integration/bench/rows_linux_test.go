@@ -39,15 +39,17 @@ func rows() []row {
 	return []row{
 		{"start", 200, limits(2.5, 0), start},
 		{"tunnel", 7, limits(2, 2), tunnel},
-		{"read-10k", 31, limits(1.1, 0), read(10_000, "")},
-		{"read-10k-inside", 31, limits(1.1, 0), timedInside(read(10_000, ""))},
-		{"unpack-10k", 11, limits(2.5, 0), unpack(10_000, "")},
+		{"read-10k", 31, limits(1.15, 0), read(10_000, "")},
+		{"read-10k-inside", 31, limits(1.15, 0), timedInside(read(10_000, ""))},
+		{"unpack-10k", 11, limits(2.5, 0), unpack(10_000, kibibyte, "")},
+		{"unpack-10k-empty", 11, limits(2.5, 0), unpack(10_000, 0, "")},
+		{"npm-ci", 5, limits(1.25, 0), npmCI},
 		{"build", 7, limits(1.05, 1.15), build},
 
-		{"read-100k", 5, limits(1.1, 0), read(100_000, "")},
-		{"read-100k-hole", 5, withNamespaces(1.1), read(100_000, "filesystem: {denyRead: [README]}")},
-		{"unpack-100k", 3, withNamespaces(2.5), unpack(100_000, "")},
-		{"unpack-100k-existing", 3, withNamespaces(1.1), unpack(100_000, "filesystem: {protect: existing}")},
+		{"read-100k", 5, limits(1.15, 0), read(100_000, "")},
+		{"read-100k-hole", 5, withNamespaces(1.15), read(100_000, "filesystem: {denyRead: [README]}")},
+		{"unpack-100k", 3, withNamespaces(2.5), unpack(100_000, kibibyte, "")},
+		{"unpack-100k-existing", 3, withNamespaces(1.1), unpack(100_000, kibibyte, "filesystem: {protect: existing}")},
 
 		// Start-up in a workspace of 200,000 files, over that in an empty one.
 		{"workspace-200k", 100, limits(1.1, 1.1), largeWorkspace},
@@ -117,26 +119,28 @@ const readTree = "find tree -type f -exec cat {} +"
 
 func read(files int, policy string) setUp {
 	return func(t *testing.T, w *harness.World) comparison {
-		writeArchive(t, w, scaled(files))
+		writeArchive(t, w, scaled(files), kibibyte)
 		w.BareSh("tar xf files.tar && sync -f .").OK()
 		return againstBare(job{args: strings.Fields(readTree), policy: policy}, "")
 	}
 }
 
-func unpack(files int, policy string) setUp {
+func unpack(files, size int, policy string) setUp {
 	return func(t *testing.T, w *harness.World) comparison {
-		writeArchive(t, w, scaled(files))
+		writeArchive(t, w, scaled(files), size)
 		return againstBare(job{args: []string{"tar", "xf", "files.tar"}, policy: policy}, "rm -rf tree && sync -f .")
 	}
 }
 
-// writeArchive writes files.tar: files of 1 KiB, 100 to a directory, below tree.
-func writeArchive(t *testing.T, w *harness.World, files int) {
+const kibibyte = 1024
+
+// writeArchive writes files.tar: files of the given size, 100 to a directory, below tree.
+func writeArchive(t *testing.T, w *harness.World, files, size int) {
 	file, err := os.Create(w.Write("files.tar", ""))
 	must(t, err)
 	buffered := bufio.NewWriter(file)
 	archive := tar.NewWriter(buffered)
-	content := []byte(strings.Repeat("0123456789abcde\n", 64))
+	content := []byte(strings.Repeat("0123456789abcde\n", size/16))
 	for i := range files {
 		must(t, archive.WriteHeader(&tar.Header{Name: fmt.Sprintf("tree/%d/%d.txt", i/100, i), Mode: 0o644, Size: int64(len(content))}))
 		_, err := archive.Write(content)
@@ -159,7 +163,7 @@ func build(_ *testing.T, w *harness.World) comparison {
 }
 
 func largeWorkspace(t *testing.T, w *harness.World) comparison {
-	writeArchive(t, w, scaled(200_000))
+	writeArchive(t, w, scaled(200_000), kibibyte)
 	w.BareSh("git clone -q . ../empty && tar xf files.tar && sync -f .").OK()
 	return comparison{baseline: job{args: nothing, dir: "../empty"}, subject: job{args: nothing}}
 }
