@@ -48,7 +48,7 @@ func (r Request) reopen(handle int, kind uint32, o *opening) (fd int, err error)
 	switch {
 	case o.has(tmpfileBit):
 		err = r.call.WithUmask(o.mode, attempt)
-	case kind == unix.S_IFIFO && !o.has(unix.O_NONBLOCK):
+	case kind == unix.S_IFIFO && !o.has(unix.O_NONBLOCK|unix.O_RDWR):
 		err = r.call.Blocking(attempt)
 	default:
 		err = attempt()
