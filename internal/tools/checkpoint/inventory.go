@@ -25,7 +25,7 @@ type inventory struct {
 	// Omitted counts the areas past the limit.
 	Omitted int `json:"omitted,omitempty"`
 	// MovedIn are files of the snapshot that are older than the command, although
-	// the snapshot before it held them under no name.
+	// neither the snapshot nor the inventory before it had them under any name.
 	MovedIn []exactString `json:"movedIn,omitempty"`
 }
 

@@ -28,6 +28,16 @@ func TestAFileFromDeepInALargeIgnoredDirectoryIsKnownByItsAge(t *testing.T) {
 	}
 }
 
+func TestAnOldFileThatWasPutBackIsNoOnlyCopy(t *testing.T) {
+	f := newFixture(t)
+	f.sh("echo .env >.gitignore; echo secret >.env")
+	time.Sleep(2 * clockTick)
+	f.run("mv .env saved")
+	f.sh("cp saved .env")
+	f.undo(Latest)
+	f.sh("test ! -e saved")
+}
+
 func TestAnInterruptedRunLosesNoIgnoredFileAndHidesNone(t *testing.T) {
 	f := newFixture(t)
 	f.sh("printf '.env\\nevil\\n' >.gitignore; echo secret >.env")

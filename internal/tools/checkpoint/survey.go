@@ -49,11 +49,14 @@ func (w *Workspace) writableOutside(path string) bool {
 }
 
 // movedIn returns the changed files that existed before the command, but not in
-// the snapshot before it. This needs no inventory, so it also finds a file that
-// came from deep in a large ignored directory.
+// the snapshot or the inventory before it, such as one that came from deep in a
+// large ignored directory.
 func (r *Run) movedIn(after node) (paths []exactString, err error) {
 	dirs := &parents{root: r.workspace.root}
 	defer dirs.close()
+	for _, i := range r.inventory.items() {
+		r.inodes = append(r.inodes, i.ID.Inode)
+	}
 	slices.Sort(r.inodes)
 	err = r.workspace.store.walkChanged(top, r.record.Before, after, func(path string) {
 		var st unix.Stat_t
@@ -61,7 +64,7 @@ func (r *Run) movedIn(after node) (paths []exactString, err error) {
 		if err != nil || st.Nlink > 1 { // then it has another name too
 			return
 		}
-		if _, covered := slices.BinarySearch(r.inodes, st.Ino); !covered {
+		if _, known := slices.BinarySearch(r.inodes, st.Ino); !known {
 			if born := dir.born(name); born != 0 && born < r.record.Started.Add(-clockTick).UnixNano() {
 				paths = append(paths, exactString{path})
 			}
