@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -45,68 +47,85 @@ func newLogCommand() *cobra.Command {
 	flags.IntVar(&o.top, "top", 10, "list `N` paths and N hosts in the summary")
 	flags.BoolVar(&o.asJSON, "json", false, "print JSON Lines, or the summary as JSON")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		records, err := o.read()
-		if err != nil {
+		if err := o.completeFilter(); err != nil {
 			return err
 		}
-		return o.print(cmd.OutOrStdout(), records)
+		out := bufio.NewWriter(cmd.OutOrStdout())
+		err := o.print(out)
+		return cmp.Or(err, out.Flush())
 	}
 	return cmd
 }
 
-func (o logOptions) read() (records []audit.Record, err error) {
+// completeFilter checks the flags, and fills in the rest of o.filter from them.
+func (o *logOptions) completeFilter() (err error) {
 	if o.last < 0 || o.top < 0 {
-		return nil, errors.New("--last and --top cannot be negative")
+		return errors.New("--last and --top cannot be negative")
 	}
 	if o.filter.Events, err = audit.ParseEvents(o.events); err != nil {
-		return nil, fmt.Errorf("--event: %w", err)
+		return fmt.Errorf("--event: %w", err)
 	}
 	if err := o.filter.CheckKind(); err != nil {
-		return nil, fmt.Errorf("--kind: %w", err)
+		return fmt.Errorf("--kind: %w", err)
 	}
 	if o.filter.Since, err = audit.ParseSince(o.since, time.Now()); err != nil {
-		return nil, fmt.Errorf("--since: %w", err)
+		return fmt.Errorf("--since: %w", err)
 	}
 	if o.filter.Workspace != "" {
 		if o.filter.Workspace, err = filepath.Abs(o.filter.Workspace); err != nil {
-			return nil, err
+			return err
 		}
 		// A workspace that is gone can still be looked up by its name.
 		if resolved, err := filepath.EvalSymlinks(o.filter.Workspace); err == nil {
 			o.filter.Workspace = resolved
 		}
 	}
+	return nil
+}
+
+// scan visits the selected records. It holds none in memory, except those that
+// --last asks for.
+func (o *logOptions) scan(visit func(audit.Record) error) error {
 	dirs, err := stateDirs("the audit log is")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	records, damaged, err := audit.Read(dirs, o.filter)
+	var last []audit.Record
+	damaged, err := audit.Scan(dirs, o.filter, func(record audit.Record) error {
+		if o.last == 0 {
+			return visit(record)
+		}
+		last = append(last[max(0, len(last)+1-o.last):], record)
+		return nil
+	})
 	if damaged > 0 {
 		say(fmt.Sprintf("skipped damaged lines in the audit log: %d", damaged))
 	}
-	if o.last > 0 {
-		records = records[max(0, len(records)-o.last):]
+	for i := 0; i < len(last) && err == nil; i++ {
+		err = visit(last[i])
 	}
-	return records, err
+	return err
 }
 
-func (o logOptions) print(out io.Writer, records []audit.Record) (err error) {
-	switch {
-	case o.summary && o.asJSON:
-		return writeJSONLine(out, audit.Summarize(records, o.top))
-	case o.summary:
-		_, err = fmt.Fprint(out, audit.Summarize(records, o.top))
-		return err
-	}
-	for _, record := range records {
-		if o.asJSON {
+func (o *logOptions) print(out io.Writer) error {
+	var counter audit.Counter
+	err := o.scan(func(record audit.Record) (err error) {
+		switch {
+		case o.summary:
+			counter.Add(record)
+		case o.asJSON:
 			err = writeJSONLine(out, record)
-		} else {
+		default:
 			_, err = fmt.Fprintln(out, record)
 		}
-		if err != nil {
-			return err
-		}
+		return err
+	})
+	switch {
+	case err != nil || !o.summary:
+	case o.asJSON:
+		err = writeJSONLine(out, counter.Summary(o.top))
+	default:
+		_, err = fmt.Fprint(out, counter.Summary(o.top))
 	}
-	return nil
+	return err
 }

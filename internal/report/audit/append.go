@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// maxFileSize is where the log is rotated. One older file is kept.
+	// maxFileSize is where the log is rotated. It becomes the older file, whose
+	// records go to the archive.
 	maxFileSize = 8 << 20
 	// lockPatience bounds the wait for another writer, which may be stopped.
 	lockPatience = time.Second
@@ -30,7 +31,11 @@ func Append(dirs profile.Dirs, records ...Record) error {
 	if !filepath.IsAbs(dirs.State) {
 		return errors.New("cannot write the audit log: there is no state directory")
 	}
-	if err := appendLines(dirs, encode(records), maxFileSize); err != nil {
+	lines, err := encode(records)
+	if err == nil {
+		err = appendLines(dirs, lines, maxFileSize)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot write the audit log: %w", err)
 	}
 	return nil
@@ -74,20 +79,23 @@ func openLog(dirs profile.Dirs) (int, error) {
 
 // writeOrRotate writes lines, unless the file is full: then the caller opens the next.
 func writeOrRotate(dirs profile.Dirs, fd int, lines []byte, limit int64) (written bool, err error) {
-	lock(fd)
-	var opened, current syscall.Stat_t
+	locked := lock(fd, syscall.LOCK_EX)
+	var opened syscall.Stat_t
 	if err := syscall.Fstat(fd, &opened); err != nil {
 		return false, err
 	}
 	if opened.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return false, errors.New("not a regular file")
 	}
-	if opened.Size >= limit {
+	if opened.Size >= limit && locked {
 		// Another writer may have rotated the file while this one waited.
-		if err := syscall.Stat(Path(dirs), &current); err != nil || current.Dev != opened.Dev || current.Ino != opened.Ino {
+		if !isCurrent(dirs, fd) {
 			return false, nil
 		}
-		return false, os.Rename(Path(dirs), olderPath(dirs))
+		// If the archive cannot be written, the file grows and nothing is lost.
+		if archiveOlder(dirs, int(min(limit, maxArchiveSize))) == nil {
+			return false, os.Rename(Path(dirs), olderPath(dirs))
+		}
 	}
 	// A write that a full disk cut short must not swallow the next record.
 	var last [1]byte
@@ -108,11 +116,19 @@ func writeAll(fd int, content []byte) error {
 	return nil
 }
 
-// lock serialises rotation. Without the lock, O_APPEND still keeps records whole.
-func lock(fd int) {
+// isCurrent reports whether fd is still the file that [Path] names.
+func isCurrent(dirs profile.Dirs, fd int) bool {
+	var opened, named syscall.Stat_t
+	return syscall.Fstat(fd, &opened) == nil && syscall.Stat(Path(dirs), &named) == nil && named.Dev == opened.Dev && named.Ino == opened.Ino
+}
+
+// lock keeps others from rotating the log, and returns false if it gave up waiting
+// for them. Without the lock, O_APPEND still keeps records whole.
+func lock(fd, how int) bool {
 	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if err := syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
-			return
+		if err := syscall.Flock(fd, how|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return true
 		}
 	}
+	return false
 }

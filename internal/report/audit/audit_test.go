@@ -25,6 +25,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func summarize(records []Record, top int) Summary {
+	var counter Counter
+	for _, record := range records {
+		counter.Add(record)
+	}
+	return counter.Summary(top)
+}
+
 func TestRedaction(t *testing.T) {
 	r := newRedactor([]string{"DEPLOY_TOKEN=from-the-environment", "EDITOR=some-editor"})
 	token := "ghp_" + strings.Repeat("a1", 18)
@@ -115,8 +123,75 @@ func TestConcurrentWritersLoseNothingAcrossARotation(t *testing.T) {
 func TestRotationBoundsTheSize(t *testing.T) {
 	dirs := scratch(t)
 	appendConcurrently(t, dirs, 1000)
-	if got, _, _ := Read(dirs, Filter{}); len(got) < 20 || len(got) > 50 {
+	if got, _, _ := Read(dirs, Filter{}); len(got) < 40 || len(got) > 75 { // of 46 bytes, in two files and an archive
 		t.Errorf("%d records are left", len(got))
+	}
+}
+
+// numbered returns one record a millisecond, with its number as the command.
+func numbered(event Event, number int) []byte {
+	line, _ := text.JSON(Record{Version: Version, Time: time.UnixMilli(int64(number)).UTC(), Event: event, Command: fmt.Sprintf("%05d", number)})
+	return line
+}
+
+func TestAFloodPushesOutOnlyItsOwnEvent(t *testing.T) {
+	for _, flood := range allEvents {
+		dirs, events := scratch(t), append(slices.Clone(allEvents), "unknown")
+		for i := range 500 {
+			event := flood
+			if i < 2*len(events) {
+				event = events[i%len(events)]
+			}
+			must(t, appendLines(dirs, numbered(event, i), 2000))
+		}
+		got, damaged, err := Read(dirs, Filter{})
+		must(t, err)
+		if damaged != 0 || !slices.IsSortedFunc(got, func(a, b Record) int { return a.Time.Compare(b.Time) }) {
+			t.Errorf("%s: %d damaged in %v", flood, damaged, got)
+		}
+		for event, count := range summarize(got, 0).Events {
+			if event != flood && count != 2 || count > 100 {
+				t.Errorf("a flood of %s leaves %d of %s", flood, count, event)
+			}
+		}
+	}
+}
+
+func TestAFailedArchiveLosesAndRepeatsNothing(t *testing.T) {
+	dirs, number := scratch(t), 0
+	add := func(count int) {
+		for range count {
+			must(t, appendLines(dirs, numbered(allEvents[number%len(allEvents)], number), 2000))
+			number++
+		}
+	}
+	must(t, os.MkdirAll(archivePath(dirs, Warning), 0o700))
+	add(70)
+	must(t, os.Remove(archivePath(dirs, Warning)))
+	add(1)
+	got, _, err := Read(dirs, Filter{})
+	must(t, err)
+	if _, err := os.Stat(archivePath(dirs, Warning)); err != nil || len(got) != number {
+		t.Errorf("%d of %d records, archive: %v", len(got), number, err)
+	}
+}
+
+func TestAnOverlongLineIsOneDamagedLine(t *testing.T) {
+	dirs := scratch(t)
+	must(t, appendLines(dirs, slices.Concat(numbered(Run, 1), make([]byte, 3*maxLine), numbered(Run, 2), numbered(Run, 3)), maxFileSize))
+	if got, damaged, err := Read(dirs, Filter{}); len(got) != 2 || damaged != 1 || err != nil {
+		t.Errorf("%v, %d damaged, %v", got, damaged, err)
+	}
+}
+
+func TestRecordsHoldNoRawControlCharacters(t *testing.T) {
+	const command = "a\u009b2J\u202eb\x7f"
+	dirs := scratch(t)
+	must(t, Append(dirs, Record{Event: Run, Command: command}))
+	stored, err := os.ReadFile(Path(dirs))
+	must(t, err)
+	if got, _, _ := Read(dirs, Filter{}); strings.ContainsAny(string(stored), "\u009b\u202e\x7f") || got[0].Command != command {
+		t.Errorf("%q reads as %q", stored, got[0].Command)
 	}
 }
 
@@ -154,7 +229,7 @@ func TestFiltersAndSummary(t *testing.T) {
 		}
 	}
 	all, _, _ := Read(dirs, Filter{})
-	if s := Summarize(all, 1); !slices.Equal(s.Paths, []Tally{{"read", "/often", 5, 2}}) || len(s.Hosts) != 1 || s.Events[Denial] != 4 {
+	if s := summarize(all, 1); !slices.Equal(s.Paths, []Tally{{"read", "/often", 5, 2}}) || len(s.Hosts) != 1 || s.Events[Denial] != 4 {
 		t.Errorf("got %+v", s)
 	}
 	if line := all[0].String(); !strings.Contains(line, `exit 0: make\x1b[2J`) {
@@ -173,7 +248,7 @@ func TestWarnings(t *testing.T) {
 	if len(got) != 1 || !strings.HasSuffix(got[0].String(), "warning    git /w/hook: set aside  [make; /w]") {
 		t.Fatalf("got %v", got)
 	}
-	if summary := Summarize(got, 1).String(); !strings.Contains(summary, "warnings: 1") {
+	if summary := summarize(got, 1).String(); !strings.Contains(summary, "warnings: 1") {
 		t.Errorf("got %q", summary)
 	}
 }

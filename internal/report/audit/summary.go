@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -22,25 +23,37 @@ type Summary struct {
 	Hosts []Tally `json:"hosts"`
 }
 
-// Summarize counts the events and keeps the top most denied paths and hosts.
-func Summarize(records []Record, top int) Summary {
-	summary := Summary{Version: Version, Events: map[Event]int{Run: 0, Denial: 0, Approval: 0, Elevation: 0, Warning: 0}, Paths: []Tally{}, Hosts: []Tally{}}
-	var tallies []Tally
-	index := map[Tally]int{}
-	for _, record := range records {
-		summary.Events[record.Event]++
-		if record.Event != Denial {
-			continue
-		}
-		key := Tally{Kind: record.Kind, Target: record.Target}
-		if _, seen := index[key]; !seen {
-			index[key] = len(tallies)
-			tallies = append(tallies, key)
-		}
-		tallies[index[key]].Count += max(record.Count, 1)
-		tallies[index[key]].Runs++
+// Counter sums up records one at a time. It keeps a tally for each denied target,
+// and no record. Its zero value is ready to use.
+type Counter struct {
+	events  map[Event]int
+	tallies map[Tally]*Tally
+}
+
+// Add counts a record.
+func (c *Counter) Add(record Record) {
+	if c.events == nil {
+		c.events, c.tallies = map[Event]int{}, map[Tally]*Tally{}
 	}
-	slices.SortFunc(tallies, func(a, b Tally) int {
+	if c.events[record.Event]++; record.Event != Denial {
+		return
+	}
+	key := Tally{Kind: record.Kind, Target: record.Target}
+	if c.tallies[key] == nil {
+		c.tallies[key] = new(key)
+	}
+	c.tallies[key].Count += max(record.Count, 1)
+	c.tallies[key].Runs++
+}
+
+// Summary returns the counts of events, and the top most denied paths and hosts.
+func (c *Counter) Summary(top int) Summary {
+	summary := Summary{Version: Version, Events: map[Event]int{}, Paths: []Tally{}, Hosts: []Tally{}}
+	for _, event := range allEvents {
+		summary.Events[event] = 0
+	}
+	maps.Copy(summary.Events, c.events)
+	tallies := slices.SortedFunc(maps.Values(c.tallies), func(a, b *Tally) int {
 		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Target, b.Target), cmp.Compare(a.Kind, b.Kind))
 	})
 	for _, tally := range tallies {
@@ -49,7 +62,7 @@ func Summarize(records []Record, top int) Summary {
 			list = &summary.Hosts
 		}
 		if len(*list) < top {
-			*list = append(*list, tally)
+			*list = append(*list, *tally)
 		}
 	}
 	return summary
