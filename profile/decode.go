@@ -2,11 +2,11 @@ package profile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 // MaxFileSize is the size in bytes of the largest policy file. It has room for
@@ -19,15 +19,12 @@ func DecodeText(data []byte) ([]byte, error) {
 	if len(data) > MaxFileSize {
 		return nil, fmt.Errorf("the file is larger than the limit of %d MiB; split it or shorten it", MaxFileSize>>20)
 	}
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
+	if order, isUTF16 := utf16Order(data); isUTF16 {
+		decoded, err := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
+		if err != nil || len(data)%2 != 0 {
 			return nil, errors.New("the file is UTF-16 but ends in half a character; save it again as UTF-8")
 		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
+		data = decoded
 	}
 	data = bytes.TrimLeft(data, "\ufeff")
 	if bytes.IndexByte(data, '\r') >= 0 {
@@ -48,15 +45,13 @@ func DecodeText(data []byte) ([]byte, error) {
 
 // utf16Order recognises UTF-16 by its byte order mark, or by the zero byte in a
 // first character from ASCII.
-func utf16Order(data []byte) binary.ByteOrder {
+func utf16Order(data []byte) (order unicode.Endianness, isUTF16 bool) {
 	switch {
 	case len(data) < 2:
-		return nil
 	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
+		return unicode.LittleEndian, true
 	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
-	default:
-		return nil
+		return unicode.BigEndian, true
 	}
+	return order, false
 }

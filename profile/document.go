@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 
@@ -54,26 +55,84 @@ func (s Setting) Text() string {
 
 // Add adds an entry to a list, unless it is there already, or sets a scalar.
 // The value of KeyEnvSet is NAME=VALUE. A value that [Parse] would refuse is an
-// error, and is left out.
+// error, and is left out. Each call searches the whole document; for many
+// entries, use a [Builder].
 func (d *Document) Add(key Key, value, comment string) error {
+	setting, err := newSetting(key, value, comment, new(budget))
+	if err != nil {
+		return err
+	}
+	id := setting.identity()
+	d.put(setting, slices.IndexFunc(d.Settings, func(s Setting) bool { return s.Key == key && s.identity() == id }))
+	return nil
+}
+
+// put appends a setting, unless it has a twin at index at. There a scalar is
+// replaced, and a list's entry keeps its first comment.
+func (d *Document) put(s Setting, at int) {
+	if at < 0 {
+		d.Settings = append(d.Settings, s)
+	} else if s.Key.info().Shape != List {
+		d.Settings[at] = s
+	}
+}
+
+func newSetting(key Key, value, comment string, b *budget) (Setting, error) {
 	setting := Setting{Key: key, Value: value, Comment: comment}
 	if key == KeyEnvSet {
 		setting.Name, setting.Value, _ = strings.Cut(value, "=")
 	}
-	if err := setting.normalize(); err != nil {
+	// A flag may name any bytes, but a file holds text.
+	if !utf8.ValidString(value) {
+		return Setting{}, fmt.Errorf("%s: %w", key, errNotText)
+	}
+	err := setting.normalize(b)
+	return setting, err
+}
+
+// identity is the same for two settings if a document holds only one of them.
+type identity struct {
+	key         Key
+	name, entry string
+}
+
+func (s Setting) identity() identity {
+	if s.Key.info().Shape == List {
+		return identity{s.Key, s.Name, s.Value}
+	}
+	return identity{key: s.Key, name: s.Name}
+}
+
+// Builder makes a document of many entries in linear time, and holds them together
+// to the limits of one policy file. Its zero value is empty and ready to use.
+type Builder struct {
+	document Document
+	index    map[identity]int
+	budget   budget
+}
+
+// Add is like [Document.Add].
+func (b *Builder) Add(key Key, value, comment string) error {
+	setting, err := newSetting(key, value, comment, &b.budget)
+	if err != nil {
 		return err
 	}
-	isList := key.info().Shape == List
-	i := slices.IndexFunc(d.Settings, func(s Setting) bool {
-		return s.Key == key && s.Name == setting.Name && (!isList || s.Value == setting.Value)
-	})
-	switch {
-	case i < 0:
-		d.Settings = append(d.Settings, setting)
-	case !isList:
-		d.Settings[i] = setting
+	at, isRepeated := b.index[setting.identity()]
+	if isRepeated {
+		b.document.put(setting, at)
+		return nil
 	}
+	if b.index == nil {
+		b.index = make(map[identity]int)
+	}
+	b.index[setting.identity()] = len(b.document.Settings)
+	b.document.put(setting, -1)
 	return nil
+}
+
+// Document returns what has been added, under a heading comment.
+func (b *Builder) Document(comment string) Document {
+	return Document{Comment: comment, Settings: slices.Clone(b.document.Settings)}
 }
 
 // Values returns the values of one key.
@@ -120,6 +179,7 @@ func (d *Document) YAML() ([]byte, error) {
 	return []byte(strings.Join(lines, "\n")), nil
 }
 
+// place adds a setting to the tree of YAML nodes, and makes its section if needed.
 func place(root *yaml.Node, info KeyInfo, s Setting) {
 	section, name := s.Key.Split()
 	parent := root
@@ -165,6 +225,8 @@ func child(mapping *yaml.Node, name string, kind yaml.Kind) *yaml.Node {
 	return value
 }
 
+// textNode returns a node that reads back as exactly value. Unquoted, << would be
+// YAML's merge key.
 func textNode(value string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
 	if value != oneLine(value) || value == "<<" {

@@ -68,7 +68,7 @@ func (f Flags) settings() ([]Setting, error) {
 		add("--checkpoint", KeyCheckpoint, "true")
 	}
 	for i := range settings {
-		if err := settings[i].normalize(); err != nil {
+		if err := settings[i].normalize(new(budget)); err != nil {
 			return nil, fmt.Errorf("%s: %w", settings[i].Origin, err)
 		}
 	}

@@ -8,7 +8,10 @@ import (
 	"strings"
 )
 
-// merged is the outcome of laying layers over each other. Making it is pure.
+// merged is the outcome of applying the layers (system, user, workspace and so on)
+// in order. Lists add up, and the last layer to set a scalar wins. A setting that
+// would widen the policy is ignored if its file is untrusted, and is an error if
+// an earlier layer has locked its key. Merging reads no file.
 type merged struct {
 	// entries are those of lists, in the order of their layers.
 	entries []entry
@@ -18,10 +21,10 @@ type merged struct {
 	earlier map[slot]Setting
 	// defaultFrom is the layer that set commands.default.
 	defaultFrom *layer
-	// locks are those of the layers before the current one.
+	// locks are those of the layers before the current one, once for each key.
 	locks []Setting
-	// granted indexes entries. It is built only when a lock or an untrusted file
-	// makes it matter whether an entry is new.
+	// granted is the set of entries[:indexed]. It is built only when a lock or an
+	// untrusted file makes it matter whether an entry is new.
 	granted map[Setting]bool
 	indexed int
 
@@ -35,6 +38,7 @@ type entry struct {
 	from *layer
 }
 
+// slot is the place of a scalar, or of one name in a mapping such as env.set.
 type slot struct {
 	key  Key
 	name string
@@ -57,14 +61,26 @@ func (m *merged) dropUntrustedQuestions() {
 	if m.value(KeyCommandDefault) != "block" {
 		return
 	}
+	var files []*layer
+	dropped := map[*layer][]Setting{}
 	m.entries = slices.DeleteFunc(m.entries, func(e entry) bool {
 		softens := e.Key == KeyCommandAsk && !e.from.Trusted && m.defaultFrom != e.from
 		if softens {
-			m.ignored = append(m.ignored, e.Setting)
-			m.notices = append(m.notices, ignoredNotice(e.from, []Setting{e.Setting}))
+			files, dropped[e.from] = append(files, e.from), append(dropped[e.from], e.Setting)
 		}
 		return softens
 	})
+	for _, from := range slices.Compact(files) {
+		m.ignore(from, dropped[from])
+	}
+}
+
+// ignore records settings of an untrusted file that do not apply, with one notice.
+func (m *merged) ignore(from *layer, settings []Setting) {
+	if len(settings) > 0 {
+		m.ignored = append(m.ignored, settings...)
+		m.notices = append(m.notices, ignoredNotice(from, settings))
+	}
 }
 
 func (m *merged) addLayer(from *layer) error {
@@ -94,11 +110,12 @@ func (m *merged) addLayer(from *layer) error {
 			m.entries = append(m.entries, entry{s, from})
 		}
 	}
-	m.locks = append(m.locks, locks...)
-	if len(ignored) > 0 {
-		m.ignored = append(m.ignored, ignored...)
-		m.notices = append(m.notices, ignoredNotice(from, ignored))
+	for _, lock := range locks {
+		if !slices.ContainsFunc(m.locks, func(known Setting) bool { return known.Value == lock.Value }) {
+			m.locks = append(m.locks, lock)
+		}
 	}
+	m.ignore(from, ignored)
 	return nil
 }
 
@@ -128,7 +145,8 @@ func scalar(settings map[slot]Setting, key Key) string {
 	return key.info().Default
 }
 
-// widens reports whether s allows something that the earlier layers do not.
+// widens reports whether s allows something that the earlier layers do not. An ask
+// rule does where the default is to block, since it turns a refusal into a question.
 func (m *merged) widens(s Setting) bool {
 	switch info := s.Key.info(); {
 	case info.Shape == Scalar:
@@ -179,7 +197,8 @@ func (m *merged) lockOn(s Setting) (Setting, bool) {
 	return Setting{}, false
 }
 
-// sidestepped lists the other keys whose effect a setting can widen.
+// sidestepped lists the other keys whose effect a setting can widen. A lock on
+// allowedDomains would be worthless if "unrestricted: true" could still be set.
 func (m *merged) sidestepped(s Setting) []Key {
 	switch s.Key {
 	case KeyAllowWrite:

@@ -12,20 +12,27 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-const (
-	formatVersion = 1
-	maxAliases    = 100
-	maxSettings   = 250_000
-)
+const formatVersion = 1
 
 // Parse reads a policy file, in YAML or JSON. Errors and origins call it name.
 // Anything doubtful is an error that gives the line, the cause and a remedy.
-func Parse(name string, data []byte) (*Document, error) {
+func Parse(name string, data []byte) (*Document, error) { return parse(name, data, new(budget)) }
+
+// parseLayer parses a file of the given layer. b is the workspace's budget, and a
+// file from elsewhere has one of its own.
+func (b *budget) parseLayer(layer Layer, name string, data []byte) (*Document, error) {
+	if layer != LayerWorkspace && layer != LayerNested {
+		return Parse(name, data)
+	}
+	return parse(name, data, b)
+}
+
+func parse(name string, data []byte, b *budget) (*Document, error) {
 	text, err := DecodeText(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	p := &parser{name: name}
+	p := &parser{name: name, budget: b}
 	root, err := p.onlyDocument(text)
 	if err != nil {
 		return nil, err
@@ -41,25 +48,35 @@ func Parse(name string, data []byte) (*Document, error) {
 	return &Document{Settings: p.settings}, nil
 }
 
+// parser walks the YAML library's tree of nodes instead of decoding into structs,
+// so that each setting and each error keeps its line.
 type parser struct {
 	name     string
 	settings []Setting
-	aliases  int
+	budget   *budget
 }
 
 func (p *parser) origin(line int) string { return p.name + ":" + strconv.Itoa(line) }
 
 func (p *parser) errorf(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("%s: %w", p.origin(node.Line), fmt.Errorf(format, args...))
+	return fmt.Errorf("%s: %s", p.origin(node.Line), abridge(fmt.Errorf(format, args...).Error()))
+}
+
+// abridge cuts the middle out of a message that quotes a very long value. The
+// start says what is wrong, and the end gives the remedy.
+func abridge(message string) string {
+	const kept = 300
+	if len(message) <= 3*kept {
+		return message
+	}
+	return strings.ToValidUTF8(message[:kept]+" ... "+message[len(message)-kept:], "")
 }
 
 // onlyDocument returns the root of the file's one document, or nil if the file
 // holds nothing but comments.
 func (p *parser) onlyDocument(text []byte) (*yaml.Node, error) {
-	// The YAML library spends far more memory on a value than the value's text
-	// takes, so a file of tiny values is refused before it gets there.
-	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > 2*maxSettings {
-		return nil, fmt.Errorf("%s: the file is over the limit of %d entries; shorten it", p.name, maxSettings)
+	if err := p.budget.spendText(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", p.name, err)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(plainJSON(text)))
 	var root *yaml.Node
@@ -70,7 +87,7 @@ func (p *parser) onlyDocument(text []byte) (*yaml.Node, error) {
 			return root, nil
 		case err != nil:
 			line, cause := explainSyntax(text, err)
-			return nil, fmt.Errorf("%s: %s", p.origin(line), cause)
+			return nil, fmt.Errorf("%s: %s", p.origin(line), abridge(cause))
 		case len(document.Content) == 0 || isEmpty(document.Content[0]):
 		case root != nil:
 			return nil, p.errorf(&document, "a second YAML document starts here; remove the --- and merge the two")
@@ -99,11 +116,12 @@ func isEmpty(node *yaml.Node) bool {
 	return node.Kind == yaml.ScalarNode && node.Tag == "!!null" && node.Value != "~"
 }
 
-// follow returns the node that an alias stands for.
+// follow returns the node that an alias (*name) stands for, or else node itself.
+// It refuses tags: an unquoted !x is one, and its author meant text.
 func (p *parser) follow(node *yaml.Node) (*yaml.Node, error) {
 	if node.Kind == yaml.AliasNode {
-		if p.aliases++; p.aliases > maxAliases {
-			return nil, p.errorf(node, "more than %d YAML aliases are used; write the values out", maxAliases)
+		if err := p.budget.spendAlias(node.Alias); err != nil {
+			return nil, p.errorf(node, "%w", err)
 		}
 		node = node.Alias
 	}
@@ -113,7 +131,8 @@ func (p *parser) follow(node *yaml.Node) (*yaml.Node, error) {
 	return node, nil
 }
 
-// pairs visits the entries of a mapping.
+// pairs visits the entries of a mapping, which errors call what. A repeated key is
+// an error, since dropping either value could drop a deny.
 func (p *parser) pairs(what string, node *yaml.Node, visit func(name, value *yaml.Node) error) error {
 	if isEmpty(node) {
 		return nil
@@ -142,6 +161,7 @@ func (p *parser) pairs(what string, node *yaml.Node, visit func(name, value *yam
 	return nil
 }
 
+// section reads the keys under one name, such as "network", or the top level for "".
 func (p *parser) section(section string, node *yaml.Node) error {
 	what, prefix := "a policy", ""
 	if section != "" {
@@ -200,6 +220,7 @@ func (p *parser) entry(info *KeyInfo, node *yaml.Node) error {
 	return p.add(Setting{Key: info.Key}, node)
 }
 
+// probe reads an entry such as {read: ./.env, expect: deny}.
 func (p *parser) probe(node *yaml.Node) error {
 	probe := Setting{Key: KeyProbes}
 	var target *yaml.Node
@@ -238,11 +259,9 @@ func (p *parser) add(s Setting, node *yaml.Node) error {
 		return p.errorf(node, "%s: YAML reads a bare ~ as null; write \"~\" in quotes for the home directory", s.Key)
 	case node.Tag == "!!null":
 		return p.errorf(node, "%s: the value is missing; give one or remove the line", s.Key)
-	case len(p.settings) >= maxSettings:
-		return p.errorf(node, "the file is over the limit of %d entries; shorten it", maxSettings)
 	}
 	s.Value, s.Origin = node.Value, p.origin(node.Line)
-	if err := s.normalize(); err != nil {
+	if err := s.normalize(p.budget); err != nil {
 		return p.errorf(node, "%w", err)
 	}
 	p.settings = append(p.settings, s)

@@ -68,6 +68,7 @@ func (l *layer) carries(s Setting) bool {
 // readLayers reads every layer that is present.
 func (s *site) readLayers(options Options) ([]layer, error) {
 	var layers []layer
+	var workspaceBudget budget
 	for _, source := range s.sources(options) {
 		content, name, err := s.read(source)
 		if source.Layer != LayerNamed && (safefile.Absent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
@@ -76,7 +77,7 @@ func (s *site) readLayers(options Options) ([]layer, error) {
 		if err != nil {
 			return nil, err
 		}
-		document, err := Parse(name, content)
+		document, err := workspaceBudget.parseLayer(source.Layer, name, content)
 		if err != nil {
 			return nil, err
 		}

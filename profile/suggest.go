@@ -5,6 +5,7 @@ import (
 	"strings"
 )
 
+// suggestKey returns the remedy for an unknown key that was written in section.
 func suggestKey(section, name string) string {
 	nearest := nearestKey(section, name)
 	switch in, last := Key(nearest).Split(); {
@@ -23,10 +24,11 @@ func suggestKey(section, name string) string {
 // when it was written in section, or "" if none comes close.
 func nearestKey(section, name string) string {
 	name = strings.ToLower(name)
+	// An edit scores 2 and another section 1. About one edit in three letters is close.
 	best, bestScore := "", 2*(len(name)/3+2)
 	consider := func(candidate, spelling, in string) {
 		if len(name) > 2*len(spelling)+2 {
-			return
+			return // too long to be close, and slow to compare
 		}
 		score := 2 * editDistance(name, strings.ToLower(spelling))
 		if in != section {
@@ -47,6 +49,7 @@ func nearestKey(section, name string) string {
 	return best
 }
 
+// editDistance counts the bytes to insert, delete or replace to turn a into b.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

@@ -22,6 +22,10 @@ func explainSyntax(text []byte, err error) (line int, cause string) {
 	}
 	quoted := regexp.MustCompile(`"[^"]*"|'[^']*'|(^|\s)#.*`)
 	star := regexp.MustCompile(`(?:^\s*-\s|[\[,]|:\s)\s*(\*[^\s,\]}]*)`)
+	anchors := map[string]bool{}
+	for _, anchor := range regexp.MustCompile(`&[\w-]+`).FindAll(text, maxSettings) {
+		anchors[string(anchor[1:])] = true
+	}
 	number := 0
 	for content := range strings.Lines(string(text)) {
 		number++
@@ -35,7 +39,7 @@ func explainSyntax(text []byte, err error) (line int, cause string) {
 			continue
 		}
 		for _, match := range star.FindAllStringSubmatch(quoted.ReplaceAllString(content, ""), maxAliases) {
-			if value := match[1]; value == "*" || !bytes.Contains(text, []byte("&"+value[1:])) {
+			if value := match[1]; !anchors[value[1:]] {
 				return number, fmt.Sprintf("YAML reads an unquoted * as an alias; write %q in quotes", value)
 			}
 		}

@@ -5,27 +5,27 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
+
+	"github.com/sbx-run/sbx/internal/base/ruleregexp"
 )
 
-const maxPathLength = 4096
+var errNotText = errors.New("the value holds a NUL or bytes that are not UTF-8; a policy file cannot name it")
 
-// normalize checks a setting's value, and gives it the one spelling that the
-// rest of the package expects.
-func (s *Setting) normalize() error {
+// normalize checks a setting's value, counts it against the limits, and gives it
+// the one spelling that the rest of the package expects.
+func (s *Setting) normalize(b *budget) error {
 	info := s.Key.info()
 	if info == nil {
 		return fmt.Errorf("unknown key %q", s.Key)
 	}
 	var err error
 	switch {
-	case strings.ContainsRune(s.Value, 0) || !utf8.ValidString(s.Value) && s.Origin == "":
-		err = errors.New("the value holds a NUL or bytes that are not UTF-8; a policy file cannot name it")
+	case strings.ContainsRune(s.Value, 0):
+		err = errNotText
 	case info.Type == TypeAssignment:
 		err = checkVariable(s.Name, false)
 	case strings.TrimSpace(s.Value) == "":
@@ -33,15 +33,15 @@ func (s *Setting) normalize() error {
 	case info.Type == TypeProbe:
 		err = s.normalizeProbe()
 	default:
-		s.Value, err = normalizeValue(info, s.Value)
+		s.Value, err = normalizeValue(info, s.Value, b)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.Key, err)
 	}
-	return nil
+	return b.spendSetting(*s)
 }
 
-func normalizeValue(info *KeyInfo, value string) (string, error) {
+func normalizeValue(info *KeyInfo, value string, b *budget) (string, error) {
 	if info.Type != TypePath {
 		value = strings.TrimSpace(value)
 	}
@@ -72,7 +72,7 @@ func normalizeValue(info *KeyInfo, value string) (string, error) {
 	case TypeDuration, TypeSize, TypeCount:
 		_, err = parseLimit(info.Type, value)
 	case TypeCommand:
-		err = checkCommand(value)
+		err = checkCommand(value, &b.expressions)
 	case TypeKey:
 		if Key(value).info() == nil && !isSection(value) {
 			err = fmt.Errorf("%q is not a key or a section; \"sbx policy schema\" lists them", value)
@@ -111,6 +111,7 @@ func checkVersion(value string) error {
 	}
 }
 
+// parsePort refuses a leading zero, which some readers of YAML take for octal.
 func parsePort(text string) (uint16, error) {
 	port, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || text[0] == '0' {
@@ -130,6 +131,8 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
+// parseService reads "5432" or "db.example.com:5432". Every name of the loopback
+// interface gives an empty Host.
 func parseService(text string) (Service, error) {
 	if !strings.Contains(text, ":") {
 		port, err := parsePort(text)
@@ -145,22 +148,29 @@ func parseService(text string) (Service, error) {
 	return Service{Port: port}, err
 }
 
+// checkVariable checks a variable's name. An error leaves out what follows an =,
+// which may be a secret.
 func checkVariable(name string, isPattern bool) error {
 	if name == "" || strings.ContainsAny(name, "=$, \t\n\x00") || !isPattern && strings.Contains(name, "*") {
 		shown, _, _ := strings.Cut(name, "=")
 		return fmt.Errorf("%q is not given as a variable's name; write the bare name, and give values under env.set", shown)
 	}
+	if len(name) > maxVariableLength {
+		return fmt.Errorf("the name is longer than the limit of %d bytes", maxVariableLength)
+	}
 	return nil
 }
 
-func checkCommand(pattern string) error {
+// checkCommand checks a rule that is a /regular expression/. Any other is words.
+func checkCommand(pattern string, expressions *ruleregexp.Budget) error {
 	if len(pattern) < 3 || pattern[0] != '/' || pattern[len(pattern)-1] != '/' {
+		if len(pattern) > ruleregexp.MaxLength {
+			return fmt.Errorf("the rule is %w: the limit is %d KiB; shorten it", errTooLarge, ruleregexp.MaxLength>>10)
+		}
 		return nil
 	}
-	if _, err := regexp.Compile(pattern[1 : len(pattern)-1]); err != nil {
-		return fmt.Errorf("%w; use Go's syntax, which has no lookahead or backreferences", err)
-	}
-	return nil
+	_, err := expressions.Parse(pattern[1 : len(pattern)-1])
+	return err
 }
 
 func isProbeKind(name string) bool {

@@ -74,7 +74,8 @@ func (b *Budget) spend(growth int) error {
 
 // classSize estimates from above what the character classes in text cost to parse.
 func classSize(text string) int {
-	total := unicodeClassSize * (strings.Count(text, `\p`) + strings.Count(text, `\P`))
+	escapes := strings.ReplaceAll(text, `\\`, "")
+	total := unicodeClassSize * (strings.Count(escapes, `\p`) + strings.Count(escapes, `\P`))
 	if !mayIgnoreCase(text) {
 		return total
 	}

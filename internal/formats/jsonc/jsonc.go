@@ -1,5 +1,5 @@
-// Package jsonc parses JSON with comments and trailing commas, within a limit on
-// its nesting: the parser recurses, and a stack overflow cannot be recovered from.
+// Package jsonc parses JSON with comments and trailing commas, within limits on
+// its size and nesting: the parser recurses, and a stack overflow cannot be recovered from.
 package jsonc
 
 import (
@@ -12,13 +12,20 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-// MaxDepth is how deep lists and objects may be nested.
-const MaxDepth = 1000
+const (
+	// MaxDepth is how deep lists and objects may be nested.
+	MaxDepth = 1000
+	// MaxValues is how many values a text may hold. Each takes over 100 bytes.
+	MaxValues = 250_000
+)
 
 // Parse keeps every byte, so a final line comment must end in a newline.
 func Parse(text []byte) (hujson.Value, error) {
-	if depth(text) > MaxDepth {
+	switch depth, values := measure(text); {
+	case depth > MaxDepth:
 		return hujson.Value{}, fmt.Errorf("lists and objects are nested beyond the limit of %d levels", MaxDepth)
+	case values > MaxValues:
+		return hujson.Value{}, fmt.Errorf("it holds over the limit of %d values", MaxValues)
 	}
 	value, err := hujson.Parse(text)
 	if err != nil {
@@ -30,14 +37,16 @@ func Parse(text []byte) (hujson.Value, error) {
 // Read is Parse for a caller that will not write the text back. It leaves text as it is.
 func Read(text []byte) (hujson.Value, error) { return Parse(slices.Concat(text, []byte("\n"))) }
 
-// depth returns the deepest nesting outside strings and comments.
-func depth(text []byte) (deepest int) {
+// measure returns the deepest nesting, and about how many values there are.
+func measure(text []byte) (deepest, values int) {
 	for open := 0; len(text) > 0; {
 		first := text[0]
 		switch text = text[1:]; {
 		case first == '[' || first == '{':
 			open++
-			deepest = max(deepest, open)
+			deepest, values = max(deepest, open), values+1
+		case first == ',':
+			values++
 		case first == ']' || first == '}':
 			open--
 		case first == '"':
@@ -48,7 +57,7 @@ func depth(text []byte) (deepest int) {
 			_, text, _ = bytes.Cut(text[1:], []byte("*/"))
 		}
 	}
-	return deepest
+	return deepest, values
 }
 
 func afterString(text []byte) []byte {

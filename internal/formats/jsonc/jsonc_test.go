@@ -44,8 +44,9 @@ func FuzzDepthIsTheParsers(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if value, err := Parse(text); err == nil && depth(text) != parsedDepth(value) {
-			t.Errorf("%q seems %d deep, but is %d", text, depth(text), parsedDepth(value))
+		depth, _ := measure(text)
+		if value, err := Parse(text); err == nil && depth != parsedDepth(value) {
+			t.Errorf("%q seems %d deep, but is %d", text, depth, parsedDepth(value))
 		}
 	})
 }

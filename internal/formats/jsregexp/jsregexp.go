@@ -6,7 +6,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
+
+var escapes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`) })
 
 // Parse respells /pattern/flags in Go's syntax, which may not compile.
 func Parse(literal string) (expression string, ok bool) {
@@ -16,7 +19,7 @@ func Parse(literal string) (expression string, ok bool) {
 	}
 	expression, flags := literal[1:last], literal[last+1:]
 	if strings.Contains(expression, `\u`) {
-		expression = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`).ReplaceAllStringFunc(expression, func(escape string) string {
+		expression = escapes().ReplaceAllStringFunc(expression, func(escape string) string {
 			if len(escape) == len(`\u0000`) {
 				return `\x{` + escape[2:] + "}"
 			}

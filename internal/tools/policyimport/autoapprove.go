@@ -1,11 +1,13 @@
 package policyimport
 
 import (
+	"errors"
+	"math"
 	"regexp"
 	"regexp/syntax"
-	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/base/ruleregexp"
 	"github.com/sbx-run/sbx/internal/formats/jsregexp"
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/profile"
@@ -114,16 +116,15 @@ func (im *importer) approvals() (entries []approval, named map[string]bool, from
 // allowRule translates an approving entry, if that can be done exactly.
 func (im *importer) allowRule(entry approval) (string, bool) {
 	expression, isExpression := jsregexp.Parse(entry.name)
-	compiled, err := regexp.Compile(expression)
 	switch {
 	case !entry.approve:
 	case entry.wholeLine:
 		im.skip(entry.value, entry.name, "it approves a whole line, and sbx judges each command of a line")
 	case !isExpression:
 		return command.PrefixPattern(entry.name), true
-	case err != nil || jsregexp.MeansMoreInGo(entry.name):
+	case !im.isExpression(entry.value, expression) || jsregexp.MeansMoreInGo(entry.name):
 		im.skip(entry.value, entry.name, "Go has no such regular expression (no lookaround or backreferences); these commands now ask")
-	case compiled.MatchString("") && entry.name != "/.*/":
+	case matchesEmpty(expression) && entry.name != "/.*/":
 		im.skip(entry.value, entry.name, "it matches the empty string, so VS Code ignores it")
 	default:
 		return "/" + expression + "/", true
@@ -143,9 +144,9 @@ func (im *importer) addAskRule(entry approval, mayApprove func(string) bool) boo
 		}
 		return true
 	}
-	if _, err := regexp.Compile(expression); err != nil {
+	if !im.isExpression(entry.value, expression) {
 		expression = jsregexp.Loosen(expression)
-		if _, err := regexp.Compile(expression); err != nil || expression == "" {
+		if !im.isExpression(entry.value, expression) || expression == "" {
 			im.skip(entry.value, entry.name, "Go has no such regular expression")
 			return false
 		}
@@ -153,6 +154,24 @@ func (im *importer) addAskRule(entry approval, mayApprove func(string) bool) boo
 	}
 	im.add(entry.value, profile.KeyCommandAsk, "/"+expression+"/", "")
 	return true
+}
+
+// isExpression reports whether Go reads text as a regular expression. One that is
+// over a limit stops the import.
+func (im *importer) isExpression(from value, text string) bool {
+	if im.err != nil {
+		return false
+	}
+	_, err := im.expressions.Parse(text)
+	if errors.Is(err, ruleregexp.ErrTooLarge) {
+		im.fail(from, err)
+	}
+	return err == nil
+}
+
+func matchesEmpty(text string) bool {
+	expression, err := new(ruleregexp.Budget).Parse(text)
+	return err == nil && expression.Match("", new(math.MaxInt))
 }
 
 // approvalTest returns a test of whether the rules might approve a command that
@@ -167,9 +186,7 @@ func approvalTest(rules []string) func(start string) bool {
 		}
 		starts = append(starts, rule)
 	}
-	return func(start string) bool {
-		return slices.ContainsFunc(starts, func(known string) bool { return overlap(known, start) })
-	}
+	return overlapTest(starts)
 }
 
 // anchoredPrefix returns the text with which every match of a ^-anchored

@@ -79,7 +79,7 @@ func Import(content []byte, options Options) (Result, error) {
 		return Result{}, im.err
 	}
 	im.result.Format = im.Format
-	im.result.Document.Comment = fmt.Sprintf("Imported from %s settings (%s).", tool, name)
+	im.result.Document = im.policy.Document(fmt.Sprintf("Imported from %s settings (%s).", tool, name))
 	if len(im.result.Document.Settings) == 0 {
 		im.result.Notes = append(im.result.Notes, name+": nothing was carried over, so the policy is sbx's default")
 	}

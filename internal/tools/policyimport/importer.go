@@ -1,9 +1,11 @@
 package policyimport
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 
+	"github.com/sbx-run/sbx/internal/base/ruleregexp"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -12,9 +14,14 @@ type importer struct {
 	Options
 	*settings
 	result Result
+	policy profile.Builder
 	paths  []pathEntry
-	// err is the first value of the wrong type. It stops the import, since the
-	// value may have been a deny.
+	// globs and globMatches count towards maxGlobs and maxGlobMatches.
+	globs, globMatches int
+	// expressions is spent by every regular expression that is read, imported or not.
+	expressions ruleregexp.Budget
+	// err is the first value that has the wrong type or is over a limit. It stops
+	// the import, since the value may have been a deny.
 	err error
 }
 
@@ -32,20 +39,30 @@ func (im *importer) skip(about value, entry, reason string) {
 	if profile.IsSecretValue(entry) {
 		entry = "(hidden)"
 	}
-	im.note(about, `"%s" was not imported: %s`, entry, reason)
+	im.note(about, `"%.1000s" was not imported: %s`, entry, reason)
 }
 
 // add carries one value over, or says why a policy cannot hold it.
 func (im *importer) add(from value, key profile.Key, entry, comment string) {
-	if err := im.result.Document.Add(key, entry, comment); err != nil {
+	if im.err != nil {
+		return
+	}
+	switch err := im.policy.Add(key, entry, comment); {
+	case errors.Is(err, ruleregexp.ErrTooLarge) && (key != profile.KeyCommandAllow || len(entry) <= ruleregexp.MaxLength):
+		im.fail(from, err)
+	case err != nil:
 		im.skip(from, entry, err.Error())
 	}
 }
 
-func (im *importer) wrongType(v value, want string) {
+func (im *importer) fail(v value, err error) {
 	if im.err == nil {
-		im.err = fmt.Errorf("%s: expected %s; correct the value", im.locate(v), want)
+		im.err = fmt.Errorf("%s: %w", im.locate(v), err)
 	}
+}
+
+func (im *importer) wrongType(v value, want string) {
+	im.fail(v, fmt.Errorf("expected %s; correct the value", want))
 }
 
 // list returns the entries of a list of strings or numbers, under any of its names.

@@ -1,12 +1,20 @@
 package policyimport
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
+)
+
+const (
+	maxPathLength = 4096
+	// Each glob lists directories, and may match all that they hold.
+	maxGlobs       = 500
+	maxGlobMatches = 10_000
 )
 
 // pathEntry is a literal path rule that waits to be compared with the others.
@@ -83,7 +91,7 @@ func (im *importer) globPath(from value, key profile.Key, pattern string) {
 	switch {
 	case !strings.ContainsAny(path, globCharacters):
 		im.literalPath(from, key, path)
-	case !isDeny(key):
+	case !isDeny(key) || len(path) > maxPathLength:
 		im.skip(from, pattern, "it is a glob, and sbx paths are literal; name each path")
 	default:
 		im.denyGlob(from, key, pattern, filepath.Clean(strings.ReplaceAll(path, "/**/", "/")))
@@ -94,7 +102,12 @@ func (im *importer) globPath(from value, key profile.Key, pattern string) {
 func (im *importer) denyGlob(from value, key profile.Key, pattern, shallow string) {
 	matches := []string{shallow}
 	if strings.ContainsAny(shallow, globCharacters) {
+		if im.globs++; im.globs > maxGlobs || im.globMatches > maxGlobMatches {
+			im.fail(from, fmt.Errorf("the denies are over the limit of %d globs or %d matching files; deny directories instead", maxGlobs, maxGlobMatches))
+			return
+		}
 		matches = im.glob(shallow)
+		im.globMatches += len(matches)
 	}
 	if len(matches) == 0 {
 		im.skip(from, pattern, "it is a glob for which no match was found, and sbx paths are literal; deny each path by name")
@@ -129,6 +142,10 @@ func (im *importer) glob(pattern string) []string {
 }
 
 func (im *importer) literalPath(from value, key profile.Key, path string) {
+	if len(path) > maxPathLength {
+		im.skip(from, path, fmt.Sprintf("the path is longer than the limit of %d bytes", maxPathLength))
+		return
+	}
 	if err := profile.CheckLiteral(path); err != nil {
 		im.skip(from, path, err.Error())
 		return
@@ -178,7 +195,9 @@ func (im *importer) finishPaths() {
 			im.skip(e.from, e.path, "sbx hides homes already, apart from toolchains, and a written deny would hide the workspace too")
 			hidesHome = true
 		default:
-			denials[path] = append(denials[path], e)
+			if !slices.ContainsFunc(denials[path], func(known pathEntry) bool { return known.key == e.key }) {
+				denials[path] = append(denials[path], e)
+			}
 			im.add(e.from, e.key, e.path, "")
 		}
 	}
@@ -190,7 +209,7 @@ func (im *importer) finishPaths() {
 		denial, denied := covering(denials, path, e.key)
 		switch {
 		case denied:
-			im.skip(e.from, e.path, `it lies inside the denied "`+denial.path+`", and in sbx a deny always wins; deny narrower paths instead`)
+			im.skip(e.from, e.path, fmt.Sprintf(`it lies inside the denied "%.200s", and in sbx a deny always wins; deny narrower paths instead`, denial.path))
 		case hidesHome && access.Within(im.Home, path):
 			im.skip(e.from, e.path, "it would open the home directory, which these settings deny")
 		case e.key == profile.KeyAllowWrite && alwaysProtected(path):

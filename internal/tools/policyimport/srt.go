@@ -29,12 +29,14 @@ func (im *importer) fence() {
 	for _, entry := range im.list("network.allowLocalOutboundPorts") {
 		im.add(entry, profile.KeyAllowPorts, entry.String(), "")
 	}
-	denied := im.list("command.deny")
-	for _, entry := range denied {
+	var denied []string
+	for _, entry := range im.list("command.deny") {
+		denied = append(denied, entry.String())
 		im.add(entry, profile.KeyCommandBlock, command.PrefixPattern(entry.String()), "")
 	}
+	overridesDeny := overlapTest(denied)
 	for _, entry := range im.list("command.allow") {
-		if slices.ContainsFunc(denied, func(deny value) bool { return overlap(entry.String(), deny.String()) }) {
+		if overridesDeny(entry.String()) {
 			im.skip(entry, entry.String(), "in fence it overrides a deny, and in sbx a block always wins; block narrower commands instead")
 		} else {
 			im.add(entry, profile.KeyCommandAllow, command.PrefixPattern(entry.String()), "")
@@ -51,4 +53,19 @@ func (im *importer) fence() {
 	im.noteRest("")
 }
 
-func overlap(a, b string) bool { return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) }
+// overlapTest returns a test of whether a text starts with one of starts, or one
+// of them with the text.
+func overlapTest(starts []string) func(text string) bool {
+	// Once those that extend another are gone, only a text's two neighbours in
+	// sorted order can overlap it.
+	var shortest []string
+	for _, start := range slices.Sorted(slices.Values(starts)) {
+		if len(shortest) == 0 || !strings.HasPrefix(start, shortest[len(shortest)-1]) {
+			shortest = append(shortest, start)
+		}
+	}
+	return func(text string) bool {
+		at, _ := slices.BinarySearch(shortest, text)
+		return at < len(shortest) && strings.HasPrefix(shortest[at], text) || at > 0 && strings.HasPrefix(text, shortest[at-1])
+	}
+}
