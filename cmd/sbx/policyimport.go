@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/tools/policyimport"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -30,12 +30,12 @@ is standard input.`,
 	format := cmd.Flags().String("from", "", "the `TOOL`: vscode, srt, claude or fence (default: by the content)")
 	system := cmd.Flags().String("os", runtime.GOOS, "take the settings for this `SYSTEM`: linux or mac")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options, err := importOptions(flags, args[0], *system)
+		options, files, err := importOptions(flags, args[0], *system)
 		if err != nil {
 			return err
 		}
 		options.Format = policyimport.Format(*format)
-		content, err := readSettingsToImport(cmd.InOrStdin(), args[0])
+		content, err := readSettingsToImport(files, cmd.InOrStdin(), args[0])
 		if err != nil {
 			return fmt.Errorf("cannot read the settings: %w", err)
 		}
@@ -54,34 +54,32 @@ is standard input.`,
 	return cmd
 }
 
-func importOptions(flags profile.Flags, file, system string) (policyimport.Options, error) {
+func importOptions(flags profile.Flags, file, system string) (policyimport.Options, *safefile.Resolver, error) {
 	switch system {
 	case "mac", "macos":
 		system = "darwin"
 	case "linux", "darwin":
 	default:
-		return policyimport.Options{}, fmt.Errorf("--os: %q is not known; use linux or mac", system)
+		return policyimport.Options{}, nil, fmt.Errorf("--os: %q is not known; use linux or mac", system)
 	}
 	workspace, dirs, err := profile.Locate(profile.Options{Flags: flags})
+	distrusted := []string{workspace, dirs.Cache}
 	if errors.Is(err, profile.ErrNoWorkspace) { // nothing gets granted, so any directory will do
 		workspace, dirs, err = profile.Locate(profile.Options{Flags: profile.Flags{Workspace: "."}})
+		distrusted = []string{dirs.Cache}
 	}
 	if err != nil {
-		return policyimport.Options{}, err
+		return policyimport.Options{}, nil, err
 	}
 	path, err := filepath.Abs(file)
-	return policyimport.Options{Path: path, GOOS: system, Home: dirs.Home, Workspace: workspace}, err
+	options := policyimport.Options{Path: path, GOOS: system, Home: dirs.Home, Workspace: workspace}
+	return options, safefile.NewResolver(dirs.State, distrusted...), err
 }
 
 // readSettingsToImport reads just enough to know that a file is too large.
-func readSettingsToImport(input io.Reader, path string) ([]byte, error) {
+func readSettingsToImport(files *safefile.Resolver, input io.Reader, path string) ([]byte, error) {
 	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		input = file
+		return files.ReadNamed(path, policyimport.MaxFileSize+1)
 	}
 	return io.ReadAll(io.LimitReader(input, policyimport.MaxFileSize+1))
 }

@@ -64,13 +64,13 @@ func (h Hook) decide(c call) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	policy, err := h.policy(c, start.dir)
+	policy, ownRules, err := h.policy(c, start.dir)
 	if err != nil {
 		return answer{}, err
 	}
 	caller := approval.Caller{Agent: string(c.agent), Session: cmp.Or(os.Getenv("SBX_SESSION"), c.session)}
 	wrap := wrapper{self: h.Self, workspace: policy.Workspace, caller: caller, flags: h.Flags}
-	request := approval.Request{Profile: policy, Line: wrap.unwrap(c.line), Caller: caller}
+	request := approval.Request{Profile: policy, AgentRules: ownRules, Line: wrap.unwrap(c.line), Caller: caller}
 	if err := checkLength(request.Line); err != nil {
 		return answer{}, err
 	}
@@ -83,7 +83,7 @@ func (h Hook) decide(c call) (answer, error) {
 		return refuse("the command is blocked: " + verdict.Reason), nil
 	}
 	if elevation, ok := wrap.readElevation(request.Line); ok {
-		elevation.Profile, elevation.Caller, elevation.Sandboxed = policy, caller, h.Sandboxed
+		elevation.Profile, elevation.AgentRules, elevation.Caller, elevation.Sandboxed = policy, ownRules, caller, h.Sandboxed
 		return answerElevation(c, wrap, elevation)
 	}
 	onlyCd := isLoneCd(request.Line)
@@ -139,24 +139,19 @@ func answerElevation(c call, wrap wrapper, elevation approval.Elevation) (answer
 	return answer{permission: ask, reason: text.Escape(question), line: wrap.elevate(elevation, ticket)}, nil
 }
 
-// policy adds the agent's own ask and deny rules as they stand now, since the
-// agent will test them against the wrapped line in vain.
-func (h Hook) policy(c call, start string) (*profile.Profile, error) {
+// policy also returns the agent's own ask and deny rules as they stand now, since
+// the agent will test them against the wrapped line in vain.
+func (h Hook) policy(c call, start string) (*profile.Profile, []profile.CommandRule, error) {
 	loaded, err := h.Load(start, h.Workspace)
 	if err == nil && isDirBelow(c.cwd, loaded.Workspace) && c.cwd != start {
 		// A .sbx.yaml on the way there may add rules, which the run will apply.
 		loaded, err = h.Load(c.cwd, loaded.Workspace)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	own, err := c.agent.OwnRules(h.Dirs.Home, slices.Compact([]string{start, loaded.Workspace})...)
-	if err != nil {
-		return nil, err
-	}
-	policy := *loaded
-	policy.Commands.Rules = slices.Concat(policy.Commands.Rules, own.Rules)
-	return &policy, nil
+	own, err := c.agent.OwnRules(h.Dirs, slices.Compact([]string{start, loaded.Workspace})...)
+	return loaded, own.Rules, err
 }
 
 // isShellPrefix reports whether Claude Code hands every line to this sbx anyway.

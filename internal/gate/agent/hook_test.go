@@ -72,7 +72,7 @@ prefix_rule(pattern=NAMES, decision="forbidden")`,
 	} {
 		home := scratchHome(t)
 		write(t, filepath.Join(test.agent.SettingsDir(home), test.file), test.content)
-		own, err := test.agent.OwnRules(home)
+		own, err := test.agent.OwnRules(profile.Dirs{Home: home})
 		if err != nil || len(own.Skipped) != test.skipped {
 			t.Fatalf("%s %s: %v, skipped %q", test.agent, test.file, err, own.Skipped)
 		}

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -43,6 +43,8 @@ type PrefixLine struct {
 	snapshot string
 	// fence is the directory that Claude Code is not told to leave.
 	fence string
+	// state is sbx's state directory.
+	state string
 }
 
 // ReadPrefixLine takes a line apart. What it does not recognise runs as it is.
@@ -133,6 +135,7 @@ func cwdFileOf(line string, step *syntax.Stmt) string {
 // CompleteFlags opens the snapshot and fixes the workspace, which must not
 // follow the agent's cd.
 func (p *PrefixLine) CompleteFlags(flags *profile.Flags, dirs profile.Dirs) error {
+	p.state = dirs.State
 	if p.snapshot != "" {
 		flags.AllowRead = append(flags.AllowRead, p.snapshot)
 	}
@@ -174,10 +177,13 @@ func (p *PrefixLine) Run(run func(script string, keepFDs []int) error) error {
 	if !isDirBelow(dir, p.fence) {
 		return nil
 	}
-	file, err := os.OpenFile(p.cwdFile, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
+	// The resolver is new, so that it sees the links of the run that just ended.
+	parent, err := safefile.NewResolver(p.state).Resolve(filepath.Dir(p.cwdFile))
+	if err == nil {
+		err = safefile.Write(filepath.Join(parent.Path, filepath.Base(p.cwdFile)), safefile.NewFile{Content: []byte(dir + "\n"), Mode: 0o600})
+	}
 	if err != nil {
 		return fmt.Errorf("cannot tell Claude Code the current directory: %w", err)
 	}
-	_, err = file.WriteString(dir + "\n")
-	return errors.Join(err, file.Close())
+	return nil
 }

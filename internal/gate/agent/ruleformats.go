@@ -2,7 +2,6 @@ package agent
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"gopkg.in/yaml.v3"
 
+	"github.com/sbx-run/sbx/internal/base/ruleregexp"
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/formats/jsregexp"
 	"github.com/sbx-run/sbx/profile"
@@ -108,10 +108,6 @@ func oneOrMore(value any) []string {
 
 // readGeminiPolicy reads the rules of Gemini's policy engine, whatever their priority.
 func readGeminiPolicy(o *OwnRules, content []byte) error {
-	const maxSize = 256 << 10 // the parser takes quadratic time in the number of keys
-	if len(content) > maxSize {
-		return fmt.Errorf("it is larger than %d KiB", maxSize>>10)
-	}
 	var policy struct {
 		Rule []struct {
 			ToolName, CommandPrefix             any
@@ -142,7 +138,10 @@ func readGeminiPolicy(o *OwnRules, content []byte) error {
 // readPrefixRules reads Codex's prefix_rule(...) calls whose pattern is written out.
 func readPrefixRules(o *OwnRules, content []byte) error {
 	const quoted = `"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'`
-	source := regexp.MustCompile(quoted+`|#.*`).ReplaceAllStringFunc(string(content), func(token string) string {
+	// Closing quotes and brackets are optional where the whole file is searched.
+	// A search that could fail far ahead and start again would take quadratic time.
+	const opened = `"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?`
+	source := regexp.MustCompile(opened+`|#.*`).ReplaceAllStringFunc(string(content), func(token string) string {
 		if token[0] == '#' {
 			return ""
 		}
@@ -150,14 +149,14 @@ func readPrefixRules(o *OwnRules, content []byte) error {
 	})
 	decisionOf := regexp.MustCompile(`\bdecision\s*=\s*["'](prompt|forbidden)["']`)
 	patternOf := regexp.MustCompile(`\bpattern\s*=\s*(\[(?:` + quoted + `|[\s,]|\[(?:` + quoted + `|[\s,])*\])*\])\s*[,)]`)
-	for _, rule := range regexp.MustCompile(`\bprefix_rule\s*\((?:`+quoted+`|[^)"'])*\)`).FindAllString(source, -1) {
+	for _, rule := range regexp.MustCompile(`\bprefix_rule\s*\((?:`+opened+`|[^)"'])*\)?`).FindAllString(source, -1) {
 		decision, pattern := decisionOf.FindStringSubmatch(rule), patternOf.FindStringSubmatch(rule)
-		if decision == nil {
+		if decision == nil || o.tooLarge != nil {
 			continue
 		}
 		// A list of strings reads the same in Starlark and in YAML.
 		var positions []any
-		if pattern == nil || yaml.Unmarshal([]byte(pattern[1]), &positions) != nil || len(positions) == 0 {
+		if pattern == nil || len(pattern[1]) > ruleregexp.MaxLength || yaml.Unmarshal([]byte(pattern[1]), &positions) != nil || len(positions) == 0 {
 			o.skip(strings.Join(strings.Fields(rule), " "), "its pattern is not a plain list")
 			continue
 		}
@@ -168,7 +167,7 @@ func readPrefixRules(o *OwnRules, content []byte) error {
 
 // addAlternatives adds a prefix in which a position may list several words.
 func (o *OwnRules) addAlternatives(action profile.Action, positions []any) {
-	const maxPrefixes = 64
+	const maxPrefixes, maxExpanded = 64, 1 << 10
 	var choices []string
 	count := 1
 	for _, position := range positions {
@@ -179,8 +178,9 @@ func (o *OwnRules) addAlternatives(action profile.Action, positions []any) {
 		}
 		choices = append(choices, "("+strings.Join(options, "|")+")")
 	}
-	if count == 0 || count > maxPrefixes || count > 1 && len(positions) > maxPrefixes {
-		o.addExpression(action, "^"+strings.Join(choices, " ")+"( |$)")
+	expression := "^" + strings.Join(choices, " ") + "( |$)"
+	if count == 0 || count > maxPrefixes || count > 1 && len(expression) > maxExpanded {
+		o.addExpression(action, expression)
 		return
 	}
 	// Prefixes match whatever the order of options, which an expression cannot.

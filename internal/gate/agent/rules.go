@@ -3,12 +3,17 @@ package agent
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/base/paths"
+	"github.com/sbx-run/sbx/internal/base/ruleregexp"
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -22,6 +27,10 @@ type OwnRules struct {
 
 	file  string
 	known map[ownRule]bool
+	added int
+	// expressions is shared by all files. tooLarge is set once a limit is passed.
+	expressions ruleregexp.Budget
+	tooLarge    error
 }
 
 type ownRule struct {
@@ -29,33 +38,42 @@ type ownRule struct {
 	pattern string
 }
 
-// maxOwnRules keeps the hook quick: every command waits for it.
-const maxOwnRules = 10_000
+// These limits keep the hook quick. Every command waits for it, and some agents
+// run the command unconfined when their hook times out.
+const (
+	maxOwnRules  = 10_000
+	maxRuleFiles = 100
+	// maxRuleBytes is for the files of one format together.
+	maxRuleBytes = 4 << 20
+	// maxTOMLBytes is lower, since that parser takes quadratic time in the number of keys.
+	maxTOMLBytes = 256 << 10
+)
 
 // ruleFormat says where an agent keeps rules, as globs, and how to read them.
 type ruleFormat struct {
 	user, project []string
 	read          func(*OwnRules, []byte) error
+	maxBytes      int
 }
 
 func (a Agent) ruleFormats() []ruleFormat {
 	switch a {
 	case Claude:
-		return []ruleFormat{{[]string{"settings.json"}, []string{".claude/settings.json", ".claude/settings.local.json"}, readPermissions}}
+		return []ruleFormat{{[]string{"settings.json"}, []string{".claude/settings.json", ".claude/settings.local.json"}, readPermissions, maxRuleBytes}}
 	case VSCode:
-		return []ruleFormat{{[]string{"settings.json"}, []string{".vscode/settings.json"}, readAutoApprove}}
+		return []ruleFormat{{[]string{"settings.json"}, []string{".vscode/settings.json"}, readAutoApprove, maxRuleBytes}}
 	case Cursor:
-		return []ruleFormat{{[]string{"cli-config.json"}, []string{".cursor/cli.json"}, readPermissions}}
+		return []ruleFormat{{[]string{"cli-config.json"}, []string{".cursor/cli.json"}, readPermissions, maxRuleBytes}}
 	case Gemini:
 		return []ruleFormat{
-			{[]string{"settings.json"}, []string{".gemini/settings.json"}, readExcludedTools},
-			{[]string{"policies/*.toml"}, []string{".gemini/policies/*.toml"}, readGeminiPolicy},
+			{[]string{"settings.json"}, []string{".gemini/settings.json"}, readExcludedTools, maxRuleBytes},
+			{[]string{"policies/*.toml"}, []string{".gemini/policies/*.toml"}, readGeminiPolicy, maxTOMLBytes},
 		}
 	case Codex:
-		return []ruleFormat{{[]string{"rules/*.rules"}, []string{".codex/rules/*.rules"}, readPrefixRules}}
+		return []ruleFormat{{[]string{"rules/*.rules"}, []string{".codex/rules/*.rules"}, readPrefixRules, maxRuleBytes}}
 	case OpenCode:
 		files := []string{"opencode.json", "opencode.jsonc"}
-		return []ruleFormat{{files, append(files, ".opencode/opencode.json", ".opencode/opencode.jsonc"), readOpenCodePermissions}}
+		return []ruleFormat{{files, append(files, ".opencode/opencode.json", ".opencode/opencode.jsonc"), readOpenCodePermissions, maxRuleBytes}}
 	}
 	return nil // Copilot takes such rules on its command line.
 }
@@ -71,23 +89,30 @@ func (a Agent) ruleDirs(home string) []string {
 }
 
 // OwnRules reads the user's rules and those of the given projects.
-func (a Agent) OwnRules(home string, projects ...string) (OwnRules, error) {
+func (a Agent) OwnRules(dirs profile.Dirs, projects ...string) (OwnRules, error) {
 	var found OwnRules
+	// A project's link to settings that several projects share is followed, since
+	// these rules only tighten.
+	resolver := safefile.NewResolver(dirs.State, dirs.Cache)
 	for _, format := range a.ruleFormats() {
 		var files []string
-		for _, dir := range a.ruleDirs(home) {
+		for _, dir := range a.ruleDirs(dirs.Home) {
 			files = append(files, matchingFiles(dir, format.user)...)
 		}
 		for _, project := range projects {
 			files = append(files, matchingFiles(project, format.project)...)
 		}
+		if len(files) > maxRuleFiles {
+			return OwnRules{}, fmt.Errorf("the agent's rules are in more than %d files, such as %s; merge them", maxRuleFiles, files[maxRuleFiles])
+		}
+		size := 0
 		for _, found.file = range files {
-			content, _, err := ReadSettings(found.file)
-			if err == nil && len(bytes.TrimSpace(content)) > 0 {
-				err = format.read(&found, content)
+			content, _, err := ReadSettings(resolver, found.file)
+			if size += len(content); size > format.maxBytes {
+				err = fmt.Errorf("with the files before it, it is larger than %d KiB", format.maxBytes>>10)
 			}
-			if err == nil && len(found.Rules) > maxOwnRules {
-				err = fmt.Errorf("there are more than %d rules for commands", maxOwnRules)
+			if err == nil && len(bytes.TrimSpace(content)) > 0 {
+				err = cmp.Or(withoutQuotes(format.read(&found, content), resolver, found.file, projects), found.tooLarge)
 			}
 			if err != nil {
 				return OwnRules{}, fmt.Errorf("cannot read the agent's rules in %s: %w; repair that file", found.file, err)
@@ -95,6 +120,22 @@ func (a Agent) OwnRules(home string, projects ...string) (OwnRules, error) {
 		}
 	}
 	return found, nil
+}
+
+// withoutQuotes replaces a parser's error about a file that a project links to.
+// The error may quote the file and goes to the agent's model, and a cloned
+// repository's link may lead to a secret.
+func withoutQuotes(err error, resolver *safefile.Resolver, file string, projects []string) error {
+	if err == nil {
+		return nil
+	}
+	to, _ := resolver.Follow(file)
+	for _, project := range projects {
+		if root, _ := resolver.Follow(project); slices.ContainsFunc(to.Links, func(link safefile.Link) bool { return paths.Within(link.Path, root.Path) }) {
+			return fmt.Errorf("it leads to %s, which does not hold valid settings", to.Path)
+		}
+	}
+	return err
 }
 
 func matchingFiles(dir string, globs []string) []string {
@@ -108,22 +149,43 @@ func matchingFiles(dir string, globs []string) []string {
 }
 
 func (o *OwnRules) add(action profile.Action, pattern string) {
+	key := ownRule{action, pattern}
+	// Repeats count too, though less: they take time but add no rule.
+	if o.added++; o.added > 5*maxOwnRules || !o.known[key] && len(o.Rules) >= maxOwnRules {
+		o.tooLarge = fmt.Errorf("there are more than %d rules for commands", maxOwnRules)
+	}
+	if o.known[key] || o.tooLarge != nil {
+		return
+	}
 	if o.known == nil {
 		o.known = map[ownRule]bool{}
 	}
-	if key := (ownRule{action, pattern}); !o.known[key] {
-		o.known[key] = true
+	o.known[key] = true
+	var err error
+	if expression, ok := command.Expression(strings.TrimSpace(pattern)); ok {
+		_, err = o.expressions.Parse(expression)
+	}
+	switch {
+	case errors.Is(err, ruleregexp.ErrTooLarge):
+		o.tooLarge = err
+	case err != nil:
+		o.skip(pattern, notAnExpression)
+	default:
 		o.Rules = append(o.Rules, profile.CommandRule{Pattern: pattern, Action: action, Origin: o.file, OnlyTightens: true})
 	}
 }
 
+const notAnExpression = "it is not a regular expression in Go's syntax"
+
 func (o *OwnRules) skip(rule, why string) {
-	o.Skipped = append(o.Skipped, fmt.Sprintf("%s: the rule %s is not carried over: %s", o.file, rule, why))
+	if len(o.Skipped) < maxOwnRules {
+		o.Skipped = append(o.Skipped, fmt.Sprintf("%s: the rule %.1000s is not carried over: %s", o.file, rule, why))
+	}
 }
 
 func (o *OwnRules) addExpression(action profile.Action, expression string) {
-	if _, err := regexp.Compile(expression); err != nil || expression == "" {
-		o.skip("/"+expression+"/", "it is not a regular expression in Go's syntax")
+	if expression == "" {
+		o.skip("//", notAnExpression)
 		return
 	}
 	o.add(action, "/"+expression+"/")

@@ -30,7 +30,7 @@ func TestOutsizedRuleFilesAreRefused(t *testing.T) {
 	} {
 		home := scratchHome(t)
 		write(t, filepath.Join(home, "project", c.file), c.content)
-		_, err := c.agent.OwnRules(home, filepath.Join(home, "project"))
+		_, err := c.agent.OwnRules(profile.Dirs{Home: home}, filepath.Join(home, "project"))
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s of %d bytes: got %v, want %q", c.file, len(c.content), err, c.want)
 		}

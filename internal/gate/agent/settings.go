@@ -3,19 +3,16 @@ package agent
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"syscall"
-	"unicode/utf16"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/formats/jsonc"
 )
 
@@ -47,63 +44,48 @@ func configHome(home string) string {
 }
 
 // Encoding is how an editor saved a file, so that it can be saved alike.
-type Encoding struct {
-	mark  string
-	order binary.AppendByteOrder
-}
+type Encoding struct{ encoding encoding.Encoding }
 
-// ReadSettings returns a file's text as UTF-8, or nothing if it is absent.
-func ReadSettings(path string) ([]byte, Encoding, error) {
-	// A command may have left a FIFO in a project, and a hook that hangs fails open.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+// ReadSettings returns a file's text as UTF-8, or nothing if it is absent. It
+// refuses a link that a sandboxed command may have planted.
+func ReadSettings(files *safefile.Resolver, path string) ([]byte, Encoding, error) {
+	content, err := files.Read(path, maxSettings)
+	if safefile.Absent(err) {
 		return nil, Encoding{}, nil
 	}
 	if err != nil {
 		return nil, Encoding{}, err
 	}
-	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSettings {
-		return nil, Encoding{}, fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxSettings>>20)
-	}
-	content, err := io.ReadAll(io.LimitReader(file, maxSettings))
-	if err != nil {
-		return nil, Encoding{}, err
-	}
-	content, encoding := decode(content)
-	return content, encoding, nil
+	content, saved := decode(content)
+	return content, saved, nil
 }
 
+// decode goes by the byte order mark. Text without one is left as it is.
 func decode(content []byte) ([]byte, Encoding) {
-	for _, order := range []interface {
-		binary.ByteOrder
-		binary.AppendByteOrder
-	}{binary.LittleEndian, binary.BigEndian} {
-		if len(content) < 2 || len(content)%2 != 0 || order.Uint16(content) != 0xfeff {
-			continue
-		}
-		units := make([]uint16, len(content)/2-1)
-		for i := range units {
-			units[i] = order.Uint16(content[2+2*i:])
-		}
-		return []byte(string(utf16.Decode(units))), Encoding{string(content[:2]), order}
+	var found encoding.Encoding
+	switch {
+	case bytes.HasPrefix(content, []byte("\xff\xfe")):
+		found = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case bytes.HasPrefix(content, []byte("\xfe\xff")):
+		found = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case bytes.HasPrefix(content, []byte("\ufeff")):
+		found = unicode.UTF8BOM
+	default:
+		return content, Encoding{}
 	}
-	if rest, found := bytes.CutPrefix(content, []byte("\ufeff")); found {
-		return rest, Encoding{mark: "\ufeff"}
+	text, err := found.NewDecoder().Bytes(content)
+	if err != nil {
+		return content, Encoding{} // the parser will say where it is wrong
 	}
-	return content, Encoding{}
+	return text, Encoding{found}
 }
 
 // Encode turns UTF-8 text back into the file's encoding.
-func (e Encoding) Encode(content []byte) []byte {
-	encoded := []byte(e.mark)
-	if e.order == nil {
-		return append(encoded, content...)
+func (e Encoding) Encode(content []byte) ([]byte, error) {
+	if e.encoding == nil {
+		return content, nil
 	}
-	for _, unit := range utf16.Encode(bytes.Runes(content)) {
-		encoded = e.order.AppendUint16(encoded, unit)
-	}
-	return encoded
+	return e.encoding.NewEncoder().Bytes(content)
 }
 
 // unmarshalJSONC reads JSON that may hold comments and trailing commas.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/command"
@@ -31,6 +32,8 @@ func (c Caller) SessionID() string { return cmp.Or(c.Session, os.Getenv("SBX_SES
 // Request is a command that is about to run.
 type Request struct {
 	Profile *profile.Profile
+	// AgentRules are an agent's own ask and deny rules. They apply after the profile's.
+	AgentRules []profile.CommandRule
 	// Line is the shell line to judge. If it is empty, Args are judged.
 	Line   string
 	Args   []string
@@ -63,9 +66,14 @@ func (r Request) Decide() (command.Verdict, error) {
 
 func (r Request) byRules() command.Verdict {
 	if r.Line != "" {
-		return command.Decide(r.Profile.Commands, r.Line)
+		return command.Decide(withRules(r.Profile.Commands, r.AgentRules), r.Line)
 	}
-	return command.DecideArgs(r.Profile.Commands, r.Args)
+	return command.DecideArgs(withRules(r.Profile.Commands, r.AgentRules), r.Args)
+}
+
+func withRules(commands profile.Commands, more []profile.CommandRule) profile.Commands {
+	commands.Rules = append(slices.Clip(commands.Rules), more...)
+	return commands
 }
 
 // Log records what became of the request. As for any run, a log that cannot be

@@ -15,6 +15,8 @@ import (
 // Elevation is a request to run one command with less confinement.
 type Elevation struct {
 	Profile *profile.Profile
+	// AgentRules are an agent's own ask and deny rules. They apply after the profile's.
+	AgentRules []profile.CommandRule
 	// Network lifts only the network rules. Without it there is no sandbox at all.
 	Network bool
 	Reason  string
@@ -62,7 +64,7 @@ func (e Elevation) obstacle() error {
 	if e.Network {
 		enabled = e.Profile.Elevation.Network
 	}
-	switch verdict := command.DecideArgs(e.Profile.Commands, e.Args); {
+	switch verdict := command.DecideArgs(withRules(e.Profile.Commands, e.AgentRules), e.Args); {
 	case e.Sandboxed:
 		return errors.New("an elevation cannot be approved from inside a sandbox; run sbx elevate outside it, alone on its line")
 	case !enabled:

@@ -3,14 +3,13 @@ package setup
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/rogpeppe/go-internal/diff"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/gate/agent"
 )
 
@@ -20,7 +19,29 @@ type Change struct {
 	Before, After []byte
 
 	encoding agent.Encoding
+	// to is where Path led when Before was read. Apply follows no other link.
+	to safefile.Resolved
+	// name is Path with the links in its directory resolved.
+	name string
 }
+
+// readChange returns a change of the file at path that has no After yet.
+func readChange(files *safefile.Resolver, path string) (c Change, err error) {
+	c.Path = path
+	if c.to, err = files.Resolve(path); err != nil {
+		return c, err
+	}
+	dir, err := files.Resolve(filepath.Dir(path))
+	if err != nil {
+		return c, err
+	}
+	c.name = filepath.Join(dir.Path, filepath.Base(path))
+	c.Before, c.encoding, err = agent.ReadSettings(files, path)
+	return c, err
+}
+
+// isLink reports whether the file itself is a link, such as a dotfile manager makes.
+func (c Change) isLink() bool { return c.name != c.to.Path }
 
 // Diff shows the change as a unified diff, not yet escaped.
 func (c Change) Diff() string {
@@ -31,7 +52,7 @@ func (c Change) Diff() string {
 // Apply makes the change, whole or not at all.
 func (c Change) Apply() error {
 	if len(c.After) == 0 {
-		return os.Remove(c.Path)
+		return c.remove()
 	}
 	if err := c.replace(); err != nil {
 		return fmt.Errorf("cannot write %s: %w", c.Path, err)
@@ -39,32 +60,30 @@ func (c Change) Apply() error {
 	return nil
 }
 
+func (c Change) remove() error {
+	dir, err := safefile.OpenRoot(filepath.Dir(c.name))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Remove(filepath.Base(c.name)), dir.Close())
+}
+
 // replace keeps a link to the file, and the file's mode and owner.
 func (c Change) replace() error {
-	path, err := filepath.EvalSymlinks(c.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, notLink := os.Readlink(c.Path); notLink == nil {
-			return errors.New("it is a link to a missing file")
-		}
-		path, err = c.Path, os.MkdirAll(filepath.Dir(c.Path), 0o700)
-	}
+	content, err := c.encoding.Encode(c.After)
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".sbx-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	if old, statErr := os.Stat(path); statErr == nil {
-		err = file.Chmod(old.Mode().Perm())
-		if owner, ok := old.Sys().(*syscall.Stat_t); ok {
-			_ = file.Chown(int(owner.Uid), int(owner.Gid)) // only root may, and only root needs to
+	file := safefile.NewFile{Content: content, Mode: 0o600, Sync: true}
+	switch old, err := os.Lstat(c.to.Path); {
+	case err == nil && old.Mode().IsRegular():
+		file.Mode, file.Like = old.Mode().Perm(), old
+	case c.isLink():
+		return errors.New("it is a link to a missing file")
+	default:
+		if err := safefile.MakeDirs(filepath.Dir(c.to.Path), 0o700); err != nil {
+			return err
 		}
 	}
-	_, writeErr := file.Write(c.encoding.Encode(c.After))
-	if err := errors.Join(err, writeErr, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return safefile.Write(c.to.Path, file)
 }

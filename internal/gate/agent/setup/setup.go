@@ -5,12 +5,12 @@ import (
 	"bytes"
 	_ "embed"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/tailscale/hujson"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -38,16 +38,19 @@ type Plan struct {
 	Changes []Change
 	// Notes are for the user, and not yet escaped.
 	Notes []string
+
+	files *safefile.Resolver
 }
 
 // Prepare reads the settings and works out the changes, but writes nothing.
 func Prepare(o Options) (Plan, error) {
 	r := registrationOf(o.Agent, o.Dirs.Home)
 	path := r.user
+	plan := Plan{files: safefile.NewResolver(o.Dirs.State, o.Dirs.Cache)}
 	if o.Project != "" {
-		path = filepath.Join(o.Project, r.project)
+		// A cloned repository's link must not send the write elsewhere either.
+		path, plan.files = filepath.Join(o.Project, r.project), safefile.NewResolver(o.Dirs.State, o.Dirs.Cache, o.Project)
 	}
-	var plan Plan
 	// The rules come first, so that a failure leaves no hook without them.
 	if o.Project == "" {
 		if err := plan.carryRules(o); err != nil {
@@ -76,11 +79,11 @@ func (p *Plan) add(change Change) {
 }
 
 func (p *Plan) merge(path string, r registration, o Options) error {
-	before, encoding, err := agent.ReadSettings(path)
+	change, err := readChange(p.files, path)
 	if err != nil {
 		return err
 	}
-	d, err := parseDocument(before)
+	d, err := parseDocument(change.Before)
 	if err != nil {
 		return err
 	}
@@ -94,9 +97,9 @@ func (p *Plan) merge(path string, r registration, o Options) error {
 	case !r.remove(d, hook):
 		return nil
 	}
-	change := Change{Path: path, Before: before, After: d.bytes(), encoding: encoding}
+	change.After = d.bytes()
 	// A link belongs to whoever made it, such as a dotfiles manager.
-	if _, notLink := os.Readlink(path); notLink != nil && holdsNothing(change.After) {
+	if !change.isLink() && holdsNothing(change.After) {
 		change.After = nil
 	}
 	p.add(change)
@@ -105,19 +108,20 @@ func (p *Plan) merge(path string, r registration, o Options) error {
 
 // generate plans a file that is wholly sbx's.
 func (p *Plan) generate(path, content string, remove bool) error {
-	before, _, err := agent.ReadSettings(path)
+	change, err := readChange(p.files, path)
 	if err != nil {
 		return err
 	}
-	firstLine, _, _ := bytes.Cut(before, []byte("\n"))
-	switch foreign := len(before) > 0 && !bytes.Contains(firstLine, []byte(generatedMark)); {
+	firstLine, _, _ := bytes.Cut(change.Before, []byte("\n"))
+	switch foreign := len(change.Before) > 0 && !bytes.Contains(firstLine, []byte(generatedMark)); {
 	case foreign && remove:
 	case foreign:
 		return fmt.Errorf("%s was not written by sbx", filepath.Base(path))
 	case remove:
-		p.add(Change{Path: path, Before: before})
+		p.add(change)
 	default:
-		p.add(Change{Path: path, Before: before, After: []byte(content)})
+		change.After, change.encoding = []byte(content), agent.Encoding{}
+		p.add(change)
 	}
 	return nil
 }
@@ -128,12 +132,12 @@ func (p *Plan) carryRules(o Options) error {
 	if o.Remove {
 		return p.generate(path, "", true)
 	}
-	own, err := o.Agent.OwnRules(o.Dirs.Home)
+	own, err := o.Agent.OwnRules(o.Dirs)
 	if err != nil {
 		return fmt.Errorf("%w\nnothing was changed", err)
 	}
 	p.Notes = append(p.Notes, own.Skipped...)
-	policy := profile.Document{Comment: generatedMark + string(o.Agent) + `", which also replaces and removes this file.`}
+	var policy profile.Builder
 	for _, rule := range own.Rules {
 		key := profile.KeyCommandBlock
 		if rule.Action == profile.Ask {
@@ -143,7 +147,8 @@ func (p *Plan) carryRules(o Options) error {
 			p.Notes = append(p.Notes, fmt.Sprintf("%s: only the hook applies the rule %s: %v", rule.Origin, rule.Pattern, err))
 		}
 	}
-	content, err := policy.YAML()
+	document := policy.Document(generatedMark + string(o.Agent) + `", which also replaces and removes this file.`)
+	content, err := document.YAML()
 	if err != nil {
 		return err
 	}

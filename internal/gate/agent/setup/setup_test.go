@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -82,7 +83,7 @@ func TestRemovingRestoresEveryByte(t *testing.T) {
 	} {
 		o, path := scratch(t, agent.Claude, original)
 		apply(t, o, path)
-		installed, _, err := agent.ReadSettings(path)
+		installed, _, err := agent.ReadSettings(safefile.NewResolver(""), path)
 		must(t, err)
 		if _, err := hujson.Parse(append(installed, '\n')); err != nil || strings.Count(string(installed), " hook claude") != 1 {
 			t.Errorf("%v in\n%s", err, installed)
