@@ -20,12 +20,10 @@ func TestClosedStandardStreamsAreNotTakenForTheChannel(t *testing.T) {
 	})
 }
 
-// sbx changes both while it starts.
 func TestTheCommandInheritsAffinityAndTimerSlack(t *testing.T) {
 	const show = "cat /proc/self/timerslack_ns; grep Cpus_allowed: /proc/self/status"
 	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
 		outside := w.BareSh(show).OK().Stdout
-		// This one forks a second stage, from whichever thread is running by then.
 		w.Write("~/open.yaml", "network: {unrestricted: true}\n")
 		for range 5 {
 			w.Exec("sh", "-c", show).OK().StdoutIs(outside)
@@ -34,7 +32,7 @@ func TestTheCommandInheritsAffinityAndTimerSlack(t *testing.T) {
 	})
 }
 
-// sbx and its stage both change their own.
+// The Go runtime raises it in each of sbx's processes.
 func TestTheCommandInheritsTheLimitOnOpenFiles(t *testing.T) {
 	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
 		const show = `echo $(ulimit -Sn) $(ulimit -Hn)`

@@ -92,23 +92,30 @@ func TestStressKillingAnSbxProcessAsTheRunEnds(t *testing.T) {
 
 // A random moment seldom falls between the command's fork and its request for
 // a signal at its parent's death, so strace holds the command there.
-func TestStressKillingTheStageJustAfterItForks(t *testing.T) {
+func TestStressKillingTheSupervisorJustAfterItForks(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		w.Need("strace")
 		w.Write("secret", harness.Canary)
 		program := w.WriteProgram("script", "exec sleep 600\n") // with no "#!", executing it is a trapped call
 		run := w.Start(w.Command("strace", "-DDf", "-o", "/dev/null", "-e", "trace=setpgid", "-e", "inject=setpgid:delay_enter=1s:when=1",
 			w.Binary, "exec", "--deny-read", "secret", "--", program))
-		var stage procs.Process
+		var parent procs.Process
 		harness.Eventually(t, "the command is forked", func() bool {
-			for _, stage = range procs.Own(run.Pid, w.Binary) {
-				if stage.Parent == run.Pid && slices.ContainsFunc(procs.Of(run.Pid), func(p procs.Process) bool { return p.Parent == stage.PID }) {
-					return true
-				}
+			own := procs.Own(run.Pid, w.Binary)
+			if len(own) < 4 { // sbx, the helper, the supervisor and the launcher
+				return false
 			}
-			return false
+			parent = procs.Process{PID: run.Pid}
+			for range 2 {
+				child := slices.IndexFunc(own, func(p procs.Process) bool { return p.Parent == parent.PID })
+				if child < 0 {
+					return false
+				}
+				parent = own[child]
+			}
+			return true
 		})
-		stage.Kill()
+		parent.Kill()
 		run.Wait().Refused("was killed")
 		stressWantNothingLeft(t, w, run.Pid)
 	}, harness.On(harness.Docker))

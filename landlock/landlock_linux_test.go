@@ -10,6 +10,7 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/host"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 func TestWSL1IsNamedAsUnsupported(t *testing.T) {
@@ -51,6 +52,17 @@ func TestParseListener(t *testing.T) {
 	} {
 		if got, ok := parseListener(line); ok != (want != "") || ok && got != netip.MustParseAddrPort(want) {
 			t.Errorf("%q: got %v, %v", line, got, ok)
+		}
+	}
+}
+
+// This test program never calls Init, so a helper would run its tests again.
+func TestAProgramThatDidNotCallInitGetsAnError(t *testing.T) {
+	_, describeErr := Describe()
+	_, openErr := Open(&profile.Profile{}, sandbox.Options{})
+	for _, err := range []error{describeErr, openErr} {
+		if err == nil || !strings.Contains(err.Error(), "landlock.Init first in main") {
+			t.Errorf("got %v", err)
 		}
 	}
 }

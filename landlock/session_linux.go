@@ -34,7 +34,7 @@ type session struct {
 	planned  *planner.Result
 	rulesets *ruleset.Pair
 	helper   *helper.Client
-	// supervisor leads to the command's parent, even where that has no calls to answer.
+	// supervisor leads to the command's parent.
 	supervisor *wire.Conn
 	network
 

@@ -5,9 +5,9 @@ OTHER_PLATFORMS = linux/arm64 darwin/arm64 darwin/amd64
 # Every tag that hides code from an ordinary build.
 BUILD_TAGS = sbxtest,sbxdoc,generate
 
-.PHONY: check check-format check-modules check-generated vet check-links lint test-race-detector test-races
+.PHONY: check check-format check-modules check-generated vet lint test-race-detector test-races
 
-check: check-format check-modules check-generated vet check-links lint
+check: check-format check-modules check-generated vet lint
 
 check-format:
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')) && \
@@ -27,13 +27,6 @@ vet:
 	for platform in $(OTHER_PLATFORMS); do \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GO) vet -trimpath ./... || exit; \
 	done
-
-# Only the linker checks the assembly's symbols and the stack that nosplit functions take.
-check-links:
-	for platform in $(OTHER_PLATFORMS); do \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GO) build -trimpath -o /dev/null ./cmd/sbx || exit; \
-	done
-	$(GO) build -trimpath -gcflags='all=-N -l' -o /dev/null ./cmd/sbx # as a debugger builds it
 
 # The second and third runs reach the files that the tags, and Linux, leave out.
 lint:

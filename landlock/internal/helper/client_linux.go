@@ -25,7 +25,7 @@ const (
 	AllNamespaces      // those, and a network namespace
 )
 
-// ErrKilled means that a helper or a supervisor ended without its last message.
+// ErrKilled means that one of these processes ended without its last message.
 var ErrKilled = errors.New("the sandbox's helper process was killed, and the command with it")
 
 // Client is sbx's handle on a helper. Its methods may be called concurrently.
@@ -56,9 +56,11 @@ func Start(mode Mode, files Files, detached bool) (*Client, error) {
 		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWPID
 		// Asked for in this way, the new mounts are made private, so none reaches the host.
 		attributes.Unshareflags = unix.CLONE_NEWNS | unix.CLONE_NEWIPC
-		attributes.UidMappings, attributes.GidMappings = idMap("uid_map", os.Geteuid()), idMap("gid_map", os.Getegid())
-		// Executing a program takes all other capabilities from a user who is not root.
+		// Executing the helper takes away all capabilities but these.
 		attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP}
+		if os.Geteuid() == 0 {
+			attributes.AmbientCaps = append(attributes.AmbientCaps, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER)
+		}
 	}
 	if mode == AllNamespaces {
 		attributes.Unshareflags |= unix.CLONE_NEWNET
@@ -77,24 +79,36 @@ func Start(mode Mode, files Files, detached bool) (*Client, error) {
 	return c, nil
 }
 
-// idMap gives the user its own ID in the namespace. Root maps every ID that it
-// has, so that other users' files keep their owners.
-func idMap(file string, own int) []syscall.SysProcIDMap {
-	const mayMapOthers = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
-	var ids []syscall.SysProcIDMap
-	if os.Geteuid() == 0 && sys.HeldCapabilities()&mayMapOthers == mayMapOthers {
-		current, _ := os.ReadFile("/proc/self/" + file) // without it, root's own ID will do
-		for line := range strings.Lines(string(current)) {
-			var first, outside, size int
-			if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
-				ids = append(ids, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
-			}
+// mapIDs gives the user its own IDs in the helper's user namespace. Root maps all
+// that it has, if it may, so that other users' files keep their owners.
+//
+// SysProcAttr could do this, but it leaks a pipe whenever a host refuses the namespace.
+func (c *Client) mapIDs() error {
+	write := func(file, content string) error { return os.WriteFile(sys.ProcPath(c.PID, file), []byte(content), 0) }
+	if err := write("setgroups", "deny"); err != nil {
+		return err
+	}
+	for file, own := range map[string]int{"uid_map": os.Geteuid(), "gid_map": os.Getegid()} {
+		if os.Geteuid() == 0 && write(file, identityMap(file)) == nil {
+			continue
+		}
+		if err := write(file, fmt.Sprintln(own, own, 1)); err != nil {
+			return err
 		}
 	}
-	if ids == nil {
-		return []syscall.SysProcIDMap{{ContainerID: own, HostID: own, Size: 1}}
+	return nil
+}
+
+// identityMap maps each ID of this process's user namespace to itself.
+func identityMap(file string) string {
+	own, _ := os.ReadFile("/proc/self/" + file) // an empty map is refused
+	var identity strings.Builder
+	for line := range strings.Lines(string(own)) {
+		if fields := strings.Fields(line); len(fields) == 3 {
+			fmt.Fprintln(&identity, fields[0], fields[0], fields[2])
+		}
 	}
-	return ids
+	return identity.String()
 }
 
 func (c *Client) listen() {
@@ -133,9 +147,14 @@ func (c *Client) call(request wire.Message, fds ...int) (int, error) {
 	}
 }
 
-// Prepare tests the namespaces by making their file systems. With network it also
-// brings loopback up and returns the proxy's listener, and otherwise -1.
-func (c *Client) Prepare(network bool) (int, error) { return c.call(&wire.Prepare{Network: network}) }
+// Prepare tries the namespaces out by making their file systems. With network it
+// also brings loopback up and returns the proxy's listener, and otherwise -1.
+func (c *Client) Prepare(network bool) (int, error) {
+	if err := c.mapIDs(); err != nil {
+		return -1, err
+	}
+	return c.call(&wire.Prepare{Network: network})
+}
 
 // OpenSocket returns a TCP socket in the sandbox's network.
 func (c *Client) OpenSocket(family int) (int, error) { return c.call(&wire.OpenSocket{Family: family}) }
@@ -167,4 +186,13 @@ func (c *Client) Wait() (*wire.Done, error) {
 func (c *Client) Stop() {
 	c.conn.CloseWrite()
 	<-c.gone
+}
+
+// reap waits until a child has ended.
+func reap(pid int) {
+	for {
+		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-// command is the parent's side of the command, from its start to the end of its
-// last descendant.
+// command is the supervisor's hold on the command, from its start to the end of
+// its last descendant. Package supervisor answers the calls, on hosts that have a listener.
 type command struct {
 	sbx *wire.Conn
 	pid int
@@ -36,8 +36,8 @@ type command struct {
 	stoppedBefore map[int]bool
 }
 
-// runCommand needs a locked thread, since the command dies with the thread that started it.
-func runCommand(sbx *wire.Conn, files Files) {
+// runSupervisor needs a locked thread, since the command dies with the thread that started it.
+func runSupervisor(sbx *wire.Conn, files Files) {
 	c := &command{sbx: sbx, answers: make(chan bool, 1)}
 	var status wire.Status
 	err := c.start(files)
@@ -87,7 +87,7 @@ func (c *command) start(files Files) error {
 	}
 	err = launcher.Send(&start.Launch, fds...)
 	if sys.Close(fds...); err != nil {
-		return fmt.Errorf("instructing the launcher: %w", err)
+		return fmt.Errorf("%w (%w)", ErrKilled, err)
 	}
 	c.pid, c.ownPIDNamespace = pid, start.OwnPIDNamespace
 	if start.Launch.Supervised {
@@ -96,8 +96,10 @@ func (c *command) start(files Files) error {
 	go c.obey()
 
 	_, listener, err := wire.Await[*wire.Confined](launcher)
-	if err != nil {
-		return fmt.Errorf("confining the command: %w", err)
+	if wire.IsClosed(err) {
+		return ErrKilled
+	} else if err != nil {
+		return err
 	}
 	if c.supervisor != nil {
 		c.supervisor.Serve(listener[0])
@@ -151,7 +153,7 @@ func awaitStragglers() {
 }
 
 // obey serves sbx's requests. When sbx hangs up it kills the command, which
-// makes runCommand end the rest.
+// makes runSupervisor end the rest.
 func (c *command) obey() {
 	for {
 		message, _, err := c.sbx.Receive()

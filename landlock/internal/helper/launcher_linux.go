@@ -42,7 +42,7 @@ func launch(parent *wire.Conn) (unix.Errno, error) {
 	}
 	attempts, err := planExec(l.Args, l.Env)
 	if err != nil {
-		return sys.Errno(err), nil
+		return 0, fmt.Errorf("an argument or a variable holds a NUL byte: %w", err)
 	}
 	// Go raises its own limit on open files, and restores the inherited one only
 	// on its way into an exec. This one is bound to fail.
@@ -94,7 +94,7 @@ func launch(parent *wire.Conn) (unix.Errno, error) {
 // takeTerminal blocks SIGTTOU meanwhile, which would stop a background job that tried this.
 func takeTerminal() {
 	var before unix.Sigset_t
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &unix.Sigset_t{Val: [16]uint64{1 << (unix.SIGTTOU - 1)}}, &before) // cannot fail
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &unix.Sigset_t{Val: [16]uint64{sys.SignalBit(unix.SIGTTOU)}}, &before) // cannot fail
 	giveTerminal(os.Getpid())
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 }

@@ -12,7 +12,8 @@
 // that the command could trace shares memory with one that it must not.
 //
 // Read the files in this order: process (starting a role), client (sbx's side),
-// setup, command and launcher. Package wire has the protocol.
+// setup (the helper), command (the supervisor) and launcher. Package wire has the
+// protocol.
 package helper
 
 import (
@@ -97,7 +98,7 @@ func play(r role, numbers []string) error {
 	case helperRole:
 		runHelper(conn, files)
 	case supervisorRole:
-		runCommand(conn, files)
+		runSupervisor(conn, files)
 	case launcherRole:
 		runLauncher(conn)
 	default:
@@ -123,9 +124,9 @@ func spawn(r role, files Files, attributes *syscall.SysProcAttr) (pid, socket in
 	}
 	// A role gets none of sbx's variables, so it has no secret to lose. Its
 	// threads count towards limits.processes, so they must not grow with the machine.
-	env := []string{"GOMAXPROCS=1"}
-	if r != launcherRole {
-		env = []string{"GOMAXPROCS=4"}
+	env := []string{"GOMAXPROCS=4"}
+	if r == launcherRole {
+		env = []string{"GOMAXPROCS=1"} // so that it starts no thread while it takes on that limit
 	}
 	pid, err = syscall.ForkExec("/proc/self/exe", args, &syscall.ProcAttr{Dir: "/", Env: env, Files: table, Sys: attributes})
 	if err != nil {
@@ -133,15 +134,6 @@ func spawn(r role, files Files, attributes *syscall.SysProcAttr) (pid, socket in
 		return 0, -1, err
 	}
 	return pid, pair[0], nil
-}
-
-// reap waits until a child has ended.
-func reap(pid int) {
-	for {
-		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-			return
-		}
-	}
 }
 
 // standGuard makes this process fit to outlive the command and clear up after it.

@@ -139,9 +139,13 @@ func (h *helper) setUp(s *wire.SetUp, rulesets ruleset.Pair) (int, error) {
 			return -1, fmt.Errorf("passing on descriptor %d: %w", number, err)
 		}
 	}
-	// 4. Start the processes below, with less privilege. They wait for the command.
-	socket, err := h.descend(s.Capabilities, rulesets.Supervisor)
+	// 4. Start the supervisor, which starts the launcher and waits for the command.
+	pid, socket, err := startSupervisor(h.files, s.Capabilities, rulesets.Supervisor)
 	if err != nil {
+		return -1, fmt.Errorf("starting the supervisor: %w", err)
+	}
+	go h.follow(pid)
+	if err := standGuard(); err != nil {
 		return -1, err
 	}
 	// 5. Keep the mounts in place, from before sbx can start the command.
@@ -151,55 +155,40 @@ func (h *helper) setUp(s *wire.SetUp, rulesets ruleset.Pair) (int, error) {
 	return socket, nil
 }
 
-// descend starts the command's parent from a thread that has given up its
-// privileges. The thread stays locked, so no other goroutine ever runs on it.
-func (h *helper) descend(capabilities uint32, supervisorRuleset int) (socket int, err error) {
-	var conn *wire.Conn
-	started := make(chan struct{})
-	go func() {
-		runtime.LockOSThread()
-		if err = dropPrivileges(capabilities); err == nil && supervisorRuleset >= 0 {
-			socket, err = h.startSupervisor(supervisorRuleset)
-		} else if err == nil {
-			conn, socket, err = connectToSelf()
-		}
-		close(started)
-		// With no calls to answer, this process is the command's parent. Nothing could
-		// keep the command from killing any other on an old kernel, but this is PID 1.
-		if conn != nil {
-			runCommand(conn, h.files)
-			h.end(wire.Done{})
-		}
-	}()
-	<-started
-	return socket, err
-}
-
-func connectToSelf() (*wire.Conn, int, error) {
-	pair, err := wire.Pair()
-	if err != nil {
-		return nil, -1, err
-	}
-	conn, err := wire.Adopt(pair[0])
-	return conn, pair[1], err
-}
-
-// startSupervisor puts the supervisor in a Landlock domain, so that the kernel
-// also bounds what it performs for the command. The command's domain will lie
+// startSupervisor does so from a thread that has given up its privileges and, if
+// there are calls to answer, entered a Landlock domain. So the kernel also bounds
+// what the supervisor performs for the command. The command's domain will lie
 // inside that one, which lets the supervisor read its memory and not the reverse.
-func (h *helper) startSupervisor(supervisorRuleset int) (int, error) {
-	if err := ruleset.Enforce(supervisorRuleset); err != nil {
-		return -1, err
+func startSupervisor(files Files, capabilities uint32, supervisorRuleset int) (pid, socket int, err error) {
+	var thread sync.WaitGroup
+	thread.Go(func() {
+		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
+		if err = dropPrivileges(capabilities); err == nil && supervisorRuleset >= 0 {
+			err = ruleset.Enforce(supervisorRuleset)
+		}
+		if err == nil {
+			pid, socket, err = spawn(supervisorRole, files, nil)
+		}
+	})
+	thread.Wait()
+	return pid, socket, err
+}
+
+// follow ends the run when the supervisor ends. Before Landlock ABI 6, a command
+// in namespaces can signal it. Killing it only ends the run, but stopping it would
+// switch the timeout off.
+func (h *helper) follow(supervisor int) {
+	for {
+		var status unix.WaitStatus
+		switch _, err := unix.Wait4(supervisor, &status, unix.WUNTRACED, nil); {
+		case errors.Is(err, unix.EINTR):
+		case err == nil && status.Stopped():
+			_ = unix.Kill(supervisor, unix.SIGCONT) // it is not reaped, so the number is still its own
+		default:
+			h.end(wire.Done{})
+			return
+		}
 	}
-	pid, socket, err := spawn(supervisorRole, h.files, nil)
-	if err != nil {
-		return -1, fmt.Errorf("starting the supervisor: %w", err)
-	}
-	go func() {
-		reap(pid)
-		h.end(wire.Done{})
-	}()
-	return socket, standGuard()
 }
 
 // dropPrivileges leaves the calling thread, and all that it starts, no

@@ -265,7 +265,7 @@ func (p *planner) planFilter() {
 	for parts, wanted := range map[filter.Part]bool{
 		filter.NoOpenat2:                     bare && abi < plan.ABIIoctl,
 		filter.NoHostIPC | filter.Scheduling: bare,
-		filter.Signals:                       p.Plan.Supervised && abi < plan.ABIScopes,
+		filter.Signals:                       bare && abi < plan.ABIScopes,
 		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
 		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.GuardUnix || s.KeepSockets,
 		filter.NoHiddenSends | filter.UDP:    s.GuardIP,

@@ -1,6 +1,8 @@
 package sys
 
 import (
+	"bytes"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -17,12 +19,12 @@ type Process struct {
 
 // ReadProcess describes one process or thread.
 func ReadProcess(pid int) (Process, bool) {
-	stat, err := ReadFile(ProcPath(pid, "stat"))
+	stat, err := os.ReadFile(ProcPath(pid, "stat"))
 	if err != nil {
 		return Process{}, false
 	}
 	// The process chose its name, which may hold anything; it ends at the last parenthesis.
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) < 5 {
 		return Process{}, false
 	}
@@ -35,10 +37,10 @@ func ReadProcess(pid int) (Process, bool) {
 
 // Descendants lists the processes below root, parents first.
 func Descendants(root int) []Process {
-	names, _ := Names(unix.AT_FDCWD, "/proc")
+	entries, _ := os.ReadDir("/proc")
 	children := map[int][]Process{}
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil && pid != root {
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != root {
 			if process, ok := ReadProcess(pid); ok {
 				children[process.Parent] = append(children[process.Parent], process)
 			}

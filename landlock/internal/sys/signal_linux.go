@@ -18,14 +18,12 @@ type Sigaction struct {
 const (
 	HandlerIgnore = 1
 	FlagRestart   = 0x10000000
-	SigsetSize    = 8
-	LastSignal    = 64
 )
 
 // SignalAction reads a signal's disposition and, if next is not nil, replaces
 // it behind the back of the Go runtime. It cannot fail for a catchable signal.
 func SignalAction(sig unix.Signal, next *Sigaction) (previous Sigaction) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&previous)), SigsetSize, 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&previous)), unsafe.Sizeof(previous.Mask), 0, 0)
 	return previous
 }
 

@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"strings"
@@ -52,91 +53,17 @@ func FDPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 // ProcPath names an entry in a process's directory under /proc.
 func ProcPath(pid int, entry string) string { return "/proc/" + strconv.Itoa(pid) + "/" + entry }
 
-// Readlink returns the content of a symbolic link.
-func Readlink(dirfd int, path string) (string, error) {
-	for size := 256; ; size *= 16 {
-		buf := make([]byte, size)
-		n, err := unix.Readlinkat(dirfd, path, buf)
-		if err != nil {
-			return "", err
-		}
-		if n < size {
-			return string(buf[:n]), nil
-		}
-	}
-}
-
-// ReadAll reads from fd until the end, or fails with EFBIG past limit bytes.
-func ReadAll(fd, limit int) ([]byte, error) {
-	data := make([]byte, 0, 2048)
-	for len(data) <= limit {
-		if len(data) == cap(data) {
-			data = append(data, 0)[:len(data)]
-		}
-		n, err := unix.Read(fd, data[len(data):cap(data)])
-		if err != nil || n == 0 {
-			return data, err
-		}
-		data = data[:len(data)+n]
-	}
-	return nil, unix.EFBIG
-}
-
-// ReadFile returns the content of a small file, such as one under /proc.
-func ReadFile(path string) (string, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", err
-	}
-	defer Close(fd)
-	data, err := ReadAll(fd, 64<<20)
-	return string(data), err
-}
-
-// WriteAll writes all of data to fd.
-func WriteAll(fd int, data []byte) error {
-	for len(data) > 0 {
-		n, err := unix.Write(fd, data)
-		if err != nil {
-			return err
-		}
-		data = data[n:]
-	}
-	return nil
-}
-
 // MemoryFile returns an anonymous file that holds content, positioned at its start.
 func MemoryFile(name string, content []byte) (int, error) {
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
 	if err != nil {
 		return -1, err
 	}
-	if err = WriteAll(fd, content); err == nil {
-		_, err = unix.Seek(fd, 0, unix.SEEK_SET)
-	}
-	if err != nil {
+	if n, err := unix.Pwrite(fd, content, 0); n < len(content) || err != nil {
 		Close(fd)
-		return -1, err
+		return -1, cmp.Or(err, error(unix.ENOSPC))
 	}
 	return fd, nil
-}
-
-// Names lists a directory, without "." and "..".
-func Names(dirfd int, path string) ([]string, error) {
-	fd, err := unix.Openat(dirfd, path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer Close(fd)
-	var names []string
-	buf := make([]byte, 4096)
-	for {
-		n, err := unix.ReadDirent(fd, buf)
-		if err != nil || n == 0 {
-			return names, err
-		}
-		_, _, names = unix.ParseDirent(buf[:n], -1, names)
-	}
 }
 
 // Field parses the number after "name:" at the start of a line of a /proc file.
