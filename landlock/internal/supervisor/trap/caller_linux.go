@@ -19,21 +19,33 @@ func (c *Call) PID() (int, error) { return c.statusField("Tgid", 10) }
 // Proc names an entry in the caller's directory in /proc.
 func (c *Call) Proc(entry string) string { return sys.ProcPath(c.TID(), entry) }
 
-// openProc opens and holds such an entry. The directory stays open for the next
+// inProc runs look in the caller's directory in /proc. That stays open for the next
 // call, which is usually the same thread's. Lookups in it fail once the thread has
 // ended, so it never speaks for a later thread of the same number.
-func (c *Call) openProc(entry string, flags int) (fd int, err error) {
-	if c.procTID == c.tid {
-		if fd, err = c.Hold(unix.Openat(c.procDir, entry, flags|unix.O_CLOEXEC, 0)); err == nil {
-			return fd, nil
-		}
+func (c *Call) inProc(look func(dir int) error) (err error) {
+	if c.procTID == c.tid && look(c.procDir) == nil {
+		return nil
 	}
 	sys.Close(c.procDir)
 	c.procTID = c.tid
 	if c.procDir, err = unix.Open(c.Proc(""), unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
-		return -1, err
+		return err
 	}
-	return c.Hold(unix.Openat(c.procDir, entry, flags|unix.O_CLOEXEC, 0))
+	return look(c.procDir)
+}
+
+// openProc opens and holds an entry in that directory.
+func (c *Call) openProc(entry string, flags int) (fd int, err error) {
+	err = c.inProc(func(dir int) (err error) {
+		fd, err = c.Hold(unix.Openat(dir, entry, flags|unix.O_CLOEXEC, 0))
+		return err
+	})
+	return fd, err
+}
+
+func statDescriptor(procDir, fd int) (link unix.Stat_t, err error) {
+	err = unix.Fstatat(procDir, "fd/"+strconv.Itoa(fd), &link, unix.AT_SYMLINK_NOFOLLOW)
+	return link, err
 }
 
 // statusField returns one of the first fields of the caller's status in /proc.
@@ -66,9 +78,13 @@ func (c *Call) Handle(fd int) (int, error) {
 
 // IsOpen reports whether the caller has a descriptor open other than with O_PATH.
 func (c *Call) IsOpen(fd int) bool {
-	// The link to an O_PATH descriptor has no permission bits.
-	var link unix.Stat_t
-	return unix.Lstat(c.Proc("fd/"+strconv.Itoa(fd)), &link) == nil && link.Mode&0o600 != 0
+	return c.inProc(func(dir int) error {
+		// The link to an O_PATH descriptor has no permission bits.
+		if link, err := statDescriptor(dir, fd); err != nil || link.Mode&0o600 == 0 {
+			return unix.EBADF
+		}
+		return nil
+	}) == nil
 }
 
 // Borrow returns a copy of one of the caller's descriptors. Docker refuses this.
@@ -96,15 +112,17 @@ func (c *Call) NeedRoom(n int) error {
 	if unix.Prlimit(c.TID(), unix.RLIMIT_NOFILE, nil, &limit) != nil {
 		return c.Alive()
 	}
-	// Numbers are given out from the bottom, so the first one tried is nearly always free.
-	for fd := int(limit.Cur) - 1; fd >= 0; fd-- {
-		if unix.Lstat(c.Proc("fd/"+strconv.Itoa(fd)), new(unix.Stat_t)) != nil {
-			if n--; n == 0 {
-				return nil
+	return c.inProc(func(dir int) error {
+		// Numbers are given out from the bottom, so the first one tried is nearly always free.
+		for fd, free := int(limit.Cur)-1, 0; fd >= 0; fd-- {
+			if _, err := statDescriptor(dir, fd); err != nil {
+				if free++; free == n {
+					return nil
+				}
 			}
 		}
-	}
-	return unix.EMFILE
+		return unix.EMFILE
+	})
 }
 
 // interrupted reports whether the caller is gone or has a signal to handle. A
