@@ -22,7 +22,7 @@ func describe(f host.Features) sandbox.Description {
 		missing func(host.Features) sandbox.Missing
 	}{
 		{f.LandlockABI >= plan.ABIRefer, []string{"landlock", "seccomp"}, missingLandlock},
-		{f.Enclosure(), []string{sandbox.MechanismEnclosure}, missingEnclosure},
+		{f.Namespaces(), []string{sandbox.MechanismEnclosure}, missingNamespaces},
 		{f.Listener(), []string{"supervisor"}, missingListener},
 	} {
 		if m.present {
@@ -50,9 +50,9 @@ func missingLandlock(f host.Features) sandbox.Missing {
 	return m
 }
 
-func missingEnclosure(f host.Features) sandbox.Missing {
+func missingNamespaces(f host.Features) sandbox.Missing {
 	return sandbox.Missing{
-		Mechanism: sandbox.MechanismEnclosure, Cause: f.NoEnclosure.Error(),
+		Mechanism: sandbox.MechanismEnclosure, Cause: f.NoNamespaces.Error(),
 		Remedy: "allow unprivileged user namespaces: on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0, " +
 			"elsewhere user.max_user_namespaces above 0, and in a container use a profile that permits them",
 	}
@@ -76,20 +76,20 @@ func guarantees(f host.Features) []sandbox.Guarantee {
 		}
 		return otherwise
 	}
-	enclosed := func(then, otherwise string) string { return when(f.Enclosure(), then, otherwise) }
+	namespaced := func(then, otherwise string) string { return when(f.Namespaces(), then, otherwise) }
 	const supervisor = "supervisor"
 	return []sandbox.Guarantee{
-		{Name: "reads and writes stay within the policy", Mechanism: enclosed("landlock, mounts", "landlock")},
-		{Name: "denied files look denied to access()", Mechanism: enclosed("mounts", supervisor)},
-		{Name: "metadata outside cannot change", Mechanism: enclosed("read-only mounts", supervisor)},
-		{Name: "files outside cannot be truncated", Mechanism: when(f.LandlockABI >= plan.ABITruncate, "landlock", enclosed("read-only mounts", supervisor))},
-		{Name: "denyRead holds inside the workspace", Mechanism: enclosed("mounts", supervisor)},
+		{Name: "reads and writes stay within the policy", Mechanism: namespaced("landlock, mounts", "landlock")},
+		{Name: "denied files look denied to access()", Mechanism: namespaced("mounts", supervisor)},
+		{Name: "metadata outside cannot change", Mechanism: namespaced("read-only mounts", supervisor)},
+		{Name: "files outside cannot be truncated", Mechanism: when(f.LandlockABI >= plan.ABITruncate, "landlock", namespaced("read-only mounts", supervisor))},
+		{Name: "denyRead holds inside the workspace", Mechanism: namespaced("mounts", supervisor)},
 		{Name: "denyWrite and auto-run files hold inside the workspace", Mechanism: when(f.Listener(), supervisor, "read-only mounts, existing paths only")},
-		{Name: "all egress goes through the proxy", Mechanism: enclosed("network namespace", "supervisor, seccomp")},
-		{Name: "the host's Unix sockets are closed", Mechanism: when(f.LandlockABI >= plan.ABIUnix && f.Enclosure(), "landlock", when(f.Listener(), supervisor, "mounts, hidden directories only"))},
-		{Name: "temp directory, ptys and IPC are private", Mechanism: enclosed("namespaces", "supervisor, seccomp")},
-		{Name: "outside processes are out of reach", Mechanism: enclosed("PID namespace, landlock", "landlock, supervisor")},
-		{Name: "no process survives", Mechanism: enclosed("PID namespace", "subreaper")},
+		{Name: "all egress goes through the proxy", Mechanism: namespaced("network namespace", "supervisor, seccomp")},
+		{Name: "the host's Unix sockets are closed", Mechanism: when(f.LandlockABI >= plan.ABIUnix && f.Namespaces(), "landlock", when(f.Listener(), supervisor, "mounts, hidden directories only"))},
+		{Name: "temp directory, ptys and IPC are private", Mechanism: namespaced("namespaces", "supervisor, seccomp")},
+		{Name: "outside processes are out of reach", Mechanism: namespaced("PID namespace, landlock", "landlock, supervisor")},
+		{Name: "no process survives", Mechanism: namespaced("PID namespace", "subreaper")},
 		{Name: "no new privileges, namespaces or terminal injection", Mechanism: "no_new_privs, seccomp"},
 	}
 }
@@ -103,13 +103,13 @@ func gaps(f host.Features) []sandbox.Gap {
 	}{
 		{!f.Listener(), sandbox.GapAbsentAutoRun, "protect: all acts as existing: an absent auto-run file can be created, and sbx warns if one is"},
 		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
-		{!f.Enclosure(), "shared-memory", "/dev/shm is shared with the host"},
-		{!f.Enclosure(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},
-		{!f.Enclosure(), "reachable-listeners", "the host can reach the command's listeners"},
-		{!f.Enclosure(), "no-datagrams", "loopback UDP and Unix datagram sockets fail, and a host UDP socket that shares an ephemeral port can miss datagrams"},
-		{!f.Enclosure(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
-		{f.Enclosure(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},
-		{f.Enclosure() && f.Listener() && oldUnix, "no-unix-datagrams", "Unix datagram sockets fail"},
+		{!f.Namespaces(), "shared-memory", "/dev/shm is shared with the host"},
+		{!f.Namespaces(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},
+		{!f.Namespaces(), "reachable-listeners", "the host can reach the command's listeners"},
+		{!f.Namespaces(), "no-datagrams", "loopback UDP and Unix datagram sockets fail, and a host UDP socket that shares an ephemeral port can miss datagrams"},
+		{!f.Namespaces(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
+		{f.Namespaces(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},
+		{f.Namespaces() && f.Listener() && oldUnix, "no-unix-datagrams", "Unix datagram sockets fail"},
 	} {
 		if gap.applies {
 			found = append(found, sandbox.Gap{ID: gap.id, Text: gap.text})

@@ -94,9 +94,9 @@ func (s *session) open() (err error) {
 	}
 	// 5. Have the helper do the rest.
 	p := &s.planned.Plan
-	setup := &wire.SetUp{LandlockABI: p.LandlockABI, Capabilities: p.Capabilities, OwnTemp: p.OwnTemp, Grants: p.StageGrants, Watched: s.planned.Watched}
-	if p.Enclosed {
-		setup.Mounts = &p.Enclosure
+	setup := &wire.SetUp{LandlockABI: p.LandlockABI, Capabilities: p.Capabilities, OwnTemp: p.OwnTemp, Grants: p.HelperGrants, Watched: s.planned.Watched}
+	if p.Namespaced {
+		setup.Mounts = &p.FileView
 	}
 	if s.supervisor, err = s.helper.SetUp(setup, s.rulesets); err != nil {
 		return fmt.Errorf("setting up the sandbox: %w", err)
@@ -110,7 +110,7 @@ func (s *session) open() (err error) {
 func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
 	client, err := helper.Start(mode, s.files, s.options.Detached)
 	if err != nil {
-		s.features.NoEnclosure = fmt.Errorf("creating namespaces: %w", err)
+		s.features.NoNamespaces = fmt.Errorf("creating namespaces: %w", err)
 		return -1
 	}
 	if weakened("pidns") {
@@ -120,7 +120,7 @@ func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
 	}
 	if err != nil {
 		client.Stop()
-		s.features.NoEnclosure = fmt.Errorf("setting up namespaces: %w", err)
+		s.features.NoNamespaces = fmt.Errorf("setting up namespaces: %w", err)
 		return -1
 	}
 	s.helper = client
@@ -150,7 +150,7 @@ func (s *session) chooseTemp(request *planner.Request) (err error) {
 		request.SharedTemp, err = filepath.EvalSymlinks(s.options.SharedTemp)
 		return err
 	}
-	if s.features.Enclosure() {
+	if s.features.Namespaces() {
 		return nil
 	}
 	base, err := s.tempBase()

@@ -77,7 +77,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 }
 
 func (s *session) openService(service profile.Service, inside netip.AddrPort, request *planner.Request) (err error) {
-	route := plan.Route{Inside: toEndpoint(inside)}
+	route := plan.Route{Inside: inside}
 	var listener net.Listener
 	switch {
 	case s.ownNetwork:
@@ -92,7 +92,7 @@ func (s *session) openService(service profile.Service, inside netip.AddrPort, re
 		return err
 	}
 	if listener != nil {
-		route.Relay = toEndpoint(addressOf(listener))
+		route.Relay = addressOf(listener)
 		s.services = append(s.services, sandbox.ServiceListener{Service: service, Listener: listener})
 	}
 	request.Routes = append(request.Routes, route)
@@ -139,7 +139,7 @@ func (s *session) closeNetwork() {
 }
 
 func proxyRoute(at netip.AddrPort) []plan.Route {
-	return []plan.Route{{Inside: toEndpoint(at), Relay: toEndpoint(at)}}
+	return []plan.Route{{Inside: at, Relay: at}}
 }
 
 // wouldHaveConnected keeps attempts on loopback ports that nothing listens on out

@@ -21,10 +21,10 @@ func checkHost(f host.Features) error {
 	case f.LandlockABI < plan.ABIRefer:
 		missing := missingLandlock(f)
 		return fmt.Errorf("cannot confine anything on this host: %s\n%s", missing.Cause, missing.Remedy)
-	case !f.Enclosure() && !f.Listener():
+	case !f.Namespaces() && !f.Listener():
 		return fmt.Errorf("this host offers neither namespaces nor a seccomp listener, and sbx needs one of them\n"+
 			"namespaces: %w; %s\nlistener: %w; %s",
-			f.NoEnclosure, missingEnclosure(f).Remedy, f.NoListener, missingListener(f).Remedy)
+			f.NoNamespaces, missingNamespaces(f).Remedy, f.NoListener, missingListener(f).Remedy)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func newRulesets(planned *planner.Result) (*ruleset.Pair, error) {
 	if planned.Plan.Supervised {
 		pair.Supervisor, _, err = config.NewRulesetFD()
 	}
-	if planned.GuardTCP {
+	if planned.DenyTCP {
 		config.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
 	}
 	if err == nil {

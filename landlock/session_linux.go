@@ -15,7 +15,6 @@ import (
 	"github.com/sbx-run/sbx/internal/base/tempdir"
 	"github.com/sbx-run/sbx/landlock/internal/helper"
 	"github.com/sbx-run/sbx/landlock/internal/host"
-	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/planner"
 	"github.com/sbx-run/sbx/landlock/internal/ruleset"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
@@ -80,7 +79,7 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 		return nil, errors.New("no program to run")
 	}
 	p := &s.planned.Plan
-	start := &wire.Start{Supervision: p.Supervision, OwnPIDNamespace: p.Enclosed, Launch: wire.Launch{
+	start := &wire.Start{Supervision: p.Supervision, OwnPIDNamespace: p.Namespaced, Launch: wire.Launch{
 		Filter: p.Filter, Supervised: p.Supervised,
 		Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground, Rlimits: c.Rlimits,
 	}}
@@ -163,13 +162,13 @@ func (s *session) serve() sandbox.Event {
 func (s *session) answer(q *wire.Question) bool {
 	switch q.Topic {
 	case wire.Expect, wire.Retract:
-		s.expected.set(fromEndpoint(q.Address), q.Topic == wire.Expect)
+		s.expected.set(q.Address, q.Topic == wire.Expect)
 	case wire.Listening:
-		return s.advertise(fromEndpoint(q.Address))
+		return s.advertise(q.Address)
 	case wire.NotListening:
-		s.withdraw(fromEndpoint(q.Address))
+		s.withdraw(q.Address)
 	case wire.Published:
-		return s.isPublished(fromEndpoint(q.Address))
+		return s.isPublished(q.Address)
 	case wire.Touched:
 		s.options.OnWatchedName(q.Path)
 	case wire.Notice:
@@ -189,11 +188,11 @@ func (s *session) denied(m *wire.Denied) {
 		Kind: sandbox.Kind(m.Kind), Target: m.Target, Rule: m.Rule, Count: m.Count,
 		Directory: m.Directory, Entry: m.Entry, Incidental: m.Incidental, Direct: m.Kind == string(sandbox.KindConnect),
 	}
-	if m.Address != (plan.Endpoint{}) {
-		if !s.wouldHaveConnected(fromEndpoint(m.Address)) {
+	if m.Address.IsValid() {
+		if !s.wouldHaveConnected(m.Address) {
 			return
 		}
-		denial.Target = fromEndpoint(m.Address).String()
+		denial.Target = m.Address.String()
 	}
 	if s.options.OnDenial != nil {
 		s.options.OnDenial(denial)
@@ -221,7 +220,7 @@ func (s *session) Close() []string {
 		}
 	}
 	notices := slices.Concat(s.planned.Notices, s.notices)
-	for _, path := range s.planned.Unguarded {
+	for _, path := range s.planned.Unprotected {
 		if _, err := os.Lstat(path); err == nil {
 			notices = append(notices, "warning: "+path+" appeared during this run, and this host cannot protect absent files; review it before anything runs it")
 		}

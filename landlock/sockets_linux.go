@@ -10,17 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
-
-func toEndpoint(at netip.AddrPort) plan.Endpoint {
-	return plan.Endpoint{IP: at.Addr().As16(), Port: at.Port()}
-}
-
-func fromEndpoint(at plan.Endpoint) netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom16(at.IP).Unmap(), at.Port)
-}
 
 func addressOf(listener net.Listener) netip.AddrPort {
 	address, _ := listener.Addr().(*net.TCPAddr)

@@ -49,8 +49,8 @@ func weakenPlan(r *planner.Result) {
 		p.Filter &^= filter.Writes | filter.Reads | filter.Access | filter.Listings
 	}
 	if weakened("mounts") {
-		p.Enclosure.Mounts = slices.DeleteFunc(p.Enclosure.Mounts, func(m plan.Mount) bool { return m.Path != "/proc" })
-		p.Enclosure.WritableRoot, p.Enclosure.Pins, r.Watched = true, nil, nil
+		p.FileView.Mounts = slices.DeleteFunc(p.FileView.Mounts, func(m plan.Mount) bool { return m.Path != "/proc" })
+		p.FileView.WritableRoot, p.FileView.Pins, r.Watched = true, nil, nil
 	}
 	if weakened("metadata") {
 		p.Filter &^= filter.MetadataByName | filter.MetadataByFD
@@ -58,7 +58,7 @@ func weakenPlan(r *planner.Result) {
 	if weakened("sockets") {
 		r.Grants = append(r.Grants, plan.Grant{Path: "/", Command: plan.Connect})
 		p.Filter &^= filter.Sockets | filter.UDP | filter.NewSockets | filter.NoUnixDatagrams
-		r.GuardTCP, r.ScopeAbstract = false, false
+		r.DenyTCP, r.ScopeAbstract = false, false
 	}
 	if weakened("signals") {
 		p.Filter &^= filter.Signals | filter.Scheduling

@@ -91,7 +91,7 @@ func (c *command) start(files Files) error {
 	}
 	c.pid, c.ownPIDNamespace = pid, start.OwnPIDNamespace
 	if start.Launch.Supervised {
-		c.supervisor = supervisor.New(&start.Supervision, ownFDs, sys.HeldCapabilities(), slices.Collect(maps.Values(files)), c)
+		c.supervisor = supervisor.New(&start.Supervision, ownFDs, slices.Collect(maps.Values(files)), c)
 	}
 	go c.obey()
 

@@ -25,15 +25,15 @@ type Features struct {
 	// LandlockABI is 0 without Landlock, and NoLandlock then says why.
 	LandlockABI int
 	NoLandlock  error
-	// NoEnclosure and NoListener say why a mechanism is missing, or are nil.
-	NoEnclosure error
-	NoListener  error
+	// NoNamespaces and NoListener say why a mechanism is missing, or are nil.
+	NoNamespaces error
+	NoListener   error
 	// TakesSockets: pidfd_getfd works.
 	TakesSockets bool
 }
 
-// Enclosure reports whether namespaces can be set up.
-func (f Features) Enclosure() bool { return f.NoEnclosure == nil }
+// Namespaces reports whether namespaces can be set up.
+func (f Features) Namespaces() bool { return f.NoNamespaces == nil }
 
 // Listener reports whether a supervisor can run.
 func (f Features) Listener() bool { return f.NoListener == nil }
@@ -44,7 +44,7 @@ func (f Features) WSL1() bool { return strings.HasSuffix(f.Kernel, "-Microsoft")
 // WSL2 reports whether this is Windows' build of Linux.
 func (f Features) WSL2() bool { return strings.Contains(f.Kernel, "microsoft") }
 
-// Probe finds every feature but the enclosure.
+// Probe finds every feature but namespaces.
 func Probe() Features { return probed() }
 
 var probed = sync.OnceValue(probe)

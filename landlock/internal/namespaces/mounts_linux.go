@@ -31,7 +31,7 @@ const (
 //
 // For each descriptor in p.Reopen it returns a handle on the same file, on a
 // read-only mount. keepsOverride says that the command has CAP_DAC_OVERRIDE.
-func (v *View) Build(p *plan.Enclosure, keepsOverride bool) (readOnly map[int]int, err error) {
+func (v *View) Build(p *plan.FileView, keepsOverride bool) (readOnly map[int]int, err error) {
 	sources := make([]int, len(p.Mounts))
 	if err := v.takeSources(p, sources, true); err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func (v *View) Build(p *plan.Enclosure, keepsOverride bool) (readOnly map[int]in
 	return readOnly, nil
 }
 
-func (v *View) takeSources(p *plan.Enclosure, sources []int, writable bool) error {
+func (v *View) takeSources(p *plan.FileView, sources []int, writable bool) error {
 	for i, mount := range p.Mounts {
 		if (mount.Kind == plan.Writable) != writable {
 			continue
@@ -119,7 +119,7 @@ func (v *View) prop(name string) (int, error) {
 	return unix.OpenTree(v.props, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 }
 
-func (v *View) furnishProps(p *plan.Enclosure, keepsOverride bool) error {
+func (v *View) furnishProps(p *plan.FileView, keepsOverride bool) error {
 	defer unix.Umask(unix.Umask(0)) // the command inherits the old one
 	// Root with DAC_OVERRIDE could open a file of mode 0, but nobody can open a socket.
 	maskType := uint32(unix.S_IFREG)

@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"net/netip"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/filter"
@@ -17,11 +19,11 @@ type Plan struct {
 	Capabilities uint32
 	// OwnTemp is a directory for the helper to create, and to remove at the end.
 	OwnTemp string
-	// StageGrants are the Landlock rules that the helper adds: those for what it makes.
-	StageGrants []Grant
+	// HelperGrants are the Landlock rules that the helper adds: those for what it makes.
+	HelperGrants []Grant
 
-	Enclosed  bool
-	Enclosure Enclosure
+	Namespaced bool
+	FileView   FileView
 
 	Supervised  bool
 	Supervision Supervision
@@ -83,9 +85,9 @@ type Grant struct {
 	Supervisor Rights
 }
 
-// Enclosure describes the mount namespace. The host's tree is made read-only,
+// FileView describes the mount namespace. The host's tree is made read-only,
 // and Mounts are laid over it in order.
-type Enclosure struct {
+type FileView struct {
 	WritableRoot bool
 	Mounts       []Mount
 	// Skeleton is what covers hold: mount points, their parents, and links.
@@ -120,7 +122,7 @@ const (
 	Cover                             // the skeleton's directory of the same path
 	MaskDir                           // a directory that cannot be opened
 	MaskFile                          // a file that cannot be opened
-	HostsFile                         // Enclosure.Hosts
+	HostsFile                         // FileView.Hosts
 	Scratch                           // an empty, writable memory file system
 	Ptys                              // a new instance of devpts
 	Proc                              // the PID namespace's own
@@ -157,14 +159,14 @@ type Supervision struct {
 	// apply in them, except below Shadowed, where the host's files show through.
 	Private  []string
 	Shadowed []string
-	// Trees are the writable trees with holes. Landlock lets the command write
-	// nothing there; the supervisor does it.
+	// Trees are the writable trees with protected paths. Landlock lets the command
+	// write nothing there; the supervisor does it.
 	Trees []string
-	// Holes are the denied paths in Trees, present or absent. Linked are those
+	// Protected are the denied paths in Trees, present or absent. Linked are those
 	// that are files with further names.
-	Holes  []string
-	Linked []string
-	// Rewritable are holes whose replacement the parent may accept.
+	Protected []string
+	Linked    []string
+	// Rewritable are protected files whose replacement the parent may accept.
 	Rewritable []string
 	// WatchNames are names, such as .git, whose use the parent wants to hear of.
 	WatchNames []string
@@ -174,19 +176,22 @@ type Supervision struct {
 	// list without also opening a hidden one below.
 	Unlisted []string
 
-	Enclosed bool
+	Namespaced bool
 	// Explain asks for denials that the supervisor sees but does not cause.
 	Explain bool
-	// GuardReads: Landlock lets the command read a hole, so no open for reading may continue.
-	GuardReads bool
-	// GuardTruncate: nothing else stops truncation.
-	GuardTruncate bool
-	// GuardMetadata: some file outside is on a writable mount.
-	GuardMetadata bool
-	// GuardUnix: nothing else keeps the host's Unix sockets out of reach.
-	GuardUnix bool
-	// GuardIP: the command shares the host's network but may not use it.
-	GuardIP bool
+	// The Enforce fields say what the kernel would allow and the policy does not. The
+	// supervisor lets no call of that kind continue.
+	//
+	// EnforceReads: Landlock lets the command read a denyRead path in a writable tree.
+	EnforceReads bool
+	// EnforceTruncate: nothing else stops truncation.
+	EnforceTruncate bool
+	// EnforceMetadata: some file outside is on a writable mount.
+	EnforceMetadata bool
+	// EnforceUnix: nothing else keeps the host's Unix sockets out of reach.
+	EnforceUnix bool
+	// EnforceIP: the command shares the host's network but may not use it.
+	EnforceIP bool
 	// OpenNetwork: every IP address is allowed.
 	OpenNetwork bool
 	// KeepSockets: the supervisor cannot take a caller's socket, so it makes
@@ -203,8 +208,8 @@ type Supervision struct {
 
 // Route is an address that the command may connect to.
 type Route struct {
-	Inside Endpoint
+	Inside netip.AddrPort
 	// Relay, if in use, is a listener of the parent's that gets the connection
 	// instead. The parent must be told where each connection comes from.
-	Relay Endpoint
+	Relay netip.AddrPort
 }

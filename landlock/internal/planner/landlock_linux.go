@@ -14,10 +14,10 @@ const deviceRights = plan.Read | plan.Overwrite | plan.Ioctl
 
 // planLandlock lists the rules of the two rulesets.
 func (p *planner) planLandlock() {
-	abi, bare := p.Host.LandlockABI, !p.Plan.Enclosed
+	abi, onHost := p.Host.LandlockABI, !p.Plan.Namespaced
 	p.ScopeSignals, p.ScopeAbstract = abi >= plan.ABIScopes, abi >= plan.ABIScopes
 	// The supervisor makes every connection, so the command needs no port at all.
-	p.GuardTCP = bare && !p.Profile.Network.Unrestricted && abi >= plan.ABINetwork
+	p.DenyTCP = onHost && !p.Profile.Network.Unrestricted && abi >= plan.ABINetwork
 
 	p.grantReads()
 	for _, r := range p.layout.regions {
@@ -30,9 +30,9 @@ func (p *planner) planLandlock() {
 		p.Grants = append(p.Grants, plan.Grant{Path: socket, Command: plan.Connect})
 	}
 	for _, dir := range p.private {
-		p.Plan.StageGrants = append(p.Plan.StageGrants, p.writeGrant(dir))
+		p.Plan.HelperGrants = append(p.Plan.HelperGrants, p.writeGrant(dir))
 	}
-	if bare {
+	if onHost {
 		p.Grants = append(p.Grants,
 			plan.Grant{Path: "/", Supervisor: plan.List},
 			plan.Grant{Path: "/proc", Supervisor: plan.Read | plan.Overwrite},
@@ -41,7 +41,7 @@ func (p *planner) planLandlock() {
 	}
 	// Mounts hide the names that must not be listed.
 	p.Grants = append(p.Grants, plan.Grant{Path: "/", Command: plan.List})
-	p.Plan.StageGrants = append(p.Plan.StageGrants,
+	p.Plan.HelperGrants = append(p.Plan.HelperGrants,
 		plan.Grant{Path: "/proc", Command: plan.Read | plan.Overwrite},
 		plan.Grant{Path: ptys, Command: deviceRights})
 }
@@ -72,8 +72,8 @@ func (p *planner) isDevices(path string) bool {
 func (p *planner) grantReads() {
 	excluded, split := map[string]bool{}, map[string]bool{}
 	for _, r := range p.layout.regions {
-		// In the enclosure, masks spare the cost of splitting a directory like /etc.
-		masked := p.Plan.Enclosed && r.rule.Class != access.Baseline
+		// With namespaces, masks spare the cost of splitting a directory like /etc.
+		masked := p.Plan.Namespaced && r.rule.Class != access.Baseline
 		if r.level != hidden || r.tree != nil || r.found.presence == linked || masked {
 			continue
 		}
@@ -88,7 +88,7 @@ func (p *planner) grantReads() {
 			p.Grants = append(p.Grants, plan.Grant{Path: at, Command: plan.Read})
 			return
 		}
-		if !p.Plan.Enclosed {
+		if !p.Plan.Namespaced {
 			p.Plan.Supervision.Unlisted = append(p.Plan.Supervision.Unlisted, at)
 		}
 		for _, name := range p.Disk.List(at) {

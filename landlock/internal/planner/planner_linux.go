@@ -26,7 +26,7 @@ type Request struct {
 	Rewritable []string
 	WatchNames []string
 	// SharedTemp is a host directory to use as the temp directory. Without one,
-	// and without an enclosure, OwnTemp is the path of one to create.
+	// and without namespaces, OwnTemp is the path of one to create.
 	SharedTemp, OwnTemp string
 	Inherited           []Descriptor
 	// Terminal: the command can reach a terminal that outside processes use.
@@ -45,20 +45,20 @@ type Descriptor struct {
 	Path string
 }
 
-// Result is the stage's plan, and the parts that sbx carries out itself.
+// Result is the helper process's plan, and the parts that sbx carries out itself.
 type Result struct {
 	Plan plan.Plan
-	// Grants, GuardTCP and the scopes make up the Landlock rulesets.
+	// Grants, DenyTCP and the scopes make up the Landlock rulesets.
 	Grants                      []plan.Grant
-	GuardTCP                    bool
+	DenyTCP                     bool
 	ScopeSignals, ScopeAbstract bool
 	// TempDir is the temp directory as the command sees it.
 	TempDir string
 	// Watched are paths whose mounts must be renewed if they are replaced from outside.
 	Watched []plan.Watch
-	// Unguarded are absent auto-run files that the command could create.
-	Unguarded []string
-	Notices   []string
+	// Unprotected are absent auto-run files that the command could create.
+	Unprotected []string
+	Notices     []string
 }
 
 type planner struct {
@@ -70,7 +70,7 @@ type planner struct {
 	layout *layout
 	// private are the temp and shared-memory directories that only this sandbox has.
 	private []string
-	// byName: the supervisor, rather than mounts, guards the holes against writes.
+	// byName: the supervisor, rather than mounts, keeps the protected paths from being written.
 	byName bool
 }
 
@@ -84,15 +84,15 @@ func Make(request Request) (*Result, error) {
 	}
 	p.Plan = plan.Plan{
 		LandlockABI: p.Host.LandlockABI, Capabilities: p.capabilities(),
-		Enclosed: p.Host.Enclosure(), Supervised: p.Host.Listener(),
+		Namespaced: p.Host.Namespaces(), Supervised: p.Host.Listener(),
 	}
 	if err := errors.Join(p.checkEnforceable(), p.planTemp()); err != nil {
 		return nil, err
 	}
-	p.planHoles()
+	p.planProtection()
 	p.planDescriptors()
-	if p.Plan.Enclosed {
-		p.planEnclosure()
+	if p.Plan.Namespaced {
+		p.planMounts()
 	}
 	p.planLandlock()
 	if p.Plan.Supervised {
@@ -123,7 +123,7 @@ func (p *planner) checkEnforceable() error {
 			"allow the domains and ports that the command needs instead, or use Linux 6.12 or later", p.Host.LandlockABI, p.Host.NoListener)
 	}
 	for _, r := range p.layout.regions {
-		if r.isHole() && r.found.presence == absent && r.rule.Class == access.Named {
+		if r.isProtected() && r.found.presence == absent && r.rule.Class == access.Named {
 			return fmt.Errorf("cannot enforce %s: the path does not exist, and without a seccomp listener only existing paths can be protected (%w)\n"+
 				"create the path, deny a directory above it that exists, or remove the rule", r.rule, p.Host.NoListener)
 		}
@@ -137,13 +137,13 @@ const (
 	ptys         = "/dev/pts"
 )
 
-// choosePrivate gives the enclosure its own /tmp and /dev/shm, unless the policy
+// choosePrivate gives a sandbox with namespaces its own /tmp and /dev/shm, unless the policy
 // says something about the host's.
 func (p *planner) choosePrivate() {
 	p.rules = p.Profile.Files
 	for _, dir := range []string{hostTemp, sharedMemory} {
 		written := p.rules.Decide(access.Read, dir).Rule.Class == access.Named || p.rules.Decide(access.Write, dir).Rule.Class == access.Named
-		if p.Host.Enclosure() && !written && p.survey.isDir(dir) {
+		if p.Host.Namespaces() && !written && p.survey.isDir(dir) {
 			p.private = append(p.private, dir)
 		}
 	}
@@ -156,7 +156,7 @@ func (p *planner) choosePrivate() {
 
 // planTemp chooses the temp directory.
 func (p *planner) planTemp() error {
-	if !p.Plan.Enclosed {
+	if !p.Plan.Namespaced {
 		if p.TempDir = p.SharedTemp; p.TempDir == "" {
 			p.TempDir, p.Plan.OwnTemp = p.OwnTemp, p.OwnTemp
 		}
@@ -176,31 +176,32 @@ func (p *planner) planTemp() error {
 	return nil
 }
 
-// planHoles decides who guards the holes, and lists them for the supervisor.
-func (p *planner) planHoles() {
-	var holes []*region
+// planProtection decides whether mounts or the supervisor protect the denied paths in
+// writable trees, and lists those for the supervisor.
+func (p *planner) planProtection() {
+	var protected []*region
 	for _, r := range p.layout.regions {
-		if r.isHole() {
-			holes = append(holes, r)
+		if r.isProtected() {
+			protected = append(protected, r)
 		}
 	}
 	isAbsent := func(r *region) bool { return r.found.presence == absent }
-	p.byName = p.Host.Listener() && (p.Profile.ProtectAbsent || !p.Plan.Enclosed ||
-		slices.ContainsFunc(holes, func(r *region) bool { return isAbsent(r) && r.rule.Class == access.Named }))
+	p.byName = p.Host.Listener() && (p.Profile.ProtectAbsent || !p.Plan.Namespaced ||
+		slices.ContainsFunc(protected, func(r *region) bool { return isAbsent(r) && r.rule.Class == access.Named }))
 	s, trees := &p.Plan.Supervision, map[string]bool{}
-	for _, r := range holes {
+	for _, r := range protected {
 		if isAbsent(r) && !p.byName {
-			p.Unguarded = append(p.Unguarded, r.path)
+			p.Unprotected = append(p.Unprotected, r.path)
 		}
 		if r.exists() && r.found.file.is(unix.S_IFREG) && r.found.file.OtherNames {
 			s.Linked = append(s.Linked, r.path)
-			if r.rule.Class == access.Named && (!p.byName || r.level == hidden && p.Plan.Enclosed) {
+			if r.rule.Class == access.Named && (!p.byName || r.level == hidden && p.Plan.Namespaced) {
 				p.Notices = append(p.Notices, fmt.Sprintf("%s has other hard links, which %s does not cover", r.path, r.rule.Effect))
 			}
 		}
 		if p.byName {
-			s.Holes, trees[r.tree.path] = append(s.Holes, r.path), true
-			s.GuardReads = s.GuardReads || r.level == hidden && !p.Plan.Enclosed
+			s.Protected, trees[r.tree.path] = append(s.Protected, r.path), true
+			s.EnforceReads = s.EnforceReads || r.level == hidden && !p.Plan.Namespaced
 		}
 	}
 	for _, r := range p.layout.regions {
@@ -209,7 +210,7 @@ func (p *planner) planHoles() {
 		}
 	}
 	// A Landlock rule reaches across mounts, so one on a private directory would
-	// open the holes of a tree that is mounted below it.
+	// open the protected paths of a tree that is mounted below it.
 	for _, dir := range p.private {
 		if slices.ContainsFunc(s.Trees, func(tree string) bool { return access.Within(tree, dir) }) {
 			s.Trees = append(s.Trees, dir)
@@ -220,34 +221,34 @@ func (p *planner) planHoles() {
 // planDescriptors protects the metadata of inherited files, which are on the
 // host's writable mounts.
 func (p *planner) planDescriptors() {
-	guard := !p.Plan.Enclosed
+	enforce := !p.Plan.Namespaced
 	for _, inherited := range p.Inherited {
 		switch {
-		case !p.Plan.Enclosed:
+		case !p.Plan.Namespaced:
 		case inherited.Path != "":
-			p.Plan.Enclosure.Reopen = append(p.Plan.Enclosure.Reopen, plan.Reopen(inherited))
+			p.Plan.FileView.Reopen = append(p.Plan.FileView.Reopen, plan.Reopen(inherited))
 		case p.Plan.Supervised:
-			guard = true
+			enforce = true
 		default:
 			p.Notices = append(p.Notices, fmt.Sprintf("the command can change the mode and times of the file behind descriptor %d", inherited.FD))
 		}
 	}
-	p.Plan.Supervision.GuardMetadata = guard
+	p.Plan.Supervision.EnforceMetadata = enforce
 }
 
 func (p *planner) planSupervision() {
 	s, network := &p.Plan.Supervision, p.Profile.Network
 	s.Rules, s.FoldCase = p.rules.All(), p.rules.FoldsCase()
-	s.Private, s.Rewritable, s.Explain, s.Enclosed = p.private, p.Rewritable, p.Explain, p.Plan.Enclosed
+	s.Private, s.Rewritable, s.Explain, s.Namespaced = p.private, p.Rewritable, p.Explain, p.Plan.Namespaced
 	s.WatchNames = p.WatchNames
-	if s.Enclosed {
+	if s.Namespaced {
 		s.Private = append(slices.Clone(p.private), ptys)
 	} else {
 		s.Hosts, s.HostsPath = p.Hosts, p.HostsPath
 	}
-	s.GuardTruncate = !s.Enclosed && p.Host.LandlockABI < plan.ABITruncate
-	s.GuardUnix = !s.Enclosed || p.Host.LandlockABI < plan.ABIUnix
-	s.GuardIP, s.OpenNetwork = !s.Enclosed && !network.Unrestricted, network.Unrestricted
+	s.EnforceTruncate = !s.Namespaced && p.Host.LandlockABI < plan.ABITruncate
+	s.EnforceUnix = !s.Namespaced || p.Host.LandlockABI < plan.ABIUnix
+	s.EnforceIP, s.OpenNetwork = !s.Namespaced && !network.Unrestricted, network.Unrestricted
 	s.KeepSockets = !p.Host.TakesSockets
 	const maxMasked = 64 // each costs a system call at every exec
 	for _, watch := range p.Watched {
@@ -260,26 +261,26 @@ func (p *planner) planSupervision() {
 
 // planFilter traps only what the plan needs: each trapped call costs microseconds.
 func (p *planner) planFilter() {
-	s, abi, bare := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Enclosed
-	masksHoles := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isHole() && r.level == hidden && r.exists() })
+	s, abi, onHost := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Namespaced
+	masksProtected := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isProtected() && r.level == hidden && r.exists() })
 	for parts, wanted := range map[filter.Part]bool{
-		filter.NoOpenat2:                     bare && abi < plan.ABIIoctl,
-		filter.NoHostIPC | filter.Scheduling: bare,
-		filter.Signals:                       bare && abi < plan.ABIScopes,
+		filter.NoOpenat2:                     onHost && abi < plan.ABIIoctl,
+		filter.NoHostIPC | filter.Scheduling: onHost,
+		filter.Signals:                       onHost && abi < plan.ABIScopes,
 		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
-		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.GuardUnix || s.KeepSockets,
-		filter.NoHiddenSends | filter.UDP:    s.GuardIP,
-		filter.NoUnixDatagrams:               s.GuardUnix,
+		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.EnforceUnix || s.KeepSockets,
+		filter.NoHiddenSends | filter.UDP:    s.EnforceIP,
+		filter.NoUnixDatagrams:               s.EnforceUnix,
 		filter.NewSockets:                    s.KeepSockets,
-		filter.Writes:                        len(s.Trees) > 0 || bare || s.Explain,
-		filter.Reads:                         s.GuardReads || s.Hosts != "" || s.Explain,
+		filter.Writes:                        len(s.Trees) > 0 || onHost || s.Explain,
+		filter.Reads:                         s.EnforceReads || s.Hosts != "" || s.Explain,
 		filter.Listings:                      len(s.Unlisted) > 0,
 		filter.Execs:                         s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
 		filter.NoAsyncIO:                     p.Terminal && abi < plan.ABIScopes,
-		filter.Lookups:                       s.Explain && !bare,
-		filter.Access:                        bare || s.Explain || p.byName && masksHoles,
-		filter.MetadataByName:                s.GuardMetadata || s.Explain || len(s.Trees) > 0,
-		filter.MetadataByFD:                  s.GuardMetadata,
+		filter.Lookups:                       s.Explain && !onHost,
+		filter.Access:                        onHost || s.Explain || p.byName && masksProtected,
+		filter.MetadataByName:                s.EnforceMetadata || s.Explain || len(s.Trees) > 0,
+		filter.MetadataByFD:                  s.EnforceMetadata,
 	} {
 		if wanted {
 			p.Plan.Filter |= parts

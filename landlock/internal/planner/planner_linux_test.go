@@ -61,10 +61,10 @@ func newDisk() fakeDisk {
 }
 
 var (
-	errWithheld = errors.New("withheld")
-	both        = host.Features{UID: 1000, LandlockABI: 9, TakesSockets: true}
-	noListener  = host.Features{UID: 1000, LandlockABI: 9, NoListener: errWithheld}
-	noEnclosure = host.Features{UID: 1000, LandlockABI: 9, NoEnclosure: errWithheld}
+	errWithheld  = errors.New("withheld")
+	both         = host.Features{UID: 1000, LandlockABI: 9, TakesSockets: true}
+	noListener   = host.Features{UID: 1000, LandlockABI: 9, NoListener: errWithheld}
+	noNamespaces = host.Features{UID: 1000, LandlockABI: 9, NoNamespaces: errWithheld}
 )
 
 func request(features host.Features, disk Disk, rules ...access.Rule) Request {
@@ -93,7 +93,7 @@ func denyWrite(name string, class access.Class) access.Rule {
 
 // granted is what Landlock gives the command at a path.
 func granted(result *Result, name string) (rights plan.Rights) {
-	for _, grant := range slices.Concat(result.Grants, result.Plan.StageGrants) {
+	for _, grant := range slices.Concat(result.Grants, result.Plan.HelperGrants) {
 		if access.Within(name, grant.Path) {
 			rights |= grant.Command
 		}
@@ -102,7 +102,7 @@ func granted(result *Result, name string) (rights plan.Rights) {
 }
 
 // mountedLevel is what the mounts show of the host's file at a path.
-func mountedLevel(t *testing.T, e plan.Enclosure, name string) level {
+func mountedLevel(t *testing.T, e plan.FileView, name string) level {
 	t.Helper()
 	var top plan.Mount
 	for _, mount := range e.Mounts {
@@ -139,7 +139,7 @@ func TestPlansGiveThePolicysVerdicts(t *testing.T) {
 				rules = append(rules, rule)
 			}
 		}
-		for _, features := range []host.Features{both, noListener, noEnclosure} {
+		for _, features := range []host.Features{both, noListener, noNamespaces} {
 			r := request(features, disk, rules...)
 			result := mustPlan(t, r)
 			for _, name := range paths {
@@ -167,11 +167,11 @@ func compare(t *testing.T, r Request, result *Result, name string) string {
 		return "nobody would write it"
 	case supervised && writes:
 		return "Landlock lets a supervised tree be written"
-	case result.Plan.Enclosed && mountedLevel(t, result.Plan.Enclosure, name) != want:
-		return fmt.Sprintf("the mounts give level %d, not %d", mountedLevel(t, result.Plan.Enclosure, name), want)
-	case !result.Plan.Enclosed && want < writable && writes:
+	case result.Plan.Namespaced && mountedLevel(t, result.Plan.FileView, name) != want:
+		return fmt.Sprintf("the mounts give level %d, not %d", mountedLevel(t, result.Plan.FileView, name), want)
+	case !result.Plan.Namespaced && want < writable && writes:
 		return "Landlock lets it be written"
-	case !result.Plan.Enclosed && want == hidden && reads && !s.GuardReads:
+	case !result.Plan.Namespaced && want == hidden && reads && !s.EnforceReads:
 		return "nothing stops it being read"
 	}
 	return ""
@@ -182,11 +182,11 @@ func TestAbsentDenyNeedsAListener(t *testing.T) {
 	if _, err := Make(request(noListener, newDisk(), written)); err == nil || !strings.Contains(err.Error(), written.Path) {
 		t.Errorf("a written deny: got %v, want a refusal that names it", err)
 	}
-	if got := mustPlan(t, request(noListener, newDisk(), builtin)).Unguarded; !slices.Equal(got, []string{builtin.Path}) {
-		t.Errorf("an auto-run file: unguarded are %q", got)
+	if got := mustPlan(t, request(noListener, newDisk(), builtin)).Unprotected; !slices.Equal(got, []string{builtin.Path}) {
+		t.Errorf("an auto-run file: unprotected are %q", got)
 	}
-	if got := mustPlan(t, request(both, newDisk(), written)).Plan.Supervision.Holes; !slices.Equal(got, []string{written.Path}) {
-		t.Errorf("with a listener: holes are %q", got)
+	if got := mustPlan(t, request(both, newDisk(), written)).Plan.Supervision.Protected; !slices.Equal(got, []string{written.Path}) {
+		t.Errorf("with a listener: protected are %q", got)
 	}
 }
 
@@ -198,16 +198,16 @@ func TestProtectExistingTrapsNoFileCall(t *testing.T) {
 	if trapped := result.Plan.Filter & fileCalls; trapped != 0 {
 		t.Errorf("traps %#x", trapped)
 	}
-	if got, want := result.Plan.Enclosure.Pins, []string{workspace + "/a/b", workspace + "/a"}; !slices.Equal(got, want) {
+	if got, want := result.Plan.FileView.Pins, []string{workspace + "/a/b", workspace + "/a"}; !slices.Equal(got, want) {
 		t.Errorf("pins %q, want %q", got, want)
 	}
 }
 
-func TestHoleBehindAnUnsearchableDirectoryIsNotTakenForAbsent(t *testing.T) {
+func TestProtectedPathBehindAnUnsearchableDirectoryIsNotTakenForAbsent(t *testing.T) {
 	disk := newDisk()
 	disk[workspace+"/sealed"] = unix.S_IFDIR
 	result := mustPlan(t, request(noListener, disk, denyWrite("/sealed/hooks", access.Builtin)))
-	if got := mountedLevel(t, result.Plan.Enclosure, workspace+"/sealed/hooks"); got != readable {
+	if got := mountedLevel(t, result.Plan.FileView, workspace+"/sealed/hooks"); got != readable {
 		t.Errorf("level %d, want read-only", got)
 	}
 }

@@ -30,8 +30,8 @@ type region struct {
 	tree *region
 }
 
-// isHole reports whether a region takes something away inside a writable tree.
-func (r *region) isHole() bool { return r.tree != nil && r.level < writable }
+// isProtected reports whether a region is a protected path: one that is denied inside a writable tree.
+func (r *region) isProtected() bool { return r.tree != nil && r.level < writable }
 
 func (r *region) exists() bool { return r.found.presence == present }
 

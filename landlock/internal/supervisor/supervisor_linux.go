@@ -36,16 +36,15 @@ type Parent interface {
 
 // Supervisor serves one seccomp listener.
 type Supervisor struct {
-	capabilities uint32
-	budget       *trap.Budget
-	log          *report.Log
-	files        *files.Server
-	sockets      *sockets.Server
+	budget  *trap.Budget
+	log     *report.Log
+	files   *files.Server
+	sockets *sockets.Server
 }
 
-// New prepares to serve a command. ownFDs is /proc/self/fd, capabilities are the
-// command's, and inherited are the files that it was given.
-func New(supervision *plan.Supervision, ownFDs int, capabilities uint32, inherited []int, parent Parent) *Supervisor {
+// New prepares to serve a command. ownFDs is /proc/self/fd, and inherited are the files
+// that the command was given. The process must have no capability that the command lacks.
+func New(supervision *plan.Supervision, ownFDs int, inherited []int, parent Parent) *Supervisor {
 	var told sync.Map
 	notify := func(notice string) {
 		if _, again := told.LoadOrStore(notice, true); !again {
@@ -53,9 +52,9 @@ func New(supervision *plan.Supervision, ownFDs int, capabilities uint32, inherit
 		}
 	}
 	policy, budget := decide.New(supervision), trap.NewBudget(notify)
-	log := report.New(parent.Report, policy, supervision.Enclosed)
+	log := report.New(parent.Report, policy, supervision.Namespaced)
 	return &Supervisor{
-		capabilities: capabilities, budget: budget, log: log,
+		budget: budget, log: log,
 		files: files.New(files.Config{
 			Plan: supervision, Policy: policy, Log: log, Ask: parent.Ask, Notify: notify, Budget: budget, OwnFDs: ownFDs, Inherited: inherited,
 		}),
@@ -64,7 +63,7 @@ func New(supervision *plan.Supervision, ownFDs int, capabilities uint32, inherit
 }
 
 // Serve starts to answer the listener's calls, and goes on until the process exits.
-func (s *Supervisor) Serve(listener int) { trap.Serve(listener, s.capabilities, s.budget, s.route) }
+func (s *Supervisor) Serve(listener int) { trap.Serve(listener, s.budget, s.route) }
 
 // Flush reports the repeated denials that were only counted so far.
 func (s *Supervisor) Flush() { s.log.Flush() }

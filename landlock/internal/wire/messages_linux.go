@@ -27,6 +27,8 @@
 package wire
 
 import (
+	"net/netip"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/filter"
@@ -60,7 +62,7 @@ type SetUp struct {
 	OwnTemp      string
 	Grants       []plan.Grant
 	// Mounts is nil without namespaces.
-	Mounts  *plan.Enclosure
+	Mounts  *plan.FileView
 	Watched []plan.Watch
 }
 
@@ -127,8 +129,8 @@ type Status struct {
 // Denied reports refused accesses. Its fields are those of sandbox.Denial.
 type Denied struct {
 	Kind, Target, Rule string
-	// Address, if its port is not 0, is the target.
-	Address          plan.Endpoint
+	// Address, if it is valid, is the target.
+	Address          netip.AddrPort
 	Count            int
 	Directory, Entry bool
 	Incidental       bool
@@ -153,7 +155,7 @@ const (
 // Question is something that only sbx, outside the sandbox, can know or do.
 type Question struct {
 	Topic         Topic
-	Address       plan.Endpoint
+	Address       netip.AddrPort
 	Path, Content string
 }
 

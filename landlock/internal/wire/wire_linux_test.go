@@ -2,6 +2,7 @@ package wire
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"reflect"
 	"strconv"
@@ -16,6 +17,10 @@ import (
 // fill gives every field a distinct value that is not zero, so that a field
 // which does not travel shows.
 func fill(value reflect.Value, next *int) {
+	if at, ok := value.Addr().Interface().(*netip.AddrPort); ok {
+		*at = netip.MustParseAddrPort("127.0.0.1:8080")
+		return
+	}
 	*next++
 	switch value.Kind() {
 	case reflect.Pointer:

@@ -42,7 +42,7 @@ func New(s *plan.Supervision) *Policy {
 			p.passable[dir] = true
 		}
 	}
-	for _, protected := range s.Holes {
+	for _, protected := range s.Protected {
 		for dir := access.Parent(p.Rules.Key(protected)); dir != ""; dir = access.Parent(dir) {
 			p.protectedBelow[dir] = append(p.protectedBelow[dir], protected)
 		}

@@ -23,7 +23,7 @@ func policy(foldCase bool) *Policy {
 			{Path: "/dev/shm", Effect: access.AllowWrite, Class: access.Builtin},
 		},
 		FoldCase: foldCase, Private: []string{"/tmp"}, Shadowed: []string{"/tmp/host"},
-		Trees: []string{"/w"}, Holes: []string{"/w/.env", tasks},
+		Trees: []string{"/w"}, Protected: []string{"/w/.env", tasks},
 	})
 }
 

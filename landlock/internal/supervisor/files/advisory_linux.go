@@ -40,7 +40,7 @@ func (r Request) Access(p Path, mode, flags int) error {
 	case verdict.Allowed:
 	case !r.Policy.Passable(f.Path):
 		return refuse(access.Read, verdict, unix.ENOENT)
-	case mode&unix.R_OK != 0 && !r.Plan.Enclosed:
+	case mode&unix.R_OK != 0 && !r.Plan.Namespaced:
 		return unix.EACCES
 	}
 	if mode&unix.W_OK != 0 {

@@ -51,7 +51,7 @@ func (r Request) change(s Subject, perform func(*resolve.File) error) error {
 		return unix.EPERM
 	}
 	r.touch(f.Place, "")
-	if !r.Plan.GuardMetadata {
+	if !r.Plan.EnforceMetadata {
 		return trap.Continue
 	}
 	return perform(&f)

@@ -56,9 +56,9 @@ func (o *opening) continueOr(err error) error {
 
 // Open handles open, creat and openat, whose flags are in a register.
 func (r Request) Open(p Path, flags int, mode uint32) error {
-	readsFreely := r.Plan.GuardReads && decide.UseOf(flags).Read
+	readsFreely := r.Plan.EnforceReads && decide.UseOf(flags).Read
 	// Opening for writing needs a right that Landlock has on every ABI, but O_TRUNC alone does not.
-	truncatesFreely := r.Plan.GuardTruncate && flags&unix.O_TRUNC != 0 && flags&unix.O_ACCMODE == unix.O_RDONLY
+	truncatesFreely := r.Plan.EnforceTruncate && flags&unix.O_TRUNC != 0 && flags&unix.O_ACCMODE == unix.O_RDONLY
 	return r.open(p, &opening{flags: flags, mode: mode & 0o7777, mayContinue: !readsFreely && !truncatesFreely})
 }
 
@@ -73,7 +73,7 @@ func (r Request) Openat2(p Path, address, size uint64) error {
 		return err
 	}
 	const resolveCached = 0x20 // only a hint
-	o := &opening{flags: int(how.Flags), mode: uint32(how.Mode), mayContinue: !r.Plan.GuardReads && !r.Plan.GuardTruncate}
+	o := &opening{flags: int(how.Flags), mode: uint32(how.Mode), mayContinue: !r.Plan.EnforceReads && !r.Plan.EnforceTruncate}
 	o.name.Resolve = how.Resolve &^ resolveCached
 	if o.has(unix.O_PATH) {
 		return o.continueOr(unix.ENOSYS) // such a descriptor cannot be handed over
@@ -134,7 +134,7 @@ func (r Request) openExisting(f *resolve.File, o *opening) error {
 		return unix.ELOOP
 	case kind == unix.S_IFDIR && !o.has(tmpfileBit) && (o.writes() || o.has(unix.O_CREAT)):
 		return unix.EISDIR
-	case kind == unix.S_IFCHR && !r.Plan.Enclosed:
+	case kind == unix.S_IFCHR && !r.Plan.Namespaced:
 		return r.openDevice(f, o)
 	case r.Plan.Hosts != "" && f.Path == r.Plan.HostsPath && !o.writes():
 		fd, err := r.call.Hold(sys.MemoryFile("hosts", []byte(r.Plan.Hosts)))
@@ -146,7 +146,7 @@ func (r Request) openExisting(f *resolve.File, o *opening) error {
 		if !slices.Contains(ownProcFiles, path.Base(f.Path)) {
 			return unix.EACCES
 		}
-		if r.Plan.Enclosed || !sys.IsDescendant(pid) {
+		if r.Plan.Namespaced || !sys.IsDescendant(pid) {
 			return o.continueOr(unix.EACCES)
 		}
 		return r.handOver(f.FD, kind, o)
@@ -196,7 +196,7 @@ func (r Request) Truncate(p Path, length int64) error {
 		return unix.EACCES
 	}
 	r.touch(f.Place, "")
-	if !r.Plan.GuardTruncate && !r.Policy.Supervised(f.Path) {
+	if !r.Plan.EnforceTruncate && !r.Policy.Supervised(f.Path) {
 		return trap.Continue
 	}
 	return unix.Truncate(sys.FDPath(f.FD), length)

@@ -20,7 +20,7 @@ const (
 // tieToLoopback keeps a socket off every other interface, whatever address it
 // binds. Only a privileged process could undo it.
 func (s *Server) tieToLoopback(fd int) error {
-	if !s.Plan.GuardIP {
+	if !s.Plan.EnforceIP {
 		return nil
 	}
 	if device, err := unix.GetsockoptString(fd, unix.SOL_SOCKET, unix.SO_BINDTODEVICE); err == nil && device == "lo" {
@@ -36,11 +36,11 @@ func (r Request) bindIP(s socket, a address) error {
 	}
 	port := name{port: wanted.Port()}
 	r.releaseClosed(port)
-	if r.Plan.GuardIP && !wanted.Addr().IsLoopback() && !wanted.Addr().IsUnspecified() {
+	if r.Plan.EnforceIP && !wanted.Addr().IsLoopback() && !wanted.Addr().IsUnspecified() {
 		return unix.EADDRNOTAVAIL
 	}
 	isOwn := func(b *binding) bool { return b.ip == wanted.Addr() && b.v6only == (v6only(s) != 0) }
-	if r.Plan.GuardIP && wanted.Port() != 0 && !r.bound.has(port, isOwn) && hasListener(s, a) {
+	if r.Plan.EnforceIP && wanted.Port() != 0 && !r.bound.has(port, isOwn) && hasListener(s, a) {
 		return unix.EADDRINUSE
 	}
 	return r.takeAddress(s, func() error { return a.bind(s.fd) })
@@ -94,7 +94,7 @@ func (s *Server) serves(at netip.AddrPort) bool {
 // advertise lets other runs reach a published port for as long as the command listens on it.
 func (s *Server) advertise(listener socket) {
 	port := localAddress(listener.fd).Port()
-	if !s.Plan.GuardIP || !slices.Contains(s.Plan.Publish, port) {
+	if !s.Plan.EnforceIP || !slices.Contains(s.Plan.Publish, port) {
 		return
 	}
 	for _, at := range []netip.AddrPort{netip.AddrPortFrom(loopback4, port), netip.AddrPortFrom(loopback6, port)} {
@@ -115,7 +115,7 @@ func (s *Server) advertise(listener socket) {
 }
 
 func (s *Server) tell(topic wire.Topic, at netip.AddrPort) bool {
-	return s.Ask(&wire.Question{Topic: topic, Address: toWire(at)})
+	return s.Ask(&wire.Question{Topic: topic, Address: at})
 }
 
 // checkIP decides a connection and returns the address to connect to. The caller
@@ -127,7 +127,7 @@ func (s *Server) checkIP(from socket, a address) (_ address, retract func(), _ e
 		return a, retract, nil // disconnects
 	}
 	to, err := a.ip(from.family)
-	if err != nil && s.Plan.GuardIP {
+	if err != nil && s.Plan.EnforceIP {
 		return nil, retract, err
 	} else if err != nil {
 		return a, retract, nil
@@ -140,7 +140,7 @@ func (s *Server) checkIP(from socket, a address) (_ address, retract func(), _ e
 		s.reportIP(from, to)
 	}
 	switch {
-	case !s.Plan.GuardIP:
+	case !s.Plan.EnforceIP:
 		return a, retract, nil
 	case !allowed && to.Addr().IsLoopback():
 		return nil, retract, unix.ECONNREFUSED
@@ -160,8 +160,8 @@ func (s *Server) route(to netip.AddrPort) (relay netip.AddrPort, allowed bool) {
 		return relay, true
 	}
 	for _, route := range s.Plan.Routes {
-		if fromWire(route.Inside) == to {
-			return fromWire(route.Relay), true
+		if route.Inside == to {
+			return route.Relay, true
 		}
 	}
 	return relay, to.Addr() == loopbackLike(to.Addr()) && slices.Contains(s.Plan.Publish, to.Port()) && s.tell(wire.Published, to)
@@ -169,7 +169,7 @@ func (s *Server) route(to netip.AddrPort) (relay netip.AddrPort, allowed bool) {
 
 func (s *Server) reportIP(from socket, to netip.AddrPort) {
 	const dnsPort = 53
-	denied := wire.Denied{Kind: "connect", Address: toWire(to), Rule: directRule}
+	denied := wire.Denied{Kind: "connect", Address: to, Rule: directRule}
 	switch {
 	case from.kind == unix.SOCK_DGRAM && to.Port() == dnsPort:
 		denied.Incidental = true

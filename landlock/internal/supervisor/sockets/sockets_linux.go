@@ -41,7 +41,7 @@ type Server struct {
 // New prepares to serve calls.
 func New(config Config) *Server {
 	s := &Server{
-		Config: config, performsAll: config.Plan.GuardIP || config.Plan.GuardUnix || config.Plan.KeepSockets,
+		Config: config, performsAll: config.Plan.EnforceIP || config.Plan.EnforceUnix || config.Plan.KeepSockets,
 		copies: copies{budget: config.Budget, byInode: map[uint64]int{}},
 		bound:  bound{budget: config.Budget, byInode: map[uint64]*binding{}, byName: map[name]map[uint64]*binding{}},
 	}

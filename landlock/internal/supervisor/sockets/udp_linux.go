@@ -13,7 +13,7 @@ import (
 // make one breaks programs that send nothing: .NET concludes that there is no IP,
 // the JVM cannot list the interfaces, and Gradle wants a port to name in its locks.
 func (s *Server) isMuted(udp socket) bool {
-	return s.Plan.GuardIP && udp.isIP() && udp.kind == unix.SOCK_DGRAM
+	return s.Plan.EnforceIP && udp.isIP() && udp.kind == unix.SOCK_DGRAM
 }
 
 // mute makes a new UDP socket unable to send or receive, for good.

@@ -23,7 +23,7 @@ func (s *Server) withoutTmp(a address) address {
 	path := a.unixPath()
 	pid, isMSBuild := strings.CutPrefix(path, "/tmp/MSBuild")
 	if !isMSBuild || pid == "" || len(pid) > 10 || strings.Trim(pid, "0123456789") != "" ||
-		s.Plan.Enclosed || !s.performsAll || s.Policy.Path(access.Write, path).Allowed {
+		s.Plan.Namespaced || !s.performsAll || s.Policy.Path(access.Write, path).Allowed {
 		return a
 	}
 	return unixAddress("\x00sbx" + path)
@@ -65,7 +65,7 @@ func (r Request) bindAbstract(s socket, a address) error {
 // checkUnix decides a connection, and returns an address that names the very socket that was checked.
 func (r Request) checkUnix(s socket, a address) (address, error) {
 	if abstract := a.abstractName(); abstract != "" {
-		ownNetwork := r.Plan.Enclosed && !r.Plan.OpenNetwork
+		ownNetwork := r.Plan.Namespaced && !r.Plan.OpenNetwork
 		if ownNetwork || !r.performsAll || r.bound.has(name{abstract: abstract, kind: s.kind}, nil) {
 			return a, nil
 		}
@@ -79,7 +79,7 @@ func (r Request) checkUnix(s socket, a address) (address, error) {
 	node, err := r.files.FindSocket(text)
 	denied := wire.Denied{Kind: "socket", Target: node.Path, Rule: socketRule}
 	if err != nil {
-		if r.Plan.Enclosed && node.Path != "" && !r.Policy.Rules.Decide(access.Read, node.Path).Allowed {
+		if r.Plan.Namespaced && node.Path != "" && !r.Policy.Rules.Decide(access.Read, node.Path).Allowed {
 			r.Log.Add(denied) // a mount may hide it
 		}
 		return nil, err

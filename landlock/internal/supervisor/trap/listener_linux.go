@@ -30,10 +30,9 @@ func (c continuation) Error() string { return string(c) }
 // performs the calls that it receives: handing a call to another thread would cost
 // more than performing it.
 type Listener struct {
-	fd           int
-	capabilities uint32
-	budget       *Budget
-	handle       Handler
+	fd     int
+	budget *Budget
+	handle Handler
 
 	umasks umasks
 	// available counts the receivers that are not in Call.Blocking, and blocked the others.
@@ -43,12 +42,11 @@ type Listener struct {
 // busyReceivers is how many receivers serve a command that has many busy threads.
 const busyReceivers = 4
 
-// Serve answers the calls that arrive on fd until the process exits. capabilities
-// are the command's.
-func Serve(fd int, capabilities uint32, budget *Budget, handle Handler) {
+// Serve answers the calls that arrive on fd until the process exits.
+func Serve(fd int, budget *Budget, handle Handler) {
 	// From Linux 6.6 the kernel can switch straight between caller and receiver.
 	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	(&Listener{fd: fd, capabilities: capabilities, budget: budget, handle: handle}).addReceiver()
+	(&Listener{fd: fd, budget: budget, handle: handle}).addReceiver()
 }
 
 func (l *Listener) addReceiver() {
@@ -57,7 +55,7 @@ func (l *Listener) addReceiver() {
 }
 
 func (l *Listener) receive() {
-	c := &Call{listener: l, thread: l.dedicateThread(), procDir: -1}
+	c := &Call{listener: l, thread: dedicateThread(), procDir: -1}
 	defer func() { sys.Close(c.procDir) }()
 	// A signal during SendFD would leave a call answered with no descriptor.
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{Val: [16]uint64{^sys.SignalBit(wakeSignal)}}, nil)

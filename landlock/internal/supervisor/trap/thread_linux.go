@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
 // thread is a thread that acts for the command.
@@ -21,13 +19,10 @@ type thread struct {
 // sharedContext is held by a thread that uses the process's umask or working directory.
 var sharedContext sync.Mutex
 
-// dedicateThread leaves the calling goroutine's thread with no more privilege than
-// the command. The thread is never unlocked, so it ends with the goroutine.
-func (l *Listener) dedicateThread() thread {
+// dedicateThread gives the calling goroutine a thread of its own. That is never
+// unlocked, so it ends with the goroutine.
+func dedicateThread() thread {
 	runtime.LockOSThread()
-	if err := sys.SetCapabilities(l.capabilities); err != nil {
-		panic("dropping capabilities: " + err.Error()) // ends the sandbox
-	}
 	return thread{private: unix.Unshare(unix.CLONE_FS) == nil, umask: -1}
 }
 
@@ -102,7 +97,7 @@ func (c *Call) OnSpareThread(run func() error) error {
 	}
 	done := make(chan error)
 	go func() {
-		spare := c.listener.dedicateThread()
+		spare := dedicateThread()
 		done <- spare.withUmask(mask, run)
 	}()
 	return <-done

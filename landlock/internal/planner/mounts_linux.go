@@ -21,7 +21,7 @@ type view struct {
 	pins     map[string]bool
 }
 
-func (p *planner) planEnclosure() {
+func (p *planner) planMounts() {
 	v := &view{planner: p, mounted: map[string]bool{}, skeleton: map[string]plan.Node{}, pins: map[string]bool{}}
 	v.addOwnFileSystems()
 	for _, r := range p.layout.regions[1:] {
@@ -39,7 +39,7 @@ func (p *planner) planEnclosure() {
 	if p.Hosts != "" {
 		v.add(plan.Mount{Kind: plan.HostsFile, Path: p.HostsPath})
 	}
-	v.finish(&p.Plan.Enclosure)
+	v.finish(&p.Plan.FileView)
 }
 
 func (v *view) add(mount plan.Mount) {
@@ -97,7 +97,7 @@ func (v *view) addRegion(r *region) {
 	case linked:
 		v.pin(r, at)
 	case sealed:
-		if r.isHole() && !v.mounted[at] {
+		if r.isProtected() && !v.mounted[at] {
 			v.mountRegion(r, at)
 		}
 	case absent:
@@ -176,16 +176,16 @@ func (v *view) pin(r *region, from string) {
 }
 
 // pinsFor lists what must stay in place, from a path upwards, where only mounts
-// guard a hole: a mount moves with the directory above it, and a link to the hole
+// protect a region: a mount moves with the directory above it, and a link to it
 // can be replaced.
 func (v *view) pinsFor(r *region, from string) (pins []string) {
-	for at := from; !v.byName && r.isHole() && at != r.tree.path && access.Within(at, r.tree.path); at = access.Parent(at) {
+	for at := from; !v.byName && r.isProtected() && at != r.tree.path && access.Within(at, r.tree.path); at = access.Parent(at) {
 		pins = append(pins, at)
 	}
 	return pins
 }
 
-func (v *view) finish(e *plan.Enclosure) {
+func (v *view) finish(e *plan.FileView) {
 	e.WritableRoot, e.Hosts = v.layout.regions[0].level == writable, v.Hosts
 	showsThrough := map[string]bool{}
 	for _, path := range slices.Sorted(maps.Keys(v.skeleton)) {
