@@ -122,6 +122,8 @@ func (im *importer) allowRule(entry approval) (string, bool) {
 		im.skip(entry.value, entry.name, "it approves a whole line, and sbx judges each command of a line")
 	case !isExpression:
 		return command.PrefixPattern(entry.name), true
+	case len(expression) > ruleregexp.MaxLength:
+		im.skip(entry.value, entry.name, "it is longer than the limit on a rule; these commands now ask")
 	case !im.isExpression(entry.value, expression) || jsregexp.MeansMoreInGo(entry.name):
 		im.skip(entry.value, entry.name, "Go has no such regular expression (no lookaround or backreferences); these commands now ask")
 	case matchesEmpty(expression) && entry.name != "/.*/":

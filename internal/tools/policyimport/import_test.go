@@ -2,6 +2,7 @@ package policyimport
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -281,4 +282,21 @@ func FuzzImport(f *testing.F) {
 			t.Fatalf("%v in:\n%s", err, written)
 		}
 	})
+}
+
+func TestOverlapTestAgreesWithComparingEveryPair(t *testing.T) {
+	random := rand.New(rand.NewPCG(14, 5))
+	word := func() (text string) {
+		for range 1 + random.IntN(5) {
+			text += string(rune('a' + random.IntN(3)))
+		}
+		return text
+	}
+	for range 2000 {
+		starts, text := []string{word(), word(), word(), word()}, word()
+		want := slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(start, text) || strings.HasPrefix(text, start) })
+		if overlapTest(starts)(text) != want {
+			t.Fatalf("%q and %q: want %v", starts, text, want)
+		}
+	}
 }

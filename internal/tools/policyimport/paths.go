@@ -102,12 +102,14 @@ func (im *importer) globPath(from value, key profile.Key, pattern string) {
 func (im *importer) denyGlob(from value, key profile.Key, pattern, shallow string) {
 	matches := []string{shallow}
 	if strings.ContainsAny(shallow, globCharacters) {
-		if im.globs++; im.globs > maxGlobs || im.globMatches > maxGlobMatches {
-			im.fail(from, fmt.Errorf("the denies are over the limit of %d globs or %d matching files; deny directories instead", maxGlobs, maxGlobMatches))
+		if im.err != nil {
 			return
 		}
 		matches = im.glob(shallow)
-		im.globMatches += len(matches)
+		if im.globs, im.globMatches = im.globs+1, im.globMatches+len(matches); im.globs > maxGlobs || im.globMatches > maxGlobMatches {
+			im.fail(from, fmt.Errorf("the denies are over the limit of %d globs or %d matching files; deny directories instead", maxGlobs, maxGlobMatches))
+			return
+		}
 	}
 	if len(matches) == 0 {
 		im.skip(from, pattern, "it is a glob for which no match was found, and sbx paths are literal; deny each path by name")
