@@ -29,7 +29,7 @@ import (
 func init() {
 	landlock.Init()
 	for name, host := range map[string]func(*profile.Profile) error{
-		"embed-many": embedMany, "embed-killed": embedKilled, "embed-detached": embedDetached,
+		"embed-many": embedMany, "embed-killed": embedKilled, "embed-detached": embedDetached, "embed-closing": embedClosing,
 	} {
 		harness.Register(name, func([]string) int {
 			p, err := profile.Load(profile.Options{})
@@ -150,6 +150,24 @@ func TestManySandboxesLeaveTheirHostProcessAsItWas(t *testing.T) {
 		w.GitInit()
 		w.Run(w.Command("sh", "-c", `ulimit -Sn 500; exec "$0" embed-many`, harness.Helper)).OK().Quiet()
 		w.BareSh("cat ~/notes.txt").StdoutHas(harness.Canary)
+	})
+}
+
+func embedClosing(p *profile.Profile) error {
+	e, err := embed(p, true, `echo early; exec >&-; read -r code <&4; exit "$code"`)
+	if err != nil {
+		return err
+	}
+	output, _ := io.ReadAll(e.output)
+	fmt.Fprintln(e.input, 5)
+	_, end := e.finish()
+	fmt.Printf("%s%d", output, end.Status.ExitStatus())
+	return end.Err
+}
+
+func TestAStreamThatTheCommandClosesEndsWhileItRuns(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Run(w.Command(harness.Helper, "embed-closing")).OK().StdoutIs("early\n5")
 	})
 }
 

@@ -94,7 +94,10 @@ func (s *session) open() (err error) {
 	}
 	// 5. Have the helper do the rest.
 	p := &s.planned.Plan
-	setup := &wire.SetUp{LandlockABI: p.LandlockABI, Capabilities: p.Capabilities, OwnTemp: p.OwnTemp, Grants: p.HelperGrants, Watched: s.planned.Watched}
+	setup := &wire.SetUp{
+		LandlockABI: p.LandlockABI, Capabilities: p.Capabilities, OwnTemp: p.OwnTemp, Grants: p.HelperGrants, Watched: s.planned.Watched,
+		SharedStderr: s.options.Stdio[unix.Stderr] == nil,
+	}
 	if p.Namespaced {
 		setup.Mounts = &p.FileView
 	}

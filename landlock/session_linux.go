@@ -79,10 +79,13 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 		return nil, errors.New("no program to run")
 	}
 	p := &s.planned.Plan
-	start := &wire.Start{Supervision: p.Supervision, OwnPIDNamespace: p.Namespaced, Launch: wire.Launch{
-		Filter: p.Filter, Supervised: p.Supervised,
-		Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground, Rlimits: c.Rlimits,
-	}}
+	start := &wire.Start{
+		Supervision: p.Supervision, OwnPIDNamespace: p.Namespaced, SharedStderr: s.options.Stdio[unix.Stderr] == nil,
+		Launch: wire.Launch{
+			Filter: p.Filter, Supervised: p.Supervised,
+			Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground, Rlimits: c.Rlimits,
+		},
+	}
 	fds := []int{s.rulesets.Command}
 	if c.CgroupProcs != nil {
 		fds = append(fds, int(c.CgroupProcs.Fd()))

@@ -93,6 +93,9 @@ func (c *command) start(files Files) error {
 	if start.Launch.Supervised {
 		c.supervisor = supervisor.New(&start.Supervision, ownFDs, slices.Collect(maps.Values(files)), c)
 	}
+	if err := release(files, start.SharedStderr); err != nil {
+		return err
+	}
 	go c.obey()
 
 	_, listener, err := wire.Await[*wire.Confined](launcher)

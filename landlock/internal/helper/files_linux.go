@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"cmp"
 	"math"
 	"os"
 	"strconv"
@@ -34,6 +35,24 @@ func copyOffset(from, to int) {
 	if offset, err := unix.Seek(from, 0, unix.SEEK_CUR); err == nil {
 		_, _ = unix.Seek(to, offset, unix.SEEK_SET) // both are the same file
 	}
+}
+
+// release lets go of this process's copies of the command's files, so that a
+// pipe's other end notices when the command closes it. A standard error that is
+// also sbx's own stays, to show a crash. Each number is filled with a handle
+// that cannot be written to, or that crash could end up in some other file.
+func release(files Files, sharedStderr bool) error {
+	inert, err := sys.Handle("/")
+	if err != nil {
+		return err
+	}
+	defer sys.Close(inert)
+	for number, fd := range files {
+		if number != unix.Stderr || !sharedStderr {
+			err = cmp.Or(err, unix.Dup3(inert, fd, unix.O_CLOEXEC))
+		}
+	}
+	return os.NewSyscallError("dup3", err)
 }
 
 // closeAllOnExec marks every descriptor above 2. A child then has only those that spawn names.

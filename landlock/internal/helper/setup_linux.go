@@ -26,25 +26,24 @@ type helper struct {
 	ends chan wire.Done
 
 	// busy is held during a request, so that clearing up never overtakes setting up.
-	busy sync.Mutex
-	// inherited are sbx's descriptors, and files those that the command gets for them.
-	inherited, files Files
-	view             *namespaces.View
-	ownTemp          string
+	busy  sync.Mutex
+	files Files
+	// reopened maps each file that the command gets a replacement for to that replacement.
+	reopened Files
+	view     *namespaces.View
+	ownTemp  string
 }
 
 func runHelper(conn *wire.Conn, files Files) {
-	h := &helper{conn: conn, ends: make(chan wire.Done, 1), inherited: files, files: maps.Clone(files)}
+	h := &helper{conn: conn, ends: make(chan wire.Done, 1), files: files, reopened: Files{}}
 	go h.serve()
 	done := <-h.ends
 
 	// sbx exits on the last message, and whoever waits for sbx expects all this to be over.
 	h.busy.Lock()
 	sys.EndDescendants()
-	for number, fd := range h.files {
-		if fd != h.inherited[number] {
-			copyOffset(fd, h.inherited[number]) // for the next command of a script
-		}
+	for original, replacement := range h.reopened {
+		copyOffset(replacement, original) // for the next command of a script
 	}
 	if h.ownTemp != "" {
 		_ = tempdir.Remove(h.ownTemp) // sbx tries again, and can say why it fails
@@ -130,22 +129,24 @@ func (h *helper) setUp(s *wire.SetUp, rulesets ruleset.Pair) (int, error) {
 	if err := rulesets.Grant(s.Grants); err != nil {
 		return -1, err
 	}
-	for number, fd := range h.inherited {
+	for fd := range h.files {
 		err := rulesets.GrantInherited(fd)
-		if handle, ok := readOnly[number]; ok && err == nil {
-			h.files[number], err = reopen(handle, fd)
+		if handle, ok := readOnly[fd]; ok && err == nil {
+			h.reopened[fd], err = reopen(handle, fd)
 		}
 		if err != nil {
-			return -1, fmt.Errorf("passing on descriptor %d: %w", number, err)
+			return -1, fmt.Errorf("passing on descriptor %d: %w", fd, err)
 		}
 	}
 	// 4. Start the supervisor, which starts the launcher and waits for the command.
+	maps.Copy(h.files, h.reopened)
 	pid, socket, err := startSupervisor(h.files, s.Capabilities, rulesets.Supervisor)
 	if err != nil {
 		return -1, fmt.Errorf("starting the supervisor: %w", err)
 	}
 	go h.follow(pid)
-	if err := standGuard(); err != nil {
+	maps.DeleteFunc(h.files, func(number, fd int) bool { return fd != number }) // their offsets are still needed
+	if err := errors.Join(standGuard(), release(h.files, s.SharedStderr)); err != nil {
 		return -1, err
 	}
 	// 5. Keep the mounts in place, from before sbx can start the command.

@@ -64,6 +64,8 @@ type SetUp struct {
 	// Mounts is nil without namespaces.
 	Mounts  *plan.FileView
 	Watched []plan.Watch
+	// SharedStderr: the command's standard error is also sbx's.
+	SharedStderr bool
 }
 
 // Remount asks that each watched path that has lost its mount get it back now.
@@ -87,6 +89,7 @@ type Start struct {
 	Launch          Launch
 	Supervision     plan.Supervision
 	OwnPIDNamespace bool
+	SharedStderr    bool
 }
 
 // Launch is the launcher's share. Its descriptors are the command's ruleset
