@@ -12,7 +12,7 @@ import (
 	"github.com/sbx-run/sbx/integration/internal/harness"
 )
 
-// A long run of creates changes how the supervisor waits and what it remembers.
+// The supervisor must not assume that a descriptor still leads to the file that it just created.
 const unpackedFiles, swapEvery = 1000, 20
 
 func init() { harness.Register("unpack", unpackAndSwap) }

@@ -82,3 +82,15 @@ func TestWatchedNamesAreFoundInADirectoryThatArrives(t *testing.T) {
 		w.Run(w.Command(harness.Helper, "watch-names", "mv ~/out/unseen here")).OK().StdoutIs(`"here/a/.git"` + "\n")
 	}, hostsWithASupervisor)
 }
+
+func TestWatchedNamesAreReportedWhenTheCommandEndsInMidCall(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		// The shell ends as soon as the rename shows, while the directory is being searched.
+		const line = `cd "$TMPDIR"; mkdir t; seq 3000 | sed 's|.*|t/&/.git|' | xargs mkdir -p; cd "$OLDPWD"
+			mv "$TMPDIR/t" here & until test -d here; do :; done; kill -9 $$`
+		got := w.Run(w.Command(harness.Helper, "watch-names", line)).Fails().Stdout
+		if n := strings.Count(got, `"here/`); n != 3000 {
+			t.Errorf("%d of 3000 were reported", n)
+		}
+	}, harness.On(harness.Ubuntu, harness.Docker))
+}

@@ -52,7 +52,7 @@ func runSupervisor(sbx *wire.Conn, files Files) {
 	c.mu.Unlock()
 	status.Leftovers = sys.EndDescendants()
 	if c.supervisor != nil {
-		c.supervisor.Flush()
+		c.supervisor.Finish()
 	}
 	// With sbx gone there is nobody to tell.
 	if err != nil {

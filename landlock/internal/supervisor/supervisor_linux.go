@@ -19,6 +19,8 @@ package supervisor
 import (
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/decide"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/files"
@@ -40,6 +42,8 @@ type Supervisor struct {
 	log     *report.Log
 	files   *files.Server
 	sockets *sockets.Server
+	// serving is held for reading during a call.
+	serving sync.RWMutex
 }
 
 // New prepares to serve a command. ownFDs is /proc/self/fd, and inherited are the files
@@ -62,8 +66,22 @@ func New(supervision *plan.Supervision, ownFDs int, inherited []int, parent Pare
 	}
 }
 
-// Serve starts to answer the listener's calls, and goes on until the process exits.
-func (s *Supervisor) Serve(listener int) { trap.Serve(listener, s.budget, s.route) }
+// Serve starts to answer the listener's calls.
+func (s *Supervisor) Serve(listener int) {
+	trap.Serve(listener, s.budget, func(c *trap.Call) error {
+		// A connect changes no file, and may wait for minutes after its caller has gone.
+		if c.Number() != unix.SYS_CONNECT {
+			s.serving.RLock()
+			defer s.serving.RUnlock()
+		}
+		return s.route(c)
+	})
+}
 
-// Flush reports the repeated denials that were only counted so far.
-func (s *Supervisor) Flush() { s.log.Flush() }
+// Finish waits for the calls in progress, whose callers must have ended, and sends
+// the last reports. A command could otherwise exit in the middle of a call, to have
+// it performed and never reported. No file is changed after Finish.
+func (s *Supervisor) Finish() {
+	s.serving.Lock() // for good
+	s.log.Flush()
+}
