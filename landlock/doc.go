@@ -5,6 +5,5 @@
 // supervisor, which answers system calls through a seccomp listener. Open finds
 // out which the host has, makes a plan as data, and has a helper process apply it.
 //
-// The helper is this same program, started again, so main must call Init first.
-// On other systems the package is empty.
+// The helper is this same program, started again: see Init. On other systems the package is empty.
 package landlock

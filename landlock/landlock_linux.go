@@ -21,9 +21,10 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-// Init must be called first in main. A sandbox needs helper processes, which are
-// this same program started again. In one of those Init never returns; in any
-// other process it returns at once.
+// Init belongs first in main. A sandbox needs helper processes, which are this
+// same program started again: none of those gets past Init, and in any other
+// process it returns at once. On Linux they are taken over even sooner, while
+// this package is initialised, so a program from before Init existed still works.
 func Init() { helper.Init() }
 
 // Inside reports whether this process runs in an sbx sandbox.
@@ -32,9 +33,6 @@ func Inside() bool { return filter.Installed() }
 // Describe says what this host guarantees. With an error, which is why no
 // command can run here, it says as much as is known.
 func Describe() (sandbox.Description, error) {
-	if err := helper.CheckInit(); err != nil {
-		return sandbox.Description{}, err
-	}
 	s := &session{features: probeHost()}
 	defer s.Close()
 	sys.Close(s.tryNamespaces(helper.AllNamespaces))
@@ -44,9 +42,6 @@ func Describe() (sandbox.Description, error) {
 // Open prepares a sandbox that enforces the profile, or says why this host cannot.
 // It changes nothing in this process, so any number may be open at once.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
-	if err := helper.CheckInit(); err != nil {
-		return nil, err
-	}
 	s := &session{profile: weakenProfile(p), options: options, features: probeHost()}
 	if err := s.open(); err != nil {
 		s.Close()

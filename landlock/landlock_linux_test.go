@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/landlock/internal/helper"
 	"github.com/sbx-run/sbx/landlock/internal/host"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
-	"github.com/sbx-run/sbx/sandbox"
 )
 
 func TestWSL1IsNamedAsUnsupported(t *testing.T) {
@@ -56,13 +56,18 @@ func TestParseListener(t *testing.T) {
 	}
 }
 
-// This test program never calls Init, so a helper would run its tests again.
-func TestAProgramThatDidNotCallInitGetsAnError(t *testing.T) {
-	_, describeErr := Describe()
-	_, openErr := Open(&profile.Profile{}, sandbox.Options{})
-	for _, err := range []error{describeErr, openErr} {
-		if err == nil || !strings.Contains(err.Error(), "landlock.Init first in main") {
-			t.Errorf("got %v", err)
-		}
+// This test program never calls Init. A helper that ran its main would not answer.
+func TestAProgramThatDoesNotCallInitStillGetsAHelper(t *testing.T) {
+	client, err := helper.Start(helper.NoNamespaces, nil, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	socket, err := client.OpenSocket(unix.AF_INET)
+	if err != nil || unix.Close(socket) != nil {
+		t.Errorf("got descriptor %d, %v", socket, err)
+	}
+	client.Stop()
+	if _, err := client.Wait(); err != nil {
+		t.Error(err)
 	}
 }

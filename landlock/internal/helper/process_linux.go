@@ -17,7 +17,6 @@
 package helper
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -25,7 +24,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -56,12 +54,14 @@ func (f Files) Numbers() []int { return slices.Sorted(maps.Keys(f)) }
 // connection is the first number that is neither the command's nor a standard stream's.
 func (f Files) connection() int { return slices.Max(append(f.Numbers(), unix.Stderr)) + 1 }
 
-var initialised atomic.Bool
+// A role needs nothing that this package does not import, so it does not wait for
+// main. The rest of a program's initialisers may be slow or have effects, and
+// would run again in each role. Nor can a main that forgets Init ever run as one.
+func init() { Init() }
 
 // Init plays this process's role and exits. If it has none, Init returns at once.
 func Init() {
 	if len(os.Args) < 2 || os.Args[0] != processName {
-		initialised.Store(true)
 		return
 	}
 	runtime.LockOSThread() // what a role does to its thread must stay with it
@@ -70,14 +70,6 @@ func Init() {
 		os.Exit(125)
 	}
 	os.Exit(0)
-}
-
-// CheckInit fails if starting this program again would run its main, and not a role.
-func CheckInit() error {
-	if !initialised.Load() {
-		return errors.New("this program cannot start a sandbox: call sbx.Init or landlock.Init first in main")
-	}
-	return nil
 }
 
 // play fails only if there is no connection to report on.
