@@ -47,7 +47,7 @@ func rows() []row {
 		{"build", 7, limits(1.05, 1.15), build},
 
 		{"read-100k", 5, limits(1.15, 0), read(100_000, "")},
-		{"read-100k-hole", 5, withNamespaces(1.15), read(100_000, "filesystem: {denyRead: [README]}")},
+		{"read-100k-denied", 5, withNamespaces(1.15), read(100_000, "filesystem: {denyRead: [README]}")},
 		{"unpack-100k", 3, withNamespaces(2.5), unpack(100_000, kibibyte, "")},
 		{"unpack-100k-existing", 3, withNamespaces(1.1), unpack(100_000, kibibyte, "filesystem: {protect: existing}")},
 
