@@ -14,10 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (s *store) objectPath(h hash) string {
+func objectName(h hash) string {
 	name := h.String()
-	return s.path("objects", name[:2], name[2:])
+	return name[:2] + "/" + name[2:]
 }
+
+func (s *store) objectPath(h hash) string { return s.path("objects", objectName(h)) }
 
 // sealTime is the mtime of every object whose content sbx has written or checked.
 // Any later write to the object changes it.
@@ -37,7 +39,7 @@ func (s *store) sealed(h hash, err error) error {
 // sizes since objects are not synced, and a power cut can leave one empty.
 func (s *store) has(h hash, size int64) bool {
 	var st unix.Stat_t
-	if unix.Lstat(s.objectPath(h), &st) != nil || st.Size != size {
+	if s.objects.lstat(objectName(h), &st) != nil || st.Size != size {
 		return false
 	}
 	return st.Mtim.Nano() == sealTime.UnixNano() || s.sealed(h, s.copyObject(io.Discard, h)) == nil

@@ -55,6 +55,8 @@ func defaultLimits() limits {
 type store struct {
 	dir    string
 	limits limits
+	// objects is the directory of that name, open while the store is in use.
+	objects dirFD
 	// added counts the bytes written since they were last noted in usage.
 	added atomic.Int64
 	// trees holds the listings that this process has stored or read, by hash.
@@ -102,7 +104,7 @@ func (s *store) use() (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(s.path("tmp"), 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(s.path("tmp"), 0o700), os.MkdirAll(s.path("objects"), 0o700)); err != nil {
 		return nil, err
 	}
 	lock, err := lockFile(s.path("lock"), unix.LOCK_SH)
@@ -114,7 +116,11 @@ func (s *store) use() (release func(), err error) {
 			return nil, errors.Join(err, lock.Close())
 		}
 	}
+	if s.objects, err = cwd.openDir(s.path("objects")); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", s.path("objects"), err), lock.Close())
+	}
 	return func() {
+		s.objects.close()
 		s.noteUsage()
 		_ = lock.Close()
 	}, nil

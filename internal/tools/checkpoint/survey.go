@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -54,17 +55,20 @@ func (w *Workspace) writableOutside(path string) bool {
 func (r *Run) movedIn(after node) (paths []exactString, err error) {
 	dirs := &parents{root: r.workspace.root}
 	defer dirs.close()
-	for _, i := range r.inventory.items() {
-		r.inodes = append(r.inodes, i.ID.Inode)
-	}
-	slices.Sort(r.inodes)
+	knownInodes := sync.OnceValue(func() []uint64 {
+		for _, i := range r.inventory.items() {
+			r.inodes = append(r.inodes, i.ID.Inode)
+		}
+		slices.Sort(r.inodes)
+		return r.inodes
+	})
 	err = r.workspace.store.walkChanged(top, r.record.Before, after, func(path string) {
 		var st unix.Stat_t
 		dir, name, err := dirs.lstat(path, &st)
 		if err != nil || st.Nlink > 1 { // then it has another name too
 			return
 		}
-		if _, known := slices.BinarySearch(r.inodes, st.Ino); !known {
+		if _, known := slices.BinarySearch(knownInodes(), st.Ino); !known {
 			if born := dir.born(name); born != 0 && born < r.record.Started.Add(-clockTick).UnixNano() {
 				paths = append(paths, exactString{path})
 			}
