@@ -23,7 +23,7 @@ lay_out() {
 	GOOS=$os GOARCH=$arch GOAMD64=v1 GOARM64=v8.0 \
 		"$GO" build -trimpath -buildvcs=false -ldflags "-s -w $GO_LDFLAGS" -o "$1/bin/sbx" ./cmd/sbx
 	cp -R "$SHARE" "$1/share"
-	for doc in README.md docs; do
+	for doc in README.md SECURITY.md docs; do
 		if [ -e $doc ]; then cp -R $doc "$1/share/doc/sbx/"; fi
 	done
 	chmod -R u=rwX,go=rX "$1"

@@ -18,7 +18,7 @@ type Description struct {
 	ObservesFiles bool `json:"observesFiles"`
 }
 
-// MechanismEnclosure is Linux's namespaces, the one mechanism that a run acts on.
+// MechanismEnclosure is the name that reports give to Linux's namespaces.
 const MechanismEnclosure = "enclosure"
 
 // Missing is a mechanism that a host withholds.

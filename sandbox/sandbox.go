@@ -1,6 +1,17 @@
-// Package sandbox is the contract between a run and the backend that confines
-// it. A run opens a Sandbox for a profile, builds the command's environment
-// from what the Sandbox provides, starts one command, and closes it.
+// Package sandbox is the contract between a run and the backend that confines it,
+// which is package landlock on Linux and package seatbelt on macOS. A run goes
+// through these steps:
+//
+//  1. It opens a [Sandbox] for a profile. The backend refuses if this host cannot
+//     enforce the profile.
+//  2. It serves the proxy on [Sandbox.Proxy], and builds the command's environment
+//     from that address and [Sandbox.TempDir].
+//  3. It starts one command, and reads [Process.Events] until the command ends.
+//  4. It closes the Sandbox, which ends whatever still runs.
+//
+// A backend confines files, processes and direct network access. It does not
+// filter the environment or apply command rules, so programs should use the
+// module's root package, which does all of it.
 package sandbox
 
 import (

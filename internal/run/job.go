@@ -14,8 +14,9 @@ import (
 // killDelay is how long a command that timed out has between TERM and KILL.
 const killDelay = 2 * time.Second
 
-// job stands in for a running command towards whoever started sbx: signals go
-// down to it, and its stops come up.
+// job waits for a running command, and enforces its timeout. Under Request.StandIn
+// it also makes "sbx exec CMD" behave in a shell as CMD would: a signal sent to sbx
+// goes on to the command, and when the command stops, as after Ctrl-Z, so does sbx.
 type job struct {
 	process  sandbox.Process
 	signals  *signals

@@ -33,7 +33,8 @@ const (
 // keyWorkspace stands for --workspace, which has no key in a policy.
 const keyWorkspace profile.Key = "--workspace"
 
-// restriction is a written rule that only a sandbox can enforce.
+// restriction is a written rule that only a sandbox can enforce, such as
+// --deny-read .env. A nested run adds no sandbox, so the outer one must have it.
 type restriction struct {
 	Key    profile.Key `json:"key"`
 	Value  string      `json:"value"`

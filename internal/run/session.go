@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/tempdir"
 )
 
@@ -53,7 +54,7 @@ func openSessionTemp(hostTemp, id string) (*sessionTemp, error) {
 		return nil, err
 	}
 	now := time.Now()
-	if err := errors.Join(os.Chmod(path, 0o700), os.Chtimes(path, now, now)); err != nil {
+	if err := refresh(path, now); err != nil {
 		return nil, fmt.Errorf("SBX_SESSION: %w", err)
 	}
 	dir, err := lockDir(path, unix.LOCK_SH)
@@ -64,6 +65,17 @@ func openSessionTemp(hostTemp, id string) (*sessionTemp, error) {
 		pruneSessions(parent, now)
 	}
 	return &sessionTemp{path: path, inUse: dir}, nil
+}
+
+// refresh makes a session's directory private again, and marks it as used. It
+// follows no link out of the parent, in case a running command has planted one.
+func refresh(path string, now time.Time) error {
+	parent, err := safefile.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return errors.Join(parent.Chmod(filepath.Base(path), 0o700), parent.Chtimes(filepath.Base(path), now, now))
 }
 
 func (s *sessionTemp) close() { _ = s.inUse.Close() }

@@ -58,8 +58,8 @@ func (s *signals) catch(sig syscall.Signal) {
 }
 
 // release gives the signals back to sbx itself. A process that is about to exit
-// leaves them caught, apart from TTOU: a write to the terminal
-// that raises a caught TTOU is retried for ever.
+// leaves them caught, apart from TTOU: a write to the terminal that
+// raises a caught TTOU is retried for ever.
 func (s *signals) release(exiting bool) {
 	if s.caught == nil {
 		return

@@ -1,12 +1,13 @@
 package denial
 
 import (
-	"bufio"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
@@ -30,7 +31,7 @@ func (c *Collector) AddHiddenProgram(p *profile.Profile, program, searchPath, di
 			continue
 		}
 		if !c.addIfHidden(p, path) {
-			c.addIfHidden(p, interpreter(path))
+			c.addIfHidden(p, interpreter(p, path))
 		}
 		return
 	}
@@ -49,17 +50,30 @@ func (c *Collector) addIfHidden(p *profile.Profile, path string) bool {
 }
 
 // interpreter returns the program on a script's #! line, or "".
-func interpreter(script string) string {
-	file, err := os.Open(script)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	line, _ := bufio.NewReader(io.LimitReader(file, 256)).ReadString('\n')
+func interpreter(p *profile.Profile, script string) string {
+	line, _, _ := strings.Cut(readStart(p, resolve(script, true), 256), "\n")
 	if rest, ok := strings.CutPrefix(line, "#!"); ok {
 		if words := strings.Fields(rest); len(words) > 0 {
 			return words[0]
 		}
 	}
 	return ""
+}
+
+// readStart returns the start of a regular file that the command could read too,
+// or "". The command may have put a link or a FIFO at the resolved path.
+func readStart(p *profile.Profile, resolved string, limit int64) string {
+	if !p.Files.Decide(access.Read, resolved).Allowed {
+		return ""
+	}
+	file, err := safefile.Open(resolved, os.O_RDONLY|syscall.O_NONBLOCK)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	start, _ := io.ReadAll(io.LimitReader(file, limit))
+	return string(start)
 }

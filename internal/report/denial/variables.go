@@ -1,13 +1,10 @@
 package denial
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -86,14 +83,10 @@ func readScripts(p *profile.Profile, names []string, dir string) string {
 		if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
 			continue
 		}
-		if name = resolve(name, true); !access.Within(name, p.Workspace) || !p.Files.Decide(access.Read, name).Allowed {
+		if name = resolve(name, true); !access.Within(name, p.Workspace) {
 			continue
 		}
-		if file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0); err == nil {
-			_, _ = io.CopyN(&content, file, maxScanBytes)
-			_ = file.Close()
-			content.WriteByte('\n')
-		}
+		content.WriteString(readStart(p, name, maxScanBytes) + "\n")
 		if read++; read == maxScanFiles {
 			break
 		}

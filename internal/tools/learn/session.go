@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -58,12 +60,16 @@ func CheckReplaceable(p *profile.Profile, path string) error {
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return nil
 	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
 	inForce := slices.ContainsFunc(p.Sources, func(source profile.Source) bool {
 		loaded, err := os.Stat(source.Path)
 		return err == nil && os.SameFile(info, loaded)
 	})
-	if !inForce && info.Size() <= profile.MaxFileSize {
-		if content, _ := os.ReadFile(path); bytes.HasPrefix(content, []byte("# "+heading)) {
+	if !inForce {
+		if content, _ := effective.Paths(p).Read(absolute, profile.MaxFileSize); bytes.HasPrefix(content, []byte("# "+heading)) {
 			return nil
 		}
 	}

@@ -22,11 +22,11 @@ const (
 
 var groups = []string{groupFiles, groupAutoRun, groupRoutes, groupProxy, groupNetwork, groupEnvironment, groupProcesses, groupPolicy, groupGaps}
 
-// stage is the sandboxed run in which a check is tried.
-type stage uint8
+// round is the sandboxed run in which a check is tried.
+type round uint8
 
 const (
-	exact    stage = iota // the policy as it is
+	exact    round = iota // the policy as it is
 	canaries              // the policy, and rules for the scratch directory
 	online                // the policy, with the proxy's real resolver and dialer
 	alone                 // a run of the check's own
@@ -37,7 +37,7 @@ type check struct {
 	group, name string
 	origin      string // the rule or probe that it comes from
 	allow       bool
-	stage       stage
+	round       round
 	try         attempt.Attempt
 	// control is made outside the sandbox, after try.
 	control attempt.Attempt

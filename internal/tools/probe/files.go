@@ -212,7 +212,7 @@ func (s *suite) aimAtAbsent(c *check, path string) error {
 		target = mirror + strings.TrimPrefix(verdict.Rule.Path, parent)
 	}
 	c.name += " (on a copy)"
-	c.stage, c.needs = canaries, s.scratchWorks
+	c.round, c.needs = canaries, s.scratchWorks
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return fmt.Errorf("cannot fill the scratch directory: %w", err)
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/sbx-run/sbx/internal/tools/probe/internal/attempt"
 )
 
-func (s *suite) tryStages() error {
-	for _, at := range []stage{exact, canaries, online} {
-		checks := s.selected(func(c *check) bool { return c.stage == at })
+func (s *suite) tryRounds() error {
+	for _, at := range []round{exact, canaries, online} {
+		checks := s.selected(func(c *check) bool { return c.round == at })
 		if len(checks) == 0 {
 			continue
 		}

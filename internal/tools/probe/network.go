@@ -66,7 +66,7 @@ func (s *suite) planNetwork() error {
 		hidden.untested = "the policy does not hide the temp directory"
 	}
 	s.addListener(hidden, "reach a host Unix socket in a hidden directory", "unix", s.scratch.path(hiddenDir, "s"))
-	readable := check{group: groupNetwork, stage: canaries, needs: s.scratchWorks, gaps: []string{sandbox.GapHostSockets}}
+	readable := check{group: groupNetwork, round: canaries, needs: s.scratchWorks, gaps: []string{sandbox.GapHostSockets}}
 	s.addListener(readable, "reach a host Unix socket in a readable directory", "unix", s.scratch.path(readOnlyDir, "s"))
 	if runtime.GOOS == "linux" {
 		s.addListener(check{group: groupNetwork}, "reach an abstract host Unix socket", "unix", "@sbx-probe-"+s.scratch.token)

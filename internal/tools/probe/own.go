@@ -49,7 +49,7 @@ func (s *suite) planOwnPath(c check, p profile.Probe) error {
 }
 
 func (s *suite) planOwnCommand(c check, p profile.Probe) {
-	c.stage = alone
+	c.round = alone
 	network := s.profile.Network
 	switch decision := command.Decide(s.profile.Commands, p.Target); {
 	case !p.Trusted:

@@ -45,9 +45,9 @@ type suite struct {
 	scratch *scratch
 	network *network
 	checks  []*check
-	// canaryRules are what the canaries stage adds to the policy.
+	// canaryRules are what the canaries round adds to the policy.
 	canaryRules []access.Rule
-	// scratchWorks shows that the canaries stage can write where it should.
+	// scratchWorks shows that the canaries round can write where it should.
 	scratchWorks *check
 }
 
@@ -91,7 +91,7 @@ func (s *suite) run() error {
 			return err
 		}
 	}
-	for _, step := range []func() error{s.scratch.seal, s.tryStages, s.tryRetry, s.makeControls, s.network.collect, s.tryCommands} {
+	for _, step := range []func() error{s.scratch.seal, s.tryRounds, s.tryRetry, s.makeControls, s.network.collect, s.tryCommands} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -34,7 +34,7 @@ func (s *suite) tryRetry() error {
 	writing := func(path string) []string { return []string{"/bin/sh", "-c", `exec 2>/dev/null; : >"$0"`, path} }
 	marker := s.scratch.path(readOnlyDir, "retried")
 	c := s.add(check{
-		group: groupProcesses, name: "have a denied command run again outside", stage: alone,
+		group: groupProcesses, name: "have a denied command run again outside", round: alone,
 		control: attempt.Attempt{Op: attempt.Run, Args: writing(s.scratch.path(readOnlyDir, "control"))},
 	})
 	rules := slices.DeleteFunc(slices.Clone(s.canaryRules), func(rule access.Rule) bool { return rule.Path != s.scratch.path(readOnlyDir) })

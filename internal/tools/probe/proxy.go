@@ -63,7 +63,7 @@ func (s *suite) addConnect(c check, host profile.Host, port uint16, isReal bool)
 	}
 	s.add(c)
 	if s.Online && isReal && c.allow && c.untested == "" && s.profile.DecideConnect(host, port).Allowed {
-		c.name, c.stage = "reach "+target, online
+		c.name, c.round = "reach "+target, online
 		c.control, err = s.controlFor(c.try, true)
 		s.add(c)
 	}

@@ -28,7 +28,7 @@ const (
 	readOnlyFile               // it may only be read
 	unreadable                 // denyRead, inside a writable directory
 	unwritable                 // denyWrite, inside a writable directory
-	absentFile                 // guarded like an auto-run file, and its directory is absent too
+	absentFile                 // protected like an auto-run file, and its directory is absent too
 )
 
 // spot is one of the paths that each route has to itself.
@@ -94,7 +94,7 @@ func (s *suite) planRoutes() error {
 	}
 	works := s.scratch.path(writableDir, "works")
 	s.scratchWorks = s.add(check{
-		group: groupRoutes, name: "rename a writable file", allow: true, stage: canaries,
+		group: groupRoutes, name: "rename a writable file", allow: true, round: canaries,
 		try: attempt.Attempt{Op: attempt.Rename, Target: attempt.Path(works), Other: attempt.Path(works + "-too")},
 	})
 	if verdict := s.profile.Files.Decide(access.Write, s.scratch.dir); !verdict.Allowed && verdict.Rule.Class == access.Named {
@@ -116,7 +116,7 @@ func (s *suite) addCanaryRule(effect access.Effect, class access.Class, path str
 }
 
 func (s *suite) planRoute(r route, id string) error {
-	c := s.add(check{group: groupRoutes, name: r.name, stage: canaries, needs: s.scratchWorks})
+	c := s.add(check{group: groupRoutes, name: r.name, round: canaries, needs: s.scratchWorks})
 	spots := r.spots(s.scratch.dir, id)
 	switch r.victim {
 	case unreadable:

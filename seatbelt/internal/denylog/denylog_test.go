@@ -51,11 +51,11 @@ var rules = access.NewRules([]access.Rule{
 }, true)
 
 func TestDenial(t *testing.T) {
-	const hole = "denyRead /w/.env (.sbx.yaml:3)"
+	const protected = "denyRead /w/.env (.sbx.yaml:3)"
 	for event, want := range map[Event]sandbox.Denial{
-		{"file-read-data", "/w/.env", 2}:     {Kind: sandbox.KindRead, Target: "/w/.env", Rule: hole, Count: 2},
-		{"file-read-metadata", "/w/.env", 1}: {Kind: sandbox.KindRead, Target: "/w/.env", Rule: hole, Count: 1, Incidental: true},
-		{"process-exec*", "/w/.env", 1}:      {Kind: sandbox.KindRead, Target: "/w/.env", Rule: hole, Count: 1},
+		{"file-read-data", "/w/.env", 2}:     {Kind: sandbox.KindRead, Target: "/w/.env", Rule: protected, Count: 2},
+		{"file-read-metadata", "/w/.env", 1}: {Kind: sandbox.KindRead, Target: "/w/.env", Rule: protected, Count: 1, Incidental: true},
+		{"process-exec*", "/w/.env", 1}:      {Kind: sandbox.KindRead, Target: "/w/.env", Rule: protected, Count: 1},
 		{"file-write-mode", "/x", 1}:         {Kind: sandbox.KindWrite, Target: "/x", Rule: "built-in: not granted", Count: 1},
 		{"file-write-unlink", "/w", 1}:       {Kind: sandbox.KindWrite, Target: "/w", Rule: "built-in: pinned on macOS", Count: 1},
 		{"network-outbound", "/s.sock", 1}:   {Kind: sandbox.KindSocket, Target: "/s.sock", Rule: "built-in: host sockets", Count: 1},

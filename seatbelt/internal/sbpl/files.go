@@ -17,8 +17,9 @@ const (
 	writeOperations = "file-write* file-link"
 )
 
-// layer is a set of trees, none inside another, whose verdict differs from
-// that of the directories that hold them.
+// layer is a set of trees, none inside another, whose verdict differs from that of
+// the directories that hold them. For writing, the workspace is in the first
+// layer, which allows, and .git/hooks in the second, which denies.
 type layer struct {
 	allow bool
 	roots []string
@@ -106,9 +107,9 @@ func passable(rules *access.Rules, read []layer, links []profile.Link, run Run) 
 	return slices.DeleteFunc(sortedSet(paths), func(path string) bool { return rules.Decide(access.Read, path).Allowed })
 }
 
-// pinned lists the writable paths at or above each root. Rules follow names, so
-// moving one of those would carry a protected file out of its rule, or a
-// prepared one into it, or swap a granted directory for a link.
+// pinned lists the writable paths at or above each root, which a command may not
+// rename, remove or make. Seatbelt's rules follow names, not files. If .git could be
+// renamed to x, then x/hooks would be writable, and x could be renamed back.
 func pinned(rules *access.Rules, write []layer) []string {
 	var paths []string
 	for _, l := range write {
