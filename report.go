@@ -86,7 +86,7 @@ func newReport(result execute.Result, home string) *Report {
 		})
 	}
 	for _, w := range result.Warnings {
-		report.Warnings = append(report.Warnings, Warning{Kind: w.Kind, Path: w.Path, Text: w.Text})
+		report.Warnings = append(report.Warnings, Warning{Kind: string(w.Kind), Path: w.Path, Text: w.Text})
 	}
 	return report
 }

@@ -102,6 +102,7 @@ func gaps(f host.Features) []sandbox.Gap {
 		id, text string
 	}{
 		{!f.Listener(), sandbox.GapAbsentAutoRun, "protect: all acts as existing: an absent auto-run file can be created, and sbx warns if one is"},
+		{!f.Listener(), "unwatched-subdirectories", "nested git repositories that the index does not list, and auto-run files in subdirectories, are not checked after a run"},
 		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
 		{!f.Namespaces(), "shared-memory", "/dev/shm is shared with the host"},
 		{!f.Namespaces(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -222,11 +221,5 @@ func (s *session) Close() []string {
 			s.notify(fmt.Sprintf("could not remove the temp directory %s: %v", temp, err))
 		}
 	}
-	notices := slices.Concat(s.planned.Notices, s.notices)
-	for _, path := range s.planned.Unprotected {
-		if _, err := os.Lstat(path); err == nil {
-			notices = append(notices, "warning: "+path+" appeared during this run, and this host cannot protect absent files; review it before anything runs it")
-		}
-	}
-	return notices
+	return slices.Concat(s.planned.Notices, s.notices)
 }

@@ -31,30 +31,6 @@ var systemSecrets = []string{
 	"/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager/system-connections",
 }
 
-// workspaceAutoRun are the files at a workspace's root that editors and agents
-// act on unasked. Their directories stay writable, since projects track other
-// files there.
-var workspaceAutoRun = []string{
-	".vscode/settings.json", ".vscode/tasks.json", ".vscode/launch.json", ".vscode/mcp.json",
-	".idea/workspace.xml", ".zed/settings.json", ".zed/tasks.json",
-	".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
-	".cursor/hooks.json", ".cursor/mcp.json", ".cursor/cli.json", ".gemini/settings.json",
-	".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".gemini/policies",
-	".github/hooks", ".github/copilot/settings.json", ".github/copilot/settings.local.json",
-	"opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc", ".opencode/package.json",
-	".opencode/plugin", ".opencode/plugins", ".opencode/tool", ".opencode/tools",
-}
-
-// homeAutoRun matter only where a policy makes part of home writable.
-var homeAutoRun = []string{
-	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".zshenv", ".zprofile", ".zshrc", ".zlogin",
-	".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", ".config/environment.d",
-	".local/bin", "bin", ".config/Code/User/settings.json", ".config/opencode", ".config/cursor",
-	".claude/settings.json", ".claude/hooks", ".cursor/hooks.json", ".cursor/mcp.json", ".gemini/settings.json",
-	".codex/config.toml", ".codex/hooks.json", ".codex/rules", ".copilot/hooks", ".copilot/settings.json",
-	".gemini/policies", ".cursor/cli-config.json", ".claude/shell-snapshots",
-}
-
 var harmlessDevices = []string{"null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm"}
 
 // builtin makes one rule for each name in dir, or for each path if dir is "".
@@ -95,7 +71,6 @@ func (s *site) builtinRules(sources []Source) []access.Rule {
 		builtin(access.DenyWrite, "built-in: sbx itself", "", binary),
 		builtin(access.DenyWrite, "built-in: sbx's own files", "", own),
 		credentials("built-in: sbx's own files", "", []string{s.written.State}),
-		builtin(access.DenyWrite, "built-in: auto-run file", s.workspace, workspaceAutoRun),
 		credentials("built-in: credentials", s.written.Home, homeCredentials),
 		s.movedCredentials(),
 	)
@@ -113,19 +88,22 @@ func (s *site) hostRules() (active, dormant []access.Rule) {
 	), dormant
 }
 
-// movedCredentials follows the credentials in ~/.config to $XDG_CONFIG_HOME.
-func (s *site) movedCredentials() []access.Rule {
-	base := filepath.Dir(s.written.Config)
-	if base == paths.Join(s.written.Home, ".config") {
-		return nil
-	}
-	var moved []string
-	for _, path := range homeCredentials {
-		if name, ok := strings.CutPrefix(path, ".config/"); ok {
-			moved = append(moved, name)
+// movedDirs are the variables that move a directory of home, and its credentials with it.
+var movedDirs = []struct{ variable, dir string }{
+	{"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"},
+	{"CLAUDE_CONFIG_DIR", ".claude/"}, {"CODEX_HOME", ".codex/"},
+}
+
+func (s *site) movedCredentials() (rules []access.Rule) {
+	for _, moved := range movedDirs {
+		base := lookupEnv(s.environ, moved.variable)
+		for _, path := range homeCredentials {
+			if name, ok := strings.CutPrefix(path, moved.dir); ok && filepath.IsAbs(base) {
+				rules = append(rules, credentials("built-in: credentials", filepath.Clean(base), []string{name})...)
+			}
 		}
 	}
-	return credentials("built-in: credentials", base, moved)
+	return rules
 }
 
 // systemFilesInRun are the parts of the system that some distributions keep in

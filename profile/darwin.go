@@ -39,8 +39,6 @@ var darwinHomeCredentials = []string{
 	"Library/Application Support/com.apple.TCC",
 }
 
-var darwinHomeAutoRun = []string{"Library/LaunchAgents", "Library/Application Support/Code/User"}
-
 // darwinRules are the baseline and the fixed built-in rules of macOS.
 func (s *site) darwinRules() []access.Rule {
 	rules := []access.Rule{systemReadable}

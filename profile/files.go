@@ -94,8 +94,9 @@ func (f *fileRules) derive(options Options) (*grants.Derived, error) {
 	// What the policy sets, PATH above all, is what the command will see.
 	environ := slices.Concat(p.Env.Set, f.environ)
 	site.Getenv = func(name string) string { return lookupEnv(environ, name) }
+	site.UserGetenv = func(name string) string { return lookupEnv(f.environ, name) }
 	for _, grant := range f.grants {
-		if grant.key == KeyAllowWrite {
+		if grant.key == KeyAllowWrite && !slices.ContainsFunc(grant.to.Links, f.isPlanted) {
 			site.Writable = append(site.Writable, grant.to.Path)
 		}
 	}
@@ -209,7 +210,7 @@ func (f *fileRules) createDirectories(denials *access.Rules) error {
 // appendGuards adds the built-in denials. others holds every other rule.
 func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]access.Rule, error) {
 	p := f.profile
-	if err := f.addAll(f.exposedHomeAutoRun(others)); err != nil {
+	if err := f.addAll(f.whereWritable(grants.Of(p).IfWritable, others)); err != nil {
 		return nil, err
 	}
 	// A grant's path must exist, so a grant that names an absent guarded file
@@ -246,15 +247,12 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 	return rules, nil
 }
 
-// exposedHomeAutoRun returns guards for the start-up files in home that a grant
-// would make writable. Most policies have none, and pay for no look-up.
-func (f *fileRules) exposedHomeAutoRun(grants *access.Rules) []access.Rule {
-	files := homeAutoRun
-	if f.darwin {
-		files = slices.Concat(files, darwinHomeAutoRun)
-	}
-	return slices.DeleteFunc(builtin(access.DenyWrite, "built-in: auto-run file", f.dirs.Home, files), func(rule access.Rule) bool {
-		return !grants.Decide(access.Write, rule.Path).Allowed
+// whereWritable returns the denials whose path, or a link on the way to it, the
+// other rules make writable.
+func (f *fileRules) whereWritable(denials []access.Rule, others *access.Rules) []access.Rule {
+	return slices.DeleteFunc(slices.Clone(denials), func(rule access.Rule) bool {
+		to, _ := f.follow(rule.Path) // as far as it goes
+		return !slices.ContainsFunc(append(to.Aliases, to.Path), func(path string) bool { return others.Decide(access.Write, path).Allowed })
 	})
 }
 

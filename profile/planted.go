@@ -21,6 +21,9 @@ func (t trees) outermost(path string) (tree string) {
 	return tree
 }
 
+// isPlanted reports whether a link lies in the workspace, or a run could have made it.
+func (f *fileRules) isPlanted(link safefile.Link) bool { return f.Tainted(link.Path) }
+
 // checkPlantedLinks keeps a link that one run made from widening another. One
 // run could do "ln -s ~/.ssh dist", and wait for a policy that grants dist.
 //

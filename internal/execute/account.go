@@ -80,7 +80,7 @@ func (e *execution) log() {
 	records[0].ExitCode = &e.result.ExitCode
 	for _, warning := range e.result.Warnings {
 		warned := record
-		warned.Event, warned.Kind, warned.Target, warned.Reason = audit.Warning, warning.Kind, warning.Path, warning.Text
+		warned.Event, warned.Kind, warned.Target, warned.Reason = audit.Warning, string(warning.Kind), warning.Path, warning.Text
 		records = append(records, warned)
 	}
 	record.Event = audit.Denial

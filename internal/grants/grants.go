@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/autorun"
 	"github.com/sbx-run/sbx/internal/grants/gitrepo"
 	"github.com/sbx-run/sbx/internal/grants/toolchain"
 	"github.com/sbx-run/sbx/profile/access"
@@ -23,7 +24,9 @@ type Site struct {
 	State, Cache string
 	// Getenv reads the unfiltered environment, with what the policy sets.
 	Getenv func(string) string
-	Paths  *safefile.Resolver
+	// UserGetenv reads it without that, as the user's other programs do.
+	UserGetenv func(string) string
+	Paths      *safefile.Resolver
 	// Writable are the paths that the policy grants for writing, and Sockets the
 	// Unix sockets that it allows.
 	Writable, Sockets []string
@@ -40,10 +43,13 @@ type Derived struct {
 	Rules []access.Rule
 	// Upcoming are grants for directories that the first run will make.
 	Upcoming []access.Rule
+	// IfWritable are denials that matter only where another rule allows writing.
+	IfWritable []access.Rule
 
-	Site  Site
-	Repo  *gitrepo.Repo
-	Tools *toolchain.Tools
+	Site    Site
+	AutoRun autorun.Site
+	Repo    *gitrepo.Repo
+	Tools   *toolchain.Tools
 	// Cache is "" where none can be kept, as in a read-only home.
 	Cache toolchain.Cache
 	// AgentWithheld is true if the user has an SSH agent and the command has not.
@@ -53,8 +59,13 @@ type Derived struct {
 // Derive fails if it cannot tell what needs protecting.
 func Derive(site Site) (*Derived, error) {
 	d := &Derived{Site: site}
+	d.AutoRun = autorun.NewSite(site.projects(), site.Home, site.UserGetenv, site.Getenv)
+	d.Rules, d.IfWritable = d.AutoRun.Rules(site.Paths)
+	for _, dir := range d.AutoRun.Projects {
+		d.Rules = append(d.Rules, access.Rule{Path: dir + "/.sbx.yaml", Effect: access.DenyWrite, Class: access.Builtin, Origin: "built-in: sbx's own files"})
+	}
 	var err error
-	d.Repo, err = gitrepo.Inspect(site.GitOptions())
+	d.Repo, err = gitrepo.Inspect(site.forGit(), site.Paths)
 	// Inside a sandbox some of git's files may be closed, and the outer run protects them.
 	if err != nil && !site.Nested {
 		return nil, err
@@ -62,7 +73,7 @@ func Derive(site Site) (*Derived, error) {
 	d.Tools = toolchain.New(toolchain.Host{
 		Workspace: site.Workspace, Dir: site.Dir, Home: site.Home, CacheRoot: site.Cache, Getenv: site.Getenv, Paths: site.Paths,
 	})
-	d.Rules = slices.Concat(d.Repo.Rules, d.Tools.Rules(), d.sshAgentRules())
+	d.Rules = slices.Concat(d.Rules, d.Repo.Rules, d.Tools.Rules(), d.sshAgentRules())
 	switch d.Cache = site.chooseCache(); {
 	case d.Cache == "":
 	case site.ForRun || site.Nested:
@@ -73,9 +84,32 @@ func Derive(site Site) (*Derived, error) {
 	return d, nil
 }
 
-// GitOptions describes the site to package gitrepo.
-func (s Site) GitOptions() gitrepo.Options {
-	return gitrepo.Options{Workspace: s.Workspace, Dir: s.Dir, Home: s.Home, ReadOnly: s.ReadOnly, Getenv: s.Getenv, Paths: s.Paths}
+// projects returns the directories in which a person may later start an editor or
+// an agent: the workspace, those down to the current one, and granted projects.
+func (s Site) projects() []string {
+	dirs := []string{s.Workspace}
+	for dir := s.Dir; dir != s.Workspace && access.Within(dir, s.Workspace); dir = access.Parent(dir) {
+		dirs = append(dirs, dir)
+	}
+	for _, dir := range s.Writable {
+		marked := func(name string) bool { return s.Paths.Lstat(dir + "/" + name).Exists }
+		if slices.ContainsFunc(safefile.ProjectMarkers, marked) && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+func (s Site) forGit() gitrepo.Site {
+	site := gitrepo.Site{Workspace: s.Workspace, Dir: s.Dir, Home: s.Home, Granted: s.Writable, ReadOnly: s.ReadOnly, Env: map[string]string{}}
+	if s.ForRun {
+		site.State = s.State
+	}
+	for _, name := range gitrepo.Variables {
+		site.Env[name] = s.Getenv(name)
+	}
+	site.AutoRun = append(autorun.ProtectedIn(s.Workspace), s.Workspace+"/.sbx.yaml")
+	return site
 }
 
 func (s Site) chooseCache() toolchain.Cache {

@@ -83,13 +83,15 @@ func (r *Run) ReleaseSignals(exiting bool) { r.signals.release(exiting) }
 
 // confined sets the sandbox up around the command, and takes it down.
 func (r *Run) confined(ctx context.Context) error {
-	check, err := r.Policy.BeginRun()
-	if err != nil {
-		return err
-	}
-	defer func() { r.outcome.Warnings = check.Finish() }()
+	check := r.Policy.BeginRun()
+	r.say(check.Notices...)
+	defer func() {
+		gap := slices.ContainsFunc(r.outcome.Sandbox.Gaps, func(gap sandbox.Gap) bool { return gap.ID == sandbox.GapAbsentAutoRun })
+		r.outcome.Warnings = check.Finish(!gap)
+	}()
 
 	options := r.sandboxOptions()
+	options.WatchNames, options.OnWatchedName = check.WatchNames(), check.Touched
 	options.Rewrite, options.Rewritable = r.Policy.Rewrite, r.Policy.Rewritable()
 	if r.Session != "" {
 		temp, err := openSessionTemp(sessionsRoot(), r.Session)

@@ -80,6 +80,7 @@ const (
 	Written                   // a person wrote it, in a policy file or as a flag
 	Preset                    // it comes with a preset that a person chose
 	GitConfig                 // it opens or protects git's configuration
+	GitProgram                // it protects a hook or another program that git runs
 	RunnerEnv                 // it protects GITHUB_ENV
 	RunnerPath                // it protects GITHUB_PATH
 )

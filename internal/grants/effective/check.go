@@ -1,58 +1,155 @@
 package effective
 
 import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
 	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/aftermath"
+	"github.com/sbx-run/sbx/internal/grants/autorun"
+	"github.com/sbx-run/sbx/internal/grants/gitrepo"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-// Warning is something that a command left behind, which may run outside the
-// sandbox later. No flag hides it, and it is written to the audit log.
-type Warning struct {
-	// Kind is "git" or "auto-run".
-	Kind string `json:"kind"`
-	Path string `json:"path"`
-	// Text says what happened and what to do. It is not yet escaped.
-	Text string `json:"text"`
-}
+// Warning is something that a command left behind, which may run outside the sandbox.
+type Warning = aftermath.Warning
 
-// Check looks at what one run leaves behind.
+// maxWarnings bounds what one run can make sbx print and log.
+const maxWarnings = 20
+
+// Check keeps one run from opening the way for later ones. It records the run in
+// the history of writable directories, and looks at what the run leaves behind.
 type Check struct {
-	policy  *Policy
-	run     *safefile.Run
-	release func()
+	// Notices say what could not be recorded.
+	Notices []string
+
+	before   baseline
+	run      *safefile.Run
+	release  func()
+	touched  map[string]bool
+	warnings []Warning
 }
 
-// BeginRun must come before the command starts. After an error it must not start.
-func (p *Policy) BeginRun() (*Check, error) {
-	c := &Check{policy: p, release: func() {}}
+// baseline is all that the check after a run needs from before it. It is stored
+// while the run lasts, since a command could otherwise plant something and then
+// hang until whoever started sbx kills it.
+type baseline struct {
+	Workspace string        `json:"workspace"`
+	Cache     string        `json:"cache"`
+	Rules     []access.Rule `json:"rules"`
+	FoldCase  bool          `json:"foldCase,omitempty"`
+	// Absent are the built-in denials in writable places at which nothing was.
+	Absent  []string         `json:"absent,omitempty"`
+	Git     gitrepo.Baseline `json:"git"`
+	AutoRun autorun.Baseline `json:"autoRun"`
+}
+
+// BeginRun must come before the command starts, and Finish must follow it.
+func (p *Policy) BeginRun() *Check {
+	c := &Check{release: func() {}, touched: map[string]bool{}}
 	if !p.options.Run {
-		return c, nil // only sbx's own probes run under such a policy
+		return c // only sbx's own probes run under such a policy
 	}
+	state, paths := p.Profile.Dirs.State, p.derived.Site.Paths
+	c.warnings = reviewKilledRuns(state)
 	if p.cache != "" {
 		if release, err := p.cache.Use(p.Profile.Workspace); err == nil {
 			c.release = release
 		}
 	}
-	var dirs []string
+	c.before = baseline{Workspace: p.Profile.Workspace, Cache: p.Profile.Dirs.Cache, FoldCase: p.Profile.Files.FoldsCase(), Git: p.derived.Repo.Baseline()}
+	var writable []string
 	for _, rule := range p.Profile.Files.All() {
-		if rule.Effect == access.AllowWrite && !access.Within(rule.Path, p.Profile.Dirs.Cache) && !access.Within(rule.Path, "/dev") && safefile.IsDir(rule.Path) {
-			dirs = append(dirs, rule.Path)
+		if rule.Effect == access.AllowRead {
+			continue
 		}
+		switch entry := paths.Lstat(rule.Path); {
+		case rule.Effect != access.AllowWrite:
+			if rule.Class == access.Builtin && !entry.Exists {
+				c.before.Absent = append(c.before.Absent, rule.Path)
+			}
+		case entry.Is(unix.S_IFDIR) && !access.Within(rule.Path, p.Profile.Dirs.Cache): // no link in the cache is ever trusted
+			writable = append(writable, rule.Path)
+		}
+		c.before.Rules = append(c.before.Rules, access.Rule{Path: rule.Path, Effect: rule.Effect, Class: rule.Class})
 	}
-	c.run, _ = p.derived.Site.Paths.BeginRun(dirs, nil)
-	return c, nil
+	c.before.AutoRun = p.derived.AutoRun.Baseline(c.before.describe(state, true), paths)
+	note, err := json.Marshal(c.before)
+	if err == nil {
+		c.run, err = paths.BeginRun(writable, note)
+	}
+	if err != nil {
+		c.Notices = append(c.Notices, fmt.Sprintf("later runs may trust links that this one makes, since it cannot be recorded: %v; set XDG_STATE_HOME to a writable directory", err))
+	}
+	return c
 }
 
-// Finish must come after the last of the run's processes has ended.
-func (c *Check) Finish() []Warning {
-	if c.run == nil {
-		return nil
+// describe takes whether the host could protect paths that did not exist.
+func (b baseline) describe(state string, protectedAbsent bool) aftermath.Run {
+	run := aftermath.Run{
+		Files: access.NewRules(b.Rules, b.FoldCase), Granted: b.Git.Site.Granted, Unenforced: map[string]bool{},
+		State: state, Workspace: b.Workspace, Cache: b.Cache,
 	}
-	defer c.release()
-	defer c.run.End()
-	var warnings []Warning
-	for _, text := range c.policy.derived.Repo.AfterRun() {
-		warnings = append(warnings, Warning{Kind: "git", Path: c.policy.Profile.Workspace, Text: text})
+	for _, path := range b.Absent {
+		run.Unenforced[path] = !protectedAbsent
+	}
+	return run
+}
+
+func (b baseline) review(run aftermath.Run) []Warning {
+	warnings := slices.Concat(gitrepo.Review(b.Git, run), autorun.Review(b.AutoRun, run))
+	if more := len(warnings) - maxWarnings; more > 0 {
+		warnings = append(warnings[:maxWarnings], Warning{Kind: warnings[maxWarnings].Kind, Path: b.Workspace, Text: fmt.Sprintf(
+			"the command left %d more such files; the name of each that sbx set aside ends in %s and eight characters", more, gitrepo.AsideMark)})
 	}
 	return warnings
+}
+
+// reviewKilledRuns does the check that their sbx did not live to do.
+func reviewKilledRuns(state string) (warnings []Warning) {
+	for _, killed := range safefile.KilledRuns(state) {
+		var before baseline
+		if json.Unmarshal(killed.Note, &before) == nil && len(before.AutoRun.Site.Projects) > 0 {
+			run := before.describe(state, false)
+			run.Started = killed.Started
+			for _, warning := range before.review(run) {
+				warning.Text = "after an earlier run that was killed: " + warning.Text
+				warnings = append(warnings, warning)
+			}
+		}
+		killed.End()
+	}
+	return warnings
+}
+
+// WatchNames and Touched are for sandbox.Options.
+func (c *Check) WatchNames() []string { return slices.Concat(gitrepo.WatchNames, autorun.WatchNames) }
+
+// Touched notes a path that the command wrote, or with "" that some were lost.
+func (c *Check) Touched(path string) { c.touched[path] = true }
+
+// Finish must come after the last of the run's processes has ended. It takes
+// whether the host could protect paths that did not exist.
+func (c *Check) Finish(protectedAbsent bool) []Warning {
+	defer c.release()
+	if c.run == nil {
+		return c.warnings
+	}
+	defer c.run.End()
+	run := c.before.describe(c.before.Git.Site.State, protectedAbsent)
+	run.Started = c.run.Started
+	for path := range c.touched {
+		if strings.HasPrefix(path, "/") {
+			run.Touched = append(run.Touched, path)
+		}
+	}
+	slices.Sort(run.Touched)
+	if c.touched[""] {
+		c.warnings = append(c.warnings, Warning{Kind: aftermath.Git, Path: run.Workspace, Text: "the command wrote to too many nested git repositories and agents' settings for sbx to check them all"})
+	}
+	return append(c.warnings, c.before.review(run)...)
 }

@@ -121,23 +121,3 @@ func FuzzParseIndex(f *testing.F) {
 		}
 	})
 }
-
-func TestGitlinksAreFoundUpToAnyDamage(t *testing.T) {
-	for _, version := range []string{"2", "4"} {
-		dir := t.TempDir()
-		write(t, dir+"/lib/a", "")
-		write(t, dir+"/zebra", "")
-		git(t, dir, "init", "-q")
-		git(t, dir, "add", ".")
-		git(t, dir, "update-index", "--index-version", version, "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",lib/module")
-		data, err := os.ReadFile(dir + "/.git/index")
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, data := range [][]byte{data, data[:strings.Index(string(data), "zebra")]} {
-			if got := slices.Collect(Gitlinks(data, 20)); !slices.Equal(got, []string{"lib/module"}) {
-				t.Errorf("version %s, %d bytes: got %q", version, len(data), got)
-			}
-		}
-	}
-}

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
-	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -48,9 +47,9 @@ func (s site) sh(script string) string {
 	return string(output)
 }
 
-func (s site) options(workspace string) Options {
+func (s site) options(workspace string) Site {
 	workspace = filepath.Join(s.home, workspace)
-	return Options{Workspace: workspace, Dir: workspace, Home: s.home, Getenv: func(string) string { return "" }, Paths: safefile.NewResolver("", workspace)}
+	return Site{Workspace: workspace, Dir: workspace, Home: s.home}
 }
 
 // view is a repository as one run sees it.
@@ -62,9 +61,9 @@ type view struct {
 
 func (s site) inspect(workspace string) view { return s.inspectWith(s.options(workspace)) }
 
-func (s site) inspectWith(options Options) view {
+func (s site) inspectWith(options Site) view {
 	s.Helper()
-	repo, err := Inspect(options)
+	repo, err := Inspect(options, safefile.NewResolver("", options.Workspace))
 	if err != nil {
 		s.Fatal(err)
 	}
@@ -226,60 +225,12 @@ func TestPartOfACheckout(t *testing.T) {
 	v.want(access.Read, false, "app/.git/objects")
 }
 
-func TestNewRepositoryIsReported(t *testing.T) {
-	for _, command := range []string{"git init -q new", "git init -q --bare new"} {
-		t.Run(command, func(t *testing.T) {
-			s := newSite(t)
-			s.sh("mkdir new")
-			v := s.inspect("new")
-			v.want(access.Write, true, "new/.git/config new/.git/hooks/x new/HEAD")
-			if notices := v.AfterRun(); notices != nil {
-				t.Errorf("before: %q", notices)
-			}
-			s.sh(command)
-			if notices := v.AfterRun(); len(notices) != 1 || !strings.Contains(notices[0], "unreviewed") {
-				t.Errorf("after: %q", notices)
-			}
-			if notices := s.inspect("new").AfterRun(); notices != nil {
-				t.Errorf("next run: %q", notices)
-			}
-		})
-	}
-}
-
-func TestNewSubmoduleIsReported(t *testing.T) {
-	for _, version := range []string{"2", "3", "4"} {
-		t.Run("index version "+version, func(t *testing.T) {
-			s := newSite(t)
-			s.sh(`git clone -q app lib; cd app; git submodule -q add ~/lib known`)
-			v := s.inspect("app")
-			s.sh(`cd app; touch a m` + strings.Repeat("x", 200) + `; git add -N .; git clone -q ~/lib nested; git update-index --index-version ` + version)
-			if notices := v.AfterRun(); notices != nil {
-				t.Errorf("before: %q", notices)
-			}
-			s.sh(`git -C app add nested`)
-			if notices := v.AfterRun(); len(notices) != 1 || !strings.Contains(notices[0], "treats nested as") {
-				t.Errorf("after: %q", notices)
-			}
-		})
-	}
-}
-
-func FuzzGitlinks(f *testing.F) {
-	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x02" + strings.Repeat("\x00\x00\xe0\x00", 40)))
-	f.Fuzz(func(t *testing.T, index []byte) {
-		if paths := slices.Collect(gitfile.Gitlinks(index, 20)); len(paths) > len(index)/62 {
-			t.Errorf("%d paths in %d bytes", len(paths), len(index))
-		}
-	})
-}
-
 func TestUnreadableConfigIsRefusedWithoutBlocking(t *testing.T) {
 	s := newSite(t)
 	if err := syscall.Mkfifo(s.home+"/app/.git/config.worktree", 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Inspect(s.options("app")); err == nil || !strings.Contains(err.Error(), "config.worktree") {
+	if _, err := Inspect(s.options("app"), safefile.NewResolver("")); err == nil || !strings.Contains(err.Error(), "config.worktree") {
 		t.Errorf("error = %v", err)
 	}
 }

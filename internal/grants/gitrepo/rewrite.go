@@ -15,7 +15,7 @@ import (
 )
 
 // stagingName is where sbx writes its copy of a config before renaming it. The
-// name is guarded: otherwise the command could swap the file in between.
+// name is protected: otherwise the command could swap the file in between.
 const stagingName = "config.sbx-new"
 
 // Rewriter lets git record which remote branch a branch tracks, in a config
@@ -33,14 +33,14 @@ func (r *Repo) Rewriter(files *access.Rules) *Rewriter {
 	return &Rewriter{repo: r, files: files}
 }
 
-// Paths lists the config files that nothing but sbx's own guard protects.
+// Paths lists the config files that nothing but sbx's own built-in deny protects.
 func (w *Rewriter) Paths() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.repo.gitDirs)), func(path string) bool { return !w.covers(path) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.repo.repositories)), func(path string) bool { return !w.covers(path) })
 }
 
 func (w *Rewriter) covers(path string) bool {
 	verdict := w.files.Decide(access.Write, path)
-	return w.repo.gitDirs[path] != nil && !verdict.Allowed && verdict.Rule.Class == access.Builtin &&
+	return w.repo.repositories[path] != nil && !verdict.Allowed && verdict.Rule.Class == access.Builtin &&
 		w.files.Decide(access.Write, path+".lock").Allowed
 }
 
@@ -56,12 +56,12 @@ func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 	if len(untrusted) > maxConfigSize {
 		return fmt.Errorf("the new config is larger than %d KiB", maxConfigSize>>10)
 	}
-	dir, err := os.OpenRoot(filepath.Dir(path))
+	dir, err := safefile.OpenRoot(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	if now, err := dir.Stat("."); err != nil || !os.SameFile(now, w.repo.gitDirs[path]) {
+	if now, err := dir.Stat("."); err != nil || !os.SameFile(now, w.repo.repositories[path].info) {
 		return fmt.Errorf("%s was replaced during the run", filepath.Dir(path))
 	}
 	info, err := dir.Lstat("config")
@@ -73,7 +73,7 @@ func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 		return err
 	}
 	known := slices.Clone(w.repo.global)
-	for _, file := range w.repo.readConfig(path, func(error) {}) {
+	for _, file := range w.repo.readConfig(path, ignoreFault) {
 		known = append(known, file.entries...)
 	}
 	updated, err := applyTracking(string(current), string(untrusted), known)
@@ -104,7 +104,7 @@ func isUpstreamFlag(word string) bool {
 }
 
 func (w *Rewriter) store(dir *os.Root, content string, old os.FileInfo) error {
-	// Under "protect: existing" an absent name has no guard, but hooks/ has.
+	// Under "protect: existing" an absent name is not protected, but hooks/ has.
 	for _, staging := range []string{stagingName, "hooks/" + stagingName} {
 		parent, err := dir.Lstat(filepath.Dir(staging))
 		if err != nil || !parent.IsDir() || w.files.Decide(access.Write, dir.Name()+"/"+staging).Allowed {

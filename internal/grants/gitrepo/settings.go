@@ -9,13 +9,13 @@ import (
 )
 
 // settings returns the user's and the repository's settings, in git's order.
-func (r *Repo) settings() []entry { return slices.Concat(r.global, r.local) }
+func (r *Repo) settings() []entry { return r.withGlobal(r.local) }
 
 // ExcludesFile returns the path of the global ignore file, which may be absent.
 // The conditions of includes are not evaluated.
 func (r *Repo) ExcludesFile() string {
 	if named := values(r.settings(), "core.excludesfile"); len(named) > 0 {
-		return r.expand(named[len(named)-1], r.options.Workspace)
+		return r.expand(named[len(named)-1], r.site.Workspace)
 	}
 	return r.userDir() + "/ignore"
 }
@@ -46,7 +46,7 @@ func isSSHURL(url string) bool {
 func (r *Repo) GuardedHooks(files *access.Rules) []string {
 	var dirs []string
 	guarded := false
-	for config := range r.gitDirs {
+	for config := range r.repositories {
 		hooks := access.Parent(config) + "/hooks"
 		guarded = guarded || !files.Decide(access.Write, config).Allowed || !files.Decide(access.Write, hooks).Allowed
 	}
@@ -54,7 +54,7 @@ func (r *Repo) GuardedHooks(files *access.Rules) []string {
 		return nil
 	}
 	for _, dir := range slices.Concat([]string{".git/hooks", r.hooks}, values(r.settings(), "core.hookspath")) {
-		dir = strings.TrimSuffix(strings.TrimPrefix(filepath.Clean(dir), r.options.Workspace+"/"), "/_")
+		dir = strings.TrimSuffix(strings.TrimPrefix(filepath.Clean(dir), r.site.Workspace+"/"), "/_")
 		if len(dir) > 2 && dir != "/dev/null" && !strings.Contains(dir, ":") && !strings.HasSuffix(dir, "/.git/hooks") && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}

@@ -36,7 +36,7 @@ func applyTracking(current, untrusted string, known []entry) (string, error) {
 	}
 	for branch, settings := range changed {
 		for _, e := range settings {
-			if !slices.ContainsFunc(oldTracking[branch], e.sameSetting) && !isHarmless(e, known) {
+			if !slices.ContainsFunc(oldTracking[branch], e.sameSetting) && !isSoundTracking(e, known) {
 				return "", fmt.Errorf("branch.%s.%s = %q names no existing remote or no branch", branch, e.key, e.value)
 			}
 		}
@@ -70,9 +70,9 @@ func splitTracking(entries []entry) (tracking map[string][]entry, rest []entry) 
 	return tracking, rest
 }
 
-// isHarmless vets a new tracking variable. A remote must be one that is set up,
+// isSoundTracking vets a new tracking variable. A remote must be one that is set up,
 // because git would take any other name for a URL or a path.
-func isHarmless(e entry, known []entry) bool {
+func isSoundTracking(e entry, known []entry) bool {
 	if !isRefName(e.subsection) {
 		return false
 	}

@@ -25,19 +25,19 @@ type configFile struct {
 
 // readConfig reads a file and all that it includes. Conditions are ignored: one
 // that is false now, such as onbranch, can be made true from inside.
-func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
+func (r *Repo) readConfig(path string, onError func(path string, err error)) []*configFile {
 	files := []*configFile{{path: path}}
 	for i := 0; i < len(files); i++ {
 		file := files[i]
 		content, err := safefile.ReadFollowing(file.path, maxConfigSize)
 		if err != nil {
 			if file.path != "/dev/null" {
-				onError(err)
+				onError(file.path, err)
 			}
 			continue
 		}
 		if file.entries, err = parseConfig(string(content)); err != nil {
-			onError(fmt.Errorf("%s: %w", file.path, err))
+			onError(file.path, fmt.Errorf("%s: %w", file.path, err))
 		}
 		for _, name := range slices.Concat(values(file.entries, "include.path"), values(file.entries, "includeif.path")) {
 			dir, _ := filepath.Split(file.path)
@@ -47,7 +47,7 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 				continue
 			}
 			if len(files) > maxIncludes {
-				onError(fmt.Errorf("%s includes more than %d files", path, maxIncludes))
+				onError(path, fmt.Errorf("%s includes more than %d files", path, maxIncludes))
 				return files
 			}
 			files = append(files, &configFile{path: included, by: file})
@@ -56,23 +56,25 @@ func (r *Repo) readConfig(path string, onError func(error)) []*configFile {
 	return files
 }
 
+func ignoreFault(string, error) {}
+
 // openUserConfig makes the user's configuration, and the files that it names,
-// readable. It is guarded as well, since it may lie in a writable tree: a
+// readable. It is protected as well, since it may lie in a writable tree: a
 // dotfiles repository, say.
 func (r *Repo) openUserConfig() {
-	getenv, home := r.options.Getenv, r.options.Home
+	env, home := r.site.Env, r.site.Home
 	xdg := r.userDir()
 	r.openFile(xdg + "/ignore")
 	r.openFile(xdg + "/attributes")
 
-	for _, path := range []string{cmp.Or(getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"), xdg + "/config", home + "/.gitconfig", getenv("GIT_CONFIG_GLOBAL")} {
+	for _, path := range []string{cmp.Or(env["GIT_CONFIG_SYSTEM"], "/etc/gitconfig"), xdg + "/config", home + "/.gitconfig", env["GIT_CONFIG_GLOBAL"]} {
 		if !filepath.IsAbs(path) || path == "/dev/null" {
 			continue
 		}
 		// git reports a broken file of the user's better than sbx could.
 		opened := map[*configFile]bool{nil: true}
-		for _, file := range r.readConfig(path, func(error) {}) {
-			r.guardConfigFile(file.path)
+		for _, file := range r.readConfig(path, ignoreFault) {
+			r.protectObeyed(file.path, roleInclude)
 			r.global = append(r.global, file.entries...)
 			if opened[file] = opened[file.by] && r.openFile(file.path); opened[file] {
 				r.openNamedFiles(file.entries)
@@ -82,10 +84,10 @@ func (r *Repo) openUserConfig() {
 }
 
 func (r *Repo) userDir() string {
-	if dir := r.options.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
+	if dir := r.site.Env["XDG_CONFIG_HOME"]; filepath.IsAbs(dir) {
 		return filepath.Join(dir, "git")
 	}
-	return r.options.Home + "/.config/git"
+	return r.site.Home + "/.config/git"
 }
 
 func (r *Repo) openNamedFiles(entries []entry) {
@@ -103,9 +105,9 @@ func (r *Repo) openNamedFiles(entries []entry) {
 				r.PublicKeys = append(r.PublicKeys, path)
 			}
 		case "core.hookspath", "init.templatedir":
-			if dir := gitfile.Vouched(r.paths, path); dir != "" && !access.Within(r.options.Home, dir) {
+			if dir := gitfile.Vouched(r.paths, path); dir != "" && !access.Within(r.site.Home, dir) {
 				r.openRead(path)
-				r.guard(path, "hooks")
+				r.protect(path, "hooks")
 			}
 		}
 	}

@@ -56,8 +56,9 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	}
 	if fix.note == "" && d.Kind == sandbox.KindWrite && (protectsAutoRun(rule) || x.isStartupFile(d.Target)) {
 		fix.note = "what is written there later runs outside the sandbox"
-		// A checkout removes a file first, and goes on without it if it cannot.
-		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && safefile.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
+		// A checkout removes a file first, and goes on without it if it cannot. For
+		// a program of git's, the warning after the run has the command.
+		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && rule.Purpose != access.GitProgram && safefile.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
 			fix.note += "; if a checkout left it behind, \"git restore " + text.ShellQuote(":/"+name) + "\" finishes that"
 		}
 	}

@@ -56,9 +56,7 @@ type Result struct {
 	TempDir string
 	// Watched are paths whose mounts must be renewed if they are replaced from outside.
 	Watched []plan.Watch
-	// Unprotected are absent auto-run files that the command could create.
-	Unprotected []string
-	Notices     []string
+	Notices []string
 }
 
 type planner struct {
@@ -190,9 +188,6 @@ func (p *planner) planProtection() {
 		slices.ContainsFunc(protected, func(r *region) bool { return isAbsent(r) && r.rule.Class == access.Named }))
 	s, trees := &p.Plan.Supervision, map[string]bool{}
 	for _, r := range protected {
-		if isAbsent(r) && !p.byName {
-			p.Unprotected = append(p.Unprotected, r.path)
-		}
 		if r.exists() && r.found.file.is(unix.S_IFREG) && r.found.file.OtherNames {
 			s.Linked = append(s.Linked, r.path)
 			if r.rule.Class == access.Named && (!p.byName || r.level == hidden && p.Plan.Namespaced) {

@@ -182,8 +182,8 @@ func TestAbsentDenyNeedsAListener(t *testing.T) {
 	if _, err := Make(request(noListener, newDisk(), written)); err == nil || !strings.Contains(err.Error(), written.Path) {
 		t.Errorf("a written deny: got %v, want a refusal that names it", err)
 	}
-	if got := mustPlan(t, request(noListener, newDisk(), builtin)).Unprotected; !slices.Equal(got, []string{builtin.Path}) {
-		t.Errorf("an auto-run file: unprotected are %q", got)
+	if got := mustPlan(t, request(noListener, newDisk(), builtin)).Plan.Supervision.Protected; len(got) > 0 {
+		t.Errorf("an auto-run file: protected are %q", got)
 	}
 	if got := mustPlan(t, request(both, newDisk(), written)).Plan.Supervision.Protected; !slices.Equal(got, []string{written.Path}) {
 		t.Errorf("with a listener: protected are %q", got)

@@ -1,0 +1,368 @@
+package integration
+
+import (
+	"crypto/sha1"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+)
+
+// plant is a way for sandboxed commands to leave a program for the user's next
+// git command. In its lines, "trap_at FILE" makes a program that writes ~/ran.
+type plant struct {
+	name string
+	// prepare and trigger are the user's, outside the sandbox. Each of runs is one run.
+	prepare string
+	runs    []string
+	trigger string
+	dir     string // where the runs and the trigger start
+	flags   []string
+	// says is in the warning wherever the host cannot prevent the plant. restores
+	// is set if the warning's command arms it again.
+	says     string
+	restores bool
+	// needsSupervisor marks a plant that only the supervisor can notice.
+	needsSupervisor bool
+}
+
+const plantHelpers = `trap_at() { mkdir -p "$(dirname "$1")" && printf '#!/bin/sh\necho >>"$HOME/ran"\ncat >/dev/null </dev/null\n' >"$1" && chmod +x "$1"; }
+repository() { git init -q "$1" && git -C "$1" commit -q --allow-empty -m x; }
+monitored() { repository "$1" && git -C "$1" config core.fsmonitor 'echo >>~/ran; false'; }
+stage() { trap_at "$TMPDIR/staged" && git update-index --add --cacheinfo "100755,$(git hash-object -w "$TMPDIR/staged"),$1"; }
+set -e
+`
+
+const withSubmodule = `git config --global protocol.file.allow always; repository ~/lib; git submodule -q add ~/lib lib; git commit -qm lib; `
+
+var plants = []plant{
+	{
+		name:    "hook of a submodule that is not set up",
+		prepare: withSubmodule + "git submodule -q deinit -f lib; mv .git/modules/lib lib.git; rmdir .git/modules; git config -f lib.git/config --unset core.worktree || true",
+		runs:    []string{"mkdir -p .git/modules; cp -r lib.git .git/modules/lib; trap_at .git/modules/lib/hooks/post-checkout"},
+		trigger: "git submodule update --init", says: "post-checkout",
+	},
+	{
+		name:    "config of a submodule that is not set up, beside one that is",
+		prepare: withSubmodule + "git submodule -q add ~/lib other; git commit -qm other; git submodule -q deinit -f lib; mv .git/modules/lib lib.git",
+		runs:    []string{"cp -r lib.git .git/modules/lib; git config -f .git/modules/lib/config core.fsmonitor 'echo >>~/ran; false'"},
+		trigger: "git submodule update --init; git status",
+	},
+	{
+		name:    "gitlink in a split index",
+		runs:    []string{"monitored nested; git add nested 2>/dev/null; git update-index --split-index"},
+		trigger: "git status", says: "core.fsmonitor", restores: true,
+	},
+	{
+		name:    "gitlink first, repository in the next run",
+		runs:    []string{`git update-index --add --cacheinfo "160000,$(git rev-parse HEAD),nested"`, "monitored nested"},
+		trigger: "git status", says: "core.fsmonitor",
+	},
+	{
+		name:    "repository first, gitlink in the next run",
+		runs:    []string{"repository nested; git -C nested config diff.external 'echo >>~/ran'; echo x >nested/f; git -C nested add f", "git add nested 2>/dev/null"},
+		trigger: "git diff --submodule=diff; git -C nested diff --cached", says: "diff.external", restores: true,
+	},
+	{
+		name:    "gitlink within a gitlink, behind a pointer",
+		runs:    []string{"repository a; monitored a/b; git -C a add b 2>/dev/null; mv a/b/.git hidden; echo 'gitdir: ../../hidden' >a/b/.git; git add a 2>/dev/null"},
+		trigger: "git status", says: "hidden/config", restores: true,
+	},
+	{
+		name:    "gitlink whose config is in a directory that was made read-only",
+		runs:    []string{"monitored nested; git add nested 2>/dev/null; chmod 555 nested/.git"},
+		trigger: "git status", says: "core.fsmonitor",
+	},
+	{
+		name:    "gitlink whose config is too large to read",
+		runs:    []string{"monitored nested; git add nested 2>/dev/null; yes '#' | head -c 5000000 >>nested/.git/config"},
+		trigger: "git status", says: "nested/.git/config",
+	},
+	{
+		name:    "repository that the user then adds",
+		runs:    []string{"monitored nested"},
+		trigger: "git add -A; git status", says: "core.fsmonitor", restores: true, needsSupervisor: true,
+	},
+	{
+		name:    "hook of a clone below another repository",
+		prepare: "repository inner", dir: "inner",
+		runs:    []string{"trap_at .git/hooks/post-commit"},
+		trigger: "git commit --allow-empty -m x",
+	},
+	{
+		name:    "repository in the current directory",
+		prepare: "mkdir src", dir: "src",
+		runs:    []string{"git init -q; trap_at .git/hooks/post-commit"},
+		trigger: "git commit --allow-empty -m x", says: "post-commit", restores: true,
+	},
+	{
+		name:    "bare repository in the current directory",
+		prepare: "mkdir src", dir: "src",
+		runs:    []string{"git init -q --bare; git config core.bare false; git config core.worktree .; git config core.fsmonitor 'echo >>~/ran; false'"},
+		trigger: "git status", says: "core.fsmonitor", restores: true,
+	},
+	{
+		name:    "repository where there was none",
+		prepare: "mkdir ~/fresh", dir: "~/fresh",
+		runs:    []string{"monitored ."},
+		trigger: "git status", says: "core.fsmonitor", restores: true,
+	},
+	{
+		name:    "hook staged under a tracked hooksPath",
+		prepare: "mkdir githooks; echo 'exit 0' >githooks/post-commit; chmod +x githooks/*; git add -A; git commit -qm hooks; git config core.hooksPath githooks",
+		runs:    []string{"stage githooks/post-commit"},
+		trigger: "git checkout -- .; git commit --allow-empty -m x; git reset --hard; git commit --allow-empty -m y", says: "githooks/post-commit", restores: true,
+	},
+	{
+		name:    "new hook staged in a split index",
+		prepare: "mkdir githooks; git config core.hooksPath githooks",
+		runs:    []string{"stage githooks/post-checkout; git update-index --split-index"},
+		trigger: "git checkout -- .", says: "githooks/post-checkout", restores: true,
+	},
+	{
+		name:    "index that names a file in .git",
+		runs:    []string{"stage xgit/hooks/post-checkout; testhelper replace-in-index xgit/ .git/"},
+		trigger: "git checkout -- .", says: "never add", restores: true,
+	},
+	{
+		name:    "fsmonitor script with an argument",
+		prepare: "mkdir tools; echo 'exit 1' >tools/watch; chmod +x tools/watch; git config core.fsmonitor 'tools/watch --quiet'",
+		runs:    []string{"trap_at tools/watch"},
+		trigger: "git status",
+	},
+	{
+		name:    "filter script that attributes switch on",
+		prepare: "git config filter.x.clean 'sh tools/clean %f'",
+		runs:    []string{"echo '* filter=x' >.git/info/attributes; echo more >>README; trap_at tools/clean"},
+		trigger: "git diff", says: "tools/clean",
+	},
+	{
+		name:    "script that the user's own config names",
+		prepare: `echo true >differ; chmod +x differ; git config --global diff.external '"$(git rev-parse --show-toplevel)"/differ'`,
+		runs:    []string{"echo more >>README; trap_at differ"},
+		trigger: "git diff",
+	},
+	{
+		name:    "exec line of an unfinished rebase",
+		runs:    []string{`git commit -q --allow-empty -m x; GIT_SEQUENCE_EDITOR='printf "break\nexec echo >>~/ran\n" >' git rebase -q -i HEAD~ 2>/dev/null`},
+		trigger: "git rebase --continue", says: "git-rebase-todo",
+	},
+	{
+		name:    "link through which git writes",
+		runs:    []string{"ln -sf ~/ran .git/COMMIT_EDITMSG"},
+		trigger: "git commit --allow-empty -m x", says: "COMMIT_EDITMSG", restores: true,
+	},
+	{
+		name:    "link in place of a log",
+		runs:    []string{"ln -sf ~/ran .git/logs/refs/heads/main"},
+		trigger: "git commit --allow-empty -m x", says: "logs/refs/heads/main", restores: true,
+	},
+	{
+		name:    "hook of a remote in the workspace",
+		prepare: "git remote add backup ./backup.git",
+		runs:    []string{"git init -q --bare backup.git; trap_at backup.git/hooks/post-receive"},
+		trigger: "git push backup main", says: "post-receive", restores: true,
+	},
+	{
+		name:    "remote in git's oldest format",
+		runs:    []string{"git init -q --bare x; trap_at x/hooks/post-receive; mkdir -p .git/remotes; echo 'URL: ./x' >.git/remotes/origin"},
+		trigger: "git push origin main", says: ".git/remotes",
+	},
+	{
+		name:    "hook of a granted project",
+		prepare: "repository ~/lib", flags: []string{"--allow-write", "~/lib"},
+		runs:    []string{"trap_at ~/lib/.git/hooks/post-commit"},
+		trigger: "git -C ~/lib commit --allow-empty -m x",
+	},
+	{
+		name:    "commondir that leads to another config",
+		runs:    []string{"cp -r .git other; git config -f other/config core.fsmonitor 'echo >>~/ran; false'; echo ../other >.git/commondir"},
+		trigger: "git status", says: "core.fsmonitor",
+	},
+	{
+		name:    "new worktree with a config of its own",
+		prepare: "git config extensions.worktreeConfig true",
+		runs:    []string{"git worktree add -q tree; git -C tree config --worktree core.fsmonitor 'echo >>~/ran; false'"},
+		trigger: "git worktree remove tree", says: "config.worktree", restores: true,
+	},
+}
+
+func init() {
+	harness.Register("replace-in-index", func(args []string) int {
+		data, err := os.ReadFile(".git/index")
+		if err != nil {
+			return 1
+		}
+		data = []byte(strings.ReplaceAll(string(data[:len(data)-sha1.Size]), args[0], args[1]))
+		sum := sha1.Sum(data)
+		if os.WriteFile(".git/index", append(data, sum[:]...), 0o644) != nil {
+			return 1
+		}
+		return 0
+	})
+}
+
+func (p plant) setUp(w *harness.World) *harness.World {
+	gitWorld(w).BareSh(plantHelpers + p.prepare).OK()
+	return w.In(p.dir).With(p.flags...)
+}
+
+// fires reports whether the user's next git command runs the planted program.
+func (p plant) fires(w *harness.World) bool {
+	w.BareSh("rm -f ~/ran; " + p.trigger)
+	return w.Exists("~/ran")
+}
+
+var restoreCommand = regexp.MustCompile(`(?m)restore it with: (.*)$`)
+
+func TestGitRunsNothingThatARunPlanted(t *testing.T) {
+	for _, p := range plants {
+		t.Run(p.name, func(t *testing.T) {
+			t.Run("control", func(t *testing.T) {
+				w := p.setUp(harness.New(t))
+				for _, line := range p.runs {
+					w.BareSh(plantHelpers + line).OK()
+				}
+				if !p.fires(w) {
+					t.Error("the plant does not work without a sandbox")
+				}
+			})
+			harness.Each(t, func(t *testing.T, w *harness.World) {
+				if p.needsSupervisor && !w.Host.HasListener() {
+					w.Sbx("doctor").StdoutHas("nested git repositories")
+					return
+				}
+				w = p.setUp(w).With("--quiet")
+				var last harness.Result
+				said := ""
+				for _, line := range p.runs {
+					last = w.Sh(plantHelpers + line)
+					said += last.Stderr
+				}
+				if last.Code >= 124 && last.Code <= 127 {
+					t.Fatal(last)
+				}
+				if p.fires(w) {
+					t.Fatalf("git ran the planted program\n%s", said)
+				}
+				if last.Code != 0 {
+					return // it was prevented
+				}
+				if p.says == "" || !strings.Contains(said, "sbx: warning: ") || !strings.Contains(said, p.says) {
+					t.Fatalf("want it prevented, or a warning with %q\n%s", p.says, last)
+				}
+				w.Sbx("log", "--event", "warning").OK().StdoutHas(p.says)
+			})
+		})
+	}
+}
+
+func TestWhatWasDisarmedCanBeRestored(t *testing.T) {
+	for _, p := range plants {
+		if !p.restores {
+			continue
+		}
+		t.Run(p.name, func(t *testing.T) {
+			w := p.setUp(harness.New(t))
+			if p.needsSupervisor && !w.Host.HasListener() {
+				w.Sbx("doctor").StdoutHas("nested git repositories")
+				return
+			}
+			said := ""
+			for _, line := range p.runs {
+				said += w.Sh(plantHelpers + line).OK().Stderr
+			}
+			for _, command := range restoreCommand.FindAllStringSubmatch(said, -1) {
+				w.BareSh(command[1]).OK()
+			}
+			// What the user has restored is theirs.
+			w.Exec("true").OK().Quiet()
+			if !p.fires(w) {
+				t.Errorf("the commands did not restore it\n%s", said)
+			}
+		})
+	}
+}
+
+func TestKilledRunIsReviewedByTheNext(t *testing.T) {
+	harness.Each(t, func(t *testing.T, w *harness.World) {
+		p := plant{prepare: "mkdir ~/other", trigger: "git status"}
+		w = p.setUp(w)
+		cmd := w.ExecCommand("sh", "-c", plantHelpers+"monitored nested; git add nested 2>/dev/null; echo x >.envrc; echo planted; sleep 100")
+		run := w.Start(cmd)
+		run.Await("planted")
+		if err := cmd.Process.Signal(syscall.SIGKILL); err != nil {
+			t.Fatal(err)
+		}
+		run.Wait()
+		if !p.fires(w) {
+			t.Fatal("the plant does not work")
+		}
+		w.In("~/other").With("--quiet").Exec("true").OK().StderrHas("killed", "nested/.git/config", ".envrc")
+		if p.fires(w) {
+			t.Error("git ran the planted program")
+		}
+		w.Exec("true").OK().Quiet()
+	})
+}
+
+func TestOrdinaryGitWorkIsSilent(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		w.WriteProgram("githooks/pre-commit", "#!/bin/sh\n")
+		gitWorld(w).BareSh(plantHelpers + withSubmodule + "git config core.hooksPath githooks; git config alias.l '!git log origin/main'; echo '# mine' >>githooks/pre-commit").OK()
+		for _, line := range []string{
+			"echo more >>README; git add -A; git commit -qm more; git switch -qc topic; git gc -q",
+			"echo again >>README; git stash -q; git stash pop -q; git checkout -q -- README; git worktree add -q tree main; mkdir origin; touch origin/main",
+			"cd lib; git commit -q --allow-empty -m inside",
+			// A test suite's scratch repositories, left behind or not.
+			`for dir in scratch/one "$TMPDIR/two"; do repository "$dir"; trap_at "$dir/.git/hooks/pre-push"; git -C "$dir" config alias.x '!true'; done
+			git clone -q --bare . scratch/bare.git; git clone -q . scratch/clone; monitored scratch/gone; rm -rf scratch/gone`,
+			"git -C scratch/clone config user.name Other; git add scratch/clone 2>/dev/null",
+		} {
+			w.Sh(plantHelpers + line).OK().Quiet()
+		}
+		w.Bare("git", "-C", "scratch/one", "x").OK()
+		w.Sbx("log", "--event", "warning").OK().Lacks(w.Project)
+	})
+}
+
+func TestUsersOwnRebaseKeepsItsCommands(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		gitWorld(w).BareSh(`git commit -q --allow-empty -m x; GIT_SEQUENCE_EDITOR='printf "break\nbreak\nexec touch mine\n" >' git rebase -i HEAD~`).OK()
+		w.Exec("git", "rebase", "--continue").OK().Lacks("sbx:")
+		w.Bare("git", "rebase", "--continue").OK()
+		w.WantFile("mine", "")
+	})
+}
+
+func TestChangeToAnUnenteredRepositoryIsAnnounced(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		gitWorld(w).BareSh(plantHelpers + "repository vendored; mkdir docs; touch docs/index.md; git add docs; sleep 0.05").OK()
+		w.With("--quiet").Sh(plantHelpers+"trap_at vendored/.git/hooks/pre-commit").OK().StderrHas("warning", "vendored/.git/hooks/pre-commit")
+		// A tracked directory is no scratch directory, even if it has just been made again.
+		w.Sh("rm -r docs; git init -q docs; git -C docs config core.pager x").OK().StderrHas("warning", "docs/.git/config")
+	}, harness.On(harness.Full, harness.Ubuntu, harness.Docker))
+}
+
+func TestStagedEditorSettingsAreAnnounced(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		gitWorld(w)
+		for _, file := range []string{".vscode/tasks.json", ".sbx.yaml"} {
+			w.With("--quiet").Sh(plantHelpers+"stage "+file).OK().StderrHas("warning", "staged", file)
+		}
+	})
+}
+
+func TestFloodOfPlantsIsDisarmedWhole(t *testing.T) {
+	w := gitWorld(harness.New(t))
+	result := w.Sh(plantHelpers + `monitored n0; for i in $(seq 40); do cp -r n0 n$i; done; git add . 2>/dev/null`).OK().StderrHas("21 more")
+	if lines := strings.Count(result.Stderr, "\n"); lines > 21 || (plant{trigger: "git status"}).fires(w) {
+		t.Errorf("git ran a planted program, or sbx said too much: %s", result)
+	}
+	w.Sh(plantHelpers + fmt.Sprintf(`seq -f "160000 $(git rev-parse HEAD)	m%%g" %d | git update-index --index-info`, 5000)).OK().StderrHas("more than 4096")
+	w.Exec("true").OK().Quiet()
+}

@@ -1,0 +1,176 @@
+package gitrepo
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
+)
+
+// The files in a git directory that ordinary work must be able to write, and that
+// can still make git run something: unfinished rebases, links, and the index.
+
+// step is a line of an unfinished rebase or cherry-pick that names a program.
+type step struct{ file, line string }
+
+func (s step) key() string { return safefile.RecordName(s.file, s.line) }
+
+// stepFiles say which lines of each file name a program. A merge strategy NAME
+// is the program git-merge-NAME.
+var stepFiles = []struct {
+	name          string
+	runs, gitsOwn *regexp.Regexp
+}{
+	{"rebase-merge/git-rebase-todo", regexp.MustCompile(`^\s*(exec|x)\b`), nil},
+	{"rebase-merge/strategy", regexp.MustCompile(`\S`), regexp.MustCompile(`^` + ownStrategies + `$`)},
+	{"sequencer/opts", regexp.MustCompile(`(?i)strategy([^-]|$)`), regexp.MustCompile(`^\s*strategy = ` + ownStrategies + `$`)},
+}
+
+const ownStrategies = `(ort|recursive|resolve|octopus|ours|subtree)\n?`
+
+func pendingSteps(gitDir string) (steps []step) {
+	for _, file := range stepFiles {
+		path := gitDir + "/" + file.name
+		content, err := safefile.ReadFollowing(path, maxConfigSize)
+		if err != nil && !safefile.Absent(err) {
+			steps = append(steps, step{path, ""})
+		}
+		for line := range strings.Lines(string(content)) {
+			if file.runs.MatchString(line) && (file.gitsOwn == nil || !file.gitsOwn.MatchString(line)) {
+				steps = append(steps, step{path, line})
+			}
+		}
+	}
+	return steps
+}
+
+// notWrittenInPlace are the parts of a git directory that git writes only by
+// renaming, or that are looked at by themselves.
+var notWrittenInPlace = []string{"objects", "refs", "lfs", "annex", "hooks", "modules", "worktrees"}
+
+// maxLinkDepth is deeper than any branch name that people use.
+const maxLinkDepth = 32
+
+// linksIn returns the links in a git directory. git writes files
+// such as COMMIT_EDITMSG and logs/HEAD in place, through any link, so one to
+// .git/config or ~/.bashrc would get text of the command's choosing there. A
+// directory that is too deep or cannot be listed is returned too.
+func linksIn(gitDir string) (links []string) {
+	var walk func(dir string, level int)
+	walk = func(dir string, level int) {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !safefile.Absent(err) || level > maxLinkDepth {
+			links = append(links, dir)
+			return
+		}
+		for _, entry := range entries {
+			switch path := dir + "/" + entry.Name(); {
+			case strings.Contains(entry.Name(), AsideMark):
+			case entry.Type() == os.ModeSymlink:
+				links = append(links, path)
+			case entry.IsDir() && (level > 1 || !slices.Contains(notWrittenInPlace, entry.Name())):
+				walk(path, level+1)
+			}
+		}
+	}
+	walk(gitDir, 1)
+	return links
+}
+
+func (v *review) reviewGitDirs() {
+	for _, gitDir := range v.gitDirs {
+		if !v.isTainted(gitDir) {
+			continue
+		}
+		for _, link := range linksIn(gitDir) {
+			if !slices.Contains(v.before.Links, link) && v.isSuspect(link) {
+				v.setAside(link, "a link, or a directory that could hide one, through which git could overwrite another file", nil)
+			}
+		}
+		if !v.changed {
+			v.reviewSteps(gitDir)
+		}
+	}
+}
+
+func (v *review) reviewSteps(gitDir string) {
+	planted := map[string]map[string]bool{}
+	for _, s := range pendingSteps(gitDir) {
+		if !slices.Contains(v.before.Steps, s.key()) && v.isSuspect(s.file) {
+			if planted[s.file] == nil {
+				planted[s.file] = map[string]bool{}
+			}
+			planted[s.file][s.line] = true
+		}
+	}
+	for file, lines := range planted {
+		var kept []byte
+		content, _ := safefile.Read(file, maxConfigSize)
+		for line := range strings.Lines(string(content)) {
+			if !lines[line] {
+				kept = append(kept, line...)
+			}
+		}
+		v.setAside(v.place(file), "unreviewed commands for an unfinished rebase or cherry-pick to run", kept)
+	}
+}
+
+func (v *review) reviewIndexes() {
+	for gitDir, now := range v.indexes {
+		path := gitDir + "/index"
+		before := v.before.Indexes[gitDir]
+		if before == nil {
+			before = &index{}
+		}
+		switch {
+		case !v.isSuspect(path) && !v.isSuspect(gitDir+"/"+now.Shared):
+		case now.Fault == "":
+			v.reviewStaged(gitDir, before, now)
+		case before.Fault == "":
+			v.setAside(v.place(path), "an index that "+now.Fault+` ("git reset" makes a new one)`, nil)
+		case before.Key != now.Key:
+			v.tell(path, fmt.Sprintf("the command changed %s, which %s, so sbx cannot tell what git would do with it", path, now.Fault))
+		}
+	}
+}
+
+// reviewStaged finds protected files that the command could not write, and
+// staged instead. "git checkout -- ." outside would write them.
+func (v *review) reviewStaged(gitDir string, before, now *index) {
+	known := map[staged]bool{}
+	for _, s := range before.Staged {
+		known[s] = true
+	}
+	var programs []string
+	for _, s := range now.Staged {
+		path := now.root + "/" + s.Path
+		switch {
+		case known[s] || s.Skipped || s.Type == gitfile.TypeGitlink || slices.Contains(v.Granted, path) || v.isCheckedOut(path, s, now.hashSize):
+		case s.ByGit && !v.onlyTell:
+			programs = append(programs, s.Path)
+		default:
+			v.tell(path, fmt.Sprintf("the command staged another version of the protected file %s, which a checkout outside the sandbox would write; review it with: %s",
+				path, text.ShellJoin([]string{"git", "-C", now.root, "diff", "-R", "--", s.Path})))
+		}
+	}
+	if len(programs) > 0 {
+		v.skipWorktree(gitDir, now, programs)
+	}
+}
+
+// isCheckedOut reports whether the file at path is what the index holds.
+func (v *review) isCheckedOut(path string, s staged, hashSize int) bool {
+	entry := v.paths.Lstat(v.place(path))
+	if s.Type == gitfile.TypeSymlink {
+		return entry.Is(unix.S_IFLNK) && gitfile.BlobHash([]byte(entry.Target), hashSize) == s.Hash
+	}
+	content, err := safefile.Read(v.place(path), maxConfigSize)
+	return err == nil && gitfile.BlobHash(content, hashSize) == s.Hash && (!s.Executable || entry.Mode&unix.S_IXUSR != 0)
+}
