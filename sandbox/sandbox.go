@@ -180,7 +180,12 @@ const (
 	KindWrite   Kind = "write"
 	KindConnect Kind = "connect" // target host:port
 	KindSocket  Kind = "socket"  // target the path of a Unix socket, or @name
+	KindCall    Kind = "call"    // target the name of a system call that no policy allows, or ForeignProgram and a path
 )
+
+// ForeignProgram starts the target of a KindCall denial for a program that was
+// ended because it made the system calls of another architecture.
+const ForeignProgram = "32-bit program "
 
 // Denial is a refused access. The command chose Target: it is untrusted text.
 //
