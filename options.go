@@ -31,6 +31,11 @@ type Options struct {
 	Publish []string
 	// AllowSockets are the paths of Unix sockets.
 	AllowSockets []string
+	// ReadOnlyDomains are allowed for requests that only read, such as git's fetch.
+	ReadOnlyDomains []string
+	// Secrets holds NAME@HOST. Commands get a placeholder in the variable NAME, and
+	// the proxy swaps it for this process's value in their requests to HOST.
+	Secrets []string
 	// Env holds NAME, to let a variable through the filter, or NAME=VALUE to set it.
 	Env []string
 
@@ -51,6 +56,7 @@ func (o Options) flags() profile.Flags {
 		AllowDomains: slices.Clone(o.AllowDomains), DenyDomains: slices.Clone(o.DenyDomains),
 		AllowAddresses: slices.Clone(o.AllowAddresses), AllowPorts: slices.Clone(o.AllowPorts),
 		Publish: slices.Clone(o.Publish), AllowSockets: slices.Clone(o.AllowSockets),
+		ReadOnlyDomains: slices.Clone(o.ReadOnlyDomains), Secrets: slices.Clone(o.Secrets),
 		Env: slices.Clone(o.Env), Mode: string(o.Mode), Checkpoint: o.Checkpoint,
 	}
 	if o.Timeout != 0 {

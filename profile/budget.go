@@ -14,7 +14,7 @@ import (
 const (
 	maxSettings = 250_000
 	maxOpeners  = 300_000
-	// maxCompared bounds the variables, and the ports, which are compared in pairs.
+	// maxCompared bounds the variables, the ports, and the entries of tables, which are compared in pairs.
 	maxCompared       = 5_000
 	maxPathLength     = 4096
 	maxVariableLength = 256
@@ -33,7 +33,7 @@ var errTooLarge = ruleregexp.ErrTooLarge
 // one, or a repository could multiply the limits by nesting directories.
 type budget struct {
 	files, bytes, separators, openers int
-	settings, variables, ports        int
+	settings, variables, ports, rows  int
 	aliases, aliasedBytes             int
 	expressions                       ruleregexp.Budget
 }
@@ -91,6 +91,10 @@ func (b *budget) spendSetting(s Setting) error {
 	case TypeVariable, TypeAssignment:
 		if b.variables++; b.variables > maxCompared {
 			return b.overLimit(maxCompared, "variables")
+		}
+	case TypeSecret, TypeRequests:
+		if b.rows++; b.rows > maxCompared {
+			return b.overLimit(maxCompared, "entries under secrets and network.requests")
 		}
 	case TypePort, TypeService:
 		if b.ports++; b.ports > maxCompared {

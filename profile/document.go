@@ -24,7 +24,7 @@ type Document struct {
 // Setting is one scalar, or one entry of a list or mapping.
 type Setting struct {
 	Key Key
-	// Name is the variable of an env.set entry, or the kind of a probe.
+	// Name is the variable of an env.set entry, the kind of a probe, or a name in a table.
 	Name  string
 	Value string
 	// Expect is a probe's "allow" or "deny".
@@ -46,6 +46,8 @@ func (s Setting) Text() string {
 		return s.Name + "=(hidden)"
 	case s.Key == KeyEnvSet:
 		return s.Name + "=" + s.Value
+	case s.Key == KeySecrets, s.Key == KeyRequests:
+		return s.tableText()
 	case s.Key == KeyProbes:
 		return s.Name + " " + s.Value + ", expect " + s.Expect
 	default:
@@ -54,7 +56,8 @@ func (s Setting) Text() string {
 }
 
 // Add adds an entry to a list, unless it is there already, or sets a scalar.
-// The value of KeyEnvSet is NAME=VALUE. A value that [Parse] would refuse is an
+// The value of KeyEnvSet is NAME=VALUE, that of KeySecrets NAME@HOST or "NAME file
+// PATH", and that of KeyRequests "HOST read-only" or "HOST allow GET /**". A value that [Parse] would refuse is an
 // error, and is left out. Each call searches the whole document; for many
 // entries, use a [Builder].
 func (d *Document) Add(key Key, value, comment string) error {
@@ -82,6 +85,9 @@ func newSetting(key Key, value, comment string, b *budget) (Setting, error) {
 	if key == KeyEnvSet {
 		setting.Name, setting.Value, _ = strings.Cut(value, "=")
 	}
+	if key == KeySecrets || key == KeyRequests {
+		setting.Name, setting.Value = cutTableText(key, value)
+	}
 	// A flag may name any bytes, but a file holds text.
 	if !utf8.ValidString(value) {
 		return Setting{}, fmt.Errorf("%s: %w", key, errNotText)
@@ -97,7 +103,7 @@ type identity struct {
 }
 
 func (s Setting) identity() identity {
-	if s.Key.info().Shape == List {
+	if shape := s.Key.info().Shape; shape == List || shape == Table {
 		return identity{s.Key, s.Name, s.Value}
 	}
 	return identity{key: s.Key, name: s.Name}
@@ -197,6 +203,8 @@ func place(root *yaml.Node, info KeyInfo, s Setting) {
 	case Mapping:
 		value.LineComment = comment(s.Comment)
 		*child(child(parent, name, yaml.MappingNode), s.Name, yaml.ScalarNode) = *value
+	case Table:
+		placeInTable(child(parent, name, yaml.MappingNode), s)
 	case Records:
 		value = &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle, Content: []*yaml.Node{
 			textNode(s.Name), value, textNode("expect"), textNode(s.Expect),

@@ -80,7 +80,7 @@ func (e Env) Denies(name string) bool { return matchesAny(e.Deny, name) }
 
 func (p *Profile) inherits(name, value string) bool {
 	switch {
-	case p.Env.Denies(name):
+	case p.Env.Denies(name), slices.ContainsFunc(p.Secrets, func(s Secret) bool { return s.Name == name }):
 		return false
 	case p.Env.Inherit == inheritAll, matchesAny(p.Env.Allow, name):
 		return true

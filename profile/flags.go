@@ -22,6 +22,10 @@ type Flags struct {
 	AllowPorts     []string
 	Publish        []string
 	AllowSockets   []string
+	// Secrets holds NAME@HOST.
+	Secrets []string
+	// ReadOnlyDomains are allowed, for the requests that only read.
+	ReadOnlyDomains []string
 	// Env holds NAME, to pass a variable on, or NAME=VALUE.
 	Env []string
 	Use []string
@@ -51,6 +55,17 @@ func (f Flags) settings() ([]Setting, error) {
 	add("--allow-port", KeyAllowPorts, f.AllowPorts...)
 	add("--publish", KeyPublish, f.Publish...)
 	add("--allow-socket", KeyAllowSockets, f.AllowSockets...)
+	add("--read-only-domain", KeyAllowedDomains, f.ReadOnlyDomains...)
+	for _, domain := range f.ReadOnlyDomains {
+		settings = append(settings, Setting{Key: KeyRequests, Name: domain, Value: fieldAllow + " " + ReadOnly, Origin: "--read-only-domain"})
+	}
+	for _, entry := range f.Secrets {
+		secret, err := secretFlag(entry)
+		if err != nil {
+			return nil, err
+		}
+		settings = append(settings, secret)
+	}
 	for _, entry := range f.Env {
 		if name, value, ok := strings.Cut(entry, "="); ok {
 			settings = append(settings, Setting{Key: KeyEnvSet, Name: name, Value: value, Origin: "--env"})

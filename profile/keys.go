@@ -25,6 +25,8 @@ const (
 	KeyPublish        Key = "network.publish"
 	KeyAllowSockets   Key = "network.allowSockets"
 	KeyUnrestricted   Key = "network.unrestricted"
+	KeyRequests       Key = "network.requests"
+	KeySecrets        Key = "secrets"
 	KeyEnvInherit     Key = "env.inherit"
 	KeyEnvAllow       Key = "env.allow"
 	KeyEnvDeny        Key = "env.deny"
@@ -63,6 +65,7 @@ const (
 	List                     // values add up
 	Mapping                  // names with values; for each name the last layer wins
 	Records                  // a list of small mappings
+	Table                    // names, each with a few fields; values add up
 )
 
 // Type is the syntax of a key's values.
@@ -86,6 +89,8 @@ const (
 	TypeCommand
 	TypeProbe
 	TypeKey
+	TypeSecret
+	TypeRequests
 )
 
 // KeyInfo describes one key.
@@ -122,6 +127,8 @@ var keys = []KeyInfo{
 	{Key: KeyPublish, Shape: List, Type: TypePort, Grants: true, Help: "Ports of the command's servers that the host may reach."},
 	{Key: KeyAllowSockets, Shape: List, Type: TypePath, Grants: true, Help: "Unix sockets of the host, by path."},
 	{Key: KeyUnrestricted, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "Confine files only, and leave the IP network open."},
+	{Key: KeyRequests, Shape: Table, Type: TypeRequests, Help: "Which requests a host may get: read-only, or allow and deny lists of \"METHOD /path\". It allows no host."},
+	{Key: KeySecrets, Shape: Table, Type: TypeSecret, Grants: true, Help: "Variables in which the command gets a placeholder, which the proxy swaps for the secret in requests to its hosts."},
 	{Key: KeyEnvInherit, Shape: Scalar, Type: TypeChoice, Choices: []string{inheritMinimal, inheritFiltered, inheritAll}, Default: inheritFiltered, Help: "Which variables the command inherits."},
 	{Key: KeyEnvAllow, Shape: List, Type: TypeVariable, Grants: true, Help: "Variables to pass on even if they would be withheld. * matches any text."},
 	{Key: KeyEnvDeny, Shape: List, Type: TypeVariable, Help: "Variables to withhold, whatever allows or sets them. * matches any text."},

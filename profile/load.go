@@ -72,6 +72,9 @@ func Load(options Options) (*Profile, error) {
 	if err := p.indexDomains(); err != nil {
 		return nil, err
 	}
+	if err := p.checkInspection(s.darwin); err != nil {
+		return nil, err
+	}
 	if err := s.resolveFiles(p, m.entries, options); err != nil {
 		return nil, err
 	}
@@ -102,6 +105,10 @@ func (p *Profile) setEntries(entries []entry) {
 		case KeyPublish:
 			port, _ := parsePort(e.Value)
 			p.Network.Publish = appendNew(p.Network.Publish, port)
+		case KeyRequests:
+			p.addRequestEntry(e)
+		case KeySecrets:
+			p.addSecretEntry(e)
 		case KeyEnvAllow:
 			p.Env.Allow = append(p.Env.Allow, e.Value)
 		case KeyEnvDeny:

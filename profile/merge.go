@@ -87,7 +87,11 @@ func (m *merged) addLayer(from *layer) error {
 	var locks, ignored []Setting
 	m.earlier = maps.Clone(m.latest)
 	m.entries = slices.Grow(m.entries, len(from.settings))
-	for _, s := range withPresets(from.settings) {
+	settings, err := withSecretRules(from, withPresets(from.settings))
+	if err != nil {
+		return err
+	}
+	for _, s := range settings {
 		if s.Key == KeyLocked {
 			if from.Layer != LayerSystem && from.Layer != LayerUser {
 				return fmt.Errorf("%s: only the system's and the user's policy can lock keys; move \"locked\" there", s.Origin)
@@ -149,6 +153,8 @@ func scalar(settings map[slot]Setting, key Key) string {
 // rule does where the default is to block, since it turns a refusal into a question.
 func (m *merged) widens(s Setting) bool {
 	switch info := s.Key.info(); {
+	case tightensSecret(s):
+		return false
 	case info.Shape == Scalar:
 		return width(info, s.Value) > width(info, scalar(m.earlier, s.Key))
 	case info.Shape == Mapping:
@@ -158,11 +164,11 @@ func (m *merged) widens(s Setting) bool {
 		s.Key == KeyCommandAsk && scalar(m.earlier, KeyCommandDefault) == "block":
 		for _, e := range m.entries[m.indexed:] {
 			if !e.from.carries(e.Setting) {
-				m.granted[Setting{Key: e.Key, Value: e.Value}] = true
+				m.granted[Setting{Key: e.Key, Name: e.Name, Value: e.Value}] = true
 			}
 		}
 		m.indexed = len(m.entries)
-		return !m.granted[Setting{Key: s.Key, Value: s.Value}]
+		return !m.granted[Setting{Key: s.Key, Name: s.Name, Value: s.Value}]
 	default:
 		return false
 	}
@@ -209,6 +215,8 @@ func (m *merged) sidestepped(s Setting) []Key {
 		if strings.Contains(s.Value, ":") {
 			return []Key{KeyAllowedDomains, KeyAllowAddresses}
 		}
+	case KeySecrets:
+		return secretSidesteps(s)
 	case KeyLocalServers:
 		return []Key{KeyAllowPorts, KeyPublish}
 	case KeyEnvInherit:

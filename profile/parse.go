@@ -178,6 +178,8 @@ func (p *parser) section(section string, node *yaml.Node) error {
 			return p.errorf(name, "unknown key %q; %s", prefix+name.Value, suggestKey(section, name.Value))
 		case info.Shape == Scalar:
 			return p.add(Setting{Key: info.Key}, value)
+		case info.Shape == Table:
+			return p.table(info.Key, value)
 		case info.Shape == Mapping:
 			return p.pairs(string(info.Key), value, func(name, value *yaml.Node) error {
 				return p.add(Setting{Key: info.Key, Name: name.Value}, value)

@@ -24,6 +24,7 @@ network:
   publish: [3000]
   allowSockets: [/run/app.sock]
   unrestricted: false
+  requests: {github.com: read-only, api.example.com: {allow: ["GET /v1/**"], deny: ["* /v1/admin/**"]}}
 env: {inherit: filtered, allow: [NPM_TOKEN], deny: [AWS_*], set: {CI: 1, EMPTY: ""}}
 limits: {timeout: 10m, memory: 4GiB, processes: 512}
 commands: {default: allow, mode: standard, allow: ['/^go (vet|test)\b/'], ask: [git push], block: [sudo]}
@@ -33,6 +34,7 @@ checkpoint: true
 probes:
   - {read: ./.env, expect: deny}
   - run: make test
+secrets: {A: {hosts: [a.example.com], file: ~/a, query: key}, B: {hosts: b.example.com, command: [pass, show, b], headers: [X-B], exclusive: true}}
 locked: [network.allowedDomains, elevation]
 `
 
@@ -61,7 +63,7 @@ func TestParseKnowsEveryKey(t *testing.T) {
 			t.Errorf("%s was not read", info.Key)
 		}
 	}
-	if want := (Setting{Key: KeyProbes, Name: "read", Value: "./.env", Expect: "deny", Origin: "p.yaml:24"}); !slices.Contains(document.Settings, want) {
+	if want := (Setting{Key: KeyProbes, Name: "read", Value: "./.env", Expect: "deny", Origin: "p.yaml:25"}); !slices.Contains(document.Settings, want) {
 		t.Errorf("%+v is missing from %+v", want, document.Settings)
 	}
 }

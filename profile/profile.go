@@ -34,6 +34,7 @@ type Profile struct {
 	ProtectAbsent bool
 
 	Network    Network
+	Secrets    []Secret
 	Limits     Limits
 	Commands   Commands
 	Elevation  Elevation
@@ -99,6 +100,7 @@ type Network struct {
 	// so that it can be found.
 	AllowSockets []string
 	Unrestricted bool
+	Requests     []RequestRules
 }
 
 // Service is a raw TCP service. An empty Host is the host's loopback.

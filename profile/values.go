@@ -26,6 +26,8 @@ func (s *Setting) normalize(b *budget) error {
 	switch {
 	case strings.ContainsRune(s.Value, 0):
 		err = errNotText
+	case info.Shape == Table:
+		err = s.normalizeTableEntry()
 	case info.Type == TypeAssignment:
 		err = checkVariable(s.Name, false)
 	case strings.TrimSpace(s.Value) == "":

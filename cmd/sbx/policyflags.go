@@ -21,6 +21,8 @@ func addPolicyFlags(cmd *cobra.Command) *profile.Flags {
 	flags.StringArrayVar(&values.DenyWrite, "deny-write", nil, "deny writing `PATH`")
 	flags.StringArrayVar(&values.AllowDomains, "allow-domain", nil, "allow a `DOMAIN`: example.com, '*.example.com' or example.com:22")
 	flags.StringArrayVar(&values.DenyDomains, "deny-domain", nil, "deny a `DOMAIN`")
+	flags.StringArrayVar(&values.ReadOnlyDomains, "read-only-domain", nil, "allow a `DOMAIN` for requests that only read, such as git clone")
+	flags.StringArrayVar(&values.Secrets, "secret", nil, "let the command use a variable's secret at a host without holding it: `NAME@HOST`")
 	flags.StringArrayVar(&values.AllowAddresses, "allow-address", nil, "let allowed names resolve to a non-public `RANGE` or address")
 	flags.StringArrayVar(&values.AllowPorts, "allow-port", nil, "allow raw TCP to `[HOST:]PORT`; without a host, on this machine's loopback")
 	flags.StringArrayVar(&values.Publish, "publish", nil, "let this machine reach the command's server on `PORT`")

@@ -56,6 +56,9 @@ func Prepare(request Request) (r *Run, err error) {
 		request.Environ = os.Environ()
 	}
 	r = &Run{Request: request, Nested: Inside(), profile: request.Policy.Profile, signals: &signals{}}
+	if len(r.profile.Secrets)+len(r.profile.Network.Requests) > 0 {
+		return nil, errors.New("this build cannot yet enforce secrets or network.requests")
+	}
 	if r.Nested {
 		if err := r.checkAgainstOuter(); err != nil {
 			return nil, err

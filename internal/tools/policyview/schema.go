@@ -57,7 +57,7 @@ func keySchema(info profile.KeyInfo) *Schema {
 	switch info.Shape {
 	case profile.List, profile.Records:
 		schema = &Schema{AnyOf: []*Schema{{Type: []string{"array", "null"}, Items: schema}, schema}}
-	case profile.Mapping:
+	case profile.Mapping, profile.Table:
 		schema = &Schema{Type: []string{"object", "null"}, Additional: schema}
 	}
 	schema.Description = info.Help
@@ -85,6 +85,10 @@ func valueSchema(info profile.KeyInfo) *Schema {
 		return typed("string", "number", "boolean")
 	case profile.TypeKey:
 		return &Schema{Enum: lockable()}
+	case profile.TypeSecret:
+		return secretSchema()
+	case profile.TypeRequests:
+		return requestsSchema()
 	case profile.TypeProbe:
 		return probeSchema()
 	default:
@@ -116,4 +120,24 @@ func probeSchema() *Schema {
 		probe.OneOf = append(probe.OneOf, &Schema{Required: required})
 	}
 	return probe
+}
+
+// texts is a list of strings, or one in place of it.
+func texts() *Schema {
+	one := &Schema{Type: []string{"string"}, MinLength: 1}
+	return &Schema{AnyOf: []*Schema{{Type: []string{"array"}, Items: one}, one}}
+}
+
+func secretSchema() *Schema {
+	return &Schema{Type: []string{"object"}, Required: []string{"hosts"}, Additional: false, Properties: map[string]*Schema{
+		"hosts": texts(), "headers": texts(), "query": texts(), "file": typed("string"), "exclusive": typed("boolean"),
+		"command": {Type: []string{"array"}, Items: typed("string", "number", "boolean")},
+	}}
+}
+
+func requestsSchema() *Schema {
+	return &Schema{AnyOf: []*Schema{
+		{Enum: []string{profile.ReadOnly}},
+		{Type: []string{"object"}, Additional: false, Properties: map[string]*Schema{"allow": texts(), "deny": texts()}},
+	}}
 }

@@ -29,12 +29,19 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 		t.Fatal(err)
 	}
 	for policy, valid := range map[string]bool{
-		"{version: 1, use: [strict, gpu], checkpoint: true, locked: [network, env.allow]}":           true,
-		"filesystem: {allowRead: one, denyRead: [a, b], denyWrite: null, protect: existing}":         true,
-		"network: {allowPorts: [5432, 'db:5432'], publish: 3000, unrestricted: false}":               true,
-		"{env: {set: {A: 1, B: x}}, limits: {timeout: 30, memory: 4GiB, processes: 5}, macos: null}": true,
-		"probes: [{read: x, expect: deny}, {run: make}]":                                             true,
+		"{version: 1, use: [strict, gpu], checkpoint: true, locked: [network, env.allow]}":                  true,
+		"filesystem: {allowRead: one, denyRead: [a, b], denyWrite: null, protect: existing}":                true,
+		"network: {allowPorts: [5432, 'db:5432'], publish: 3000, unrestricted: false}":                      true,
+		"{env: {set: {A: 1, B: x}}, limits: {timeout: 30, memory: 4GiB, processes: 5}, macos: null}":        true,
+		"probes: [{read: x, expect: deny}, {run: make}]":                                                    true,
+		"secrets: {A: {hosts: a.test, file: f}, B: {hosts: [b.test], command: [pass, 1], exclusive: true}}": true,
+		"network: {requests: {a.test: read-only, b.test: {allow: [read-only, POST /x], deny: GET /y}}}":     true,
 
+		"secrets: {A: {file: f}}":                          false,
+		"secrets: {A: text}":                               false,
+		"secrets: {A: {hosts: a.test, command: pass}}":     false,
+		"network: {requests: {a.test: readonly}}":          false,
+		"network: {requests: {a.test: {permit: [GET /]}}}": false,
 		"version: 2":                                  false,
 		"netwrk: {}":                                  false,
 		"network: {domains: []}":                      false,
