@@ -21,6 +21,9 @@ type Options struct {
 
 	AllowRead, AllowWrite []string
 	DenyRead, DenyWrite   []string
+	// DenyNames hides files at any depth of the workspace, and MaskNames shows dotenv
+	// files with placeholders for their secrets. Both hold patterns as in a .gitignore.
+	DenyNames, MaskNames []string
 	// AllowDomains and DenyDomains hold example.com, *.example.com or example.com:22.
 	AllowDomains, DenyDomains []string
 	// AllowAddresses are the non-public ranges that allowed names may resolve to.
@@ -53,6 +56,7 @@ func (o Options) flags() profile.Flags {
 		Workspace: o.Workspace, Policies: slices.Clone(o.Policies), Use: slices.Clone(o.Use),
 		AllowRead: slices.Clone(o.AllowRead), AllowWrite: slices.Clone(o.AllowWrite),
 		DenyRead: slices.Clone(o.DenyRead), DenyWrite: slices.Clone(o.DenyWrite),
+		DenyNames: slices.Clone(o.DenyNames), MaskNames: slices.Clone(o.MaskNames),
 		AllowDomains: slices.Clone(o.AllowDomains), DenyDomains: slices.Clone(o.DenyDomains),
 		AllowAddresses: slices.Clone(o.AllowAddresses), AllowPorts: slices.Clone(o.AllowPorts),
 		Publish: slices.Clone(o.Publish), AllowSockets: slices.Clone(o.AllowSockets),

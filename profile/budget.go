@@ -34,7 +34,7 @@ var errTooLarge = ruleregexp.ErrTooLarge
 type budget struct {
 	files, bytes, separators, openers int
 	settings, variables, ports, rows  int
-	aliases, aliasedBytes             int
+	aliases, aliasedBytes, patterns   int
 	expressions                       ruleregexp.Budget
 }
 
@@ -95,6 +95,10 @@ func (b *budget) spendSetting(s Setting) error {
 	case TypeSecret, TypeRequests:
 		if b.rows++; b.rows > maxCompared {
 			return b.overLimit(maxCompared, "entries under secrets and network.requests")
+		}
+	case TypePattern:
+		if b.patterns++; b.patterns > maxPatterns {
+			return b.overLimit(maxPatterns, "name patterns")
 		}
 	case TypePort, TypeService:
 		if b.ports++; b.ports > maxCompared {

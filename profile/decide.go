@@ -24,6 +24,11 @@ func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
 	if verdict.Rule.Class > access.Baseline && !verdict.Allowed {
 		return verdict
 	}
+	if verdict.Allowed && !to.Exists {
+		if rule, denied := p.decideByName(op, to.Path); denied {
+			return access.Verdict{Rule: rule}
+		}
+	}
 	for _, guard := range p.dormant {
 		named := verdict.Allowed && verdict.Rule.Class == access.Named && access.Within(verdict.Rule.Path, guard.Path)
 		if access.Within(to.Path, guard.Path) && !named && (op == access.Write || guard.Effect == access.DenyRead) {

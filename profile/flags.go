@@ -16,6 +16,8 @@ type Flags struct {
 	AllowWrite     []string
 	DenyRead       []string
 	DenyWrite      []string
+	DenyNames      []string
+	MaskNames      []string
 	AllowDomains   []string
 	DenyDomains    []string
 	AllowAddresses []string
@@ -49,6 +51,8 @@ func (f Flags) settings() ([]Setting, error) {
 	add("--allow-write", KeyAllowWrite, f.AllowWrite...)
 	add("--deny-read", KeyDenyRead, f.DenyRead...)
 	add("--deny-write", KeyDenyWrite, f.DenyWrite...)
+	add("--deny-name", KeyDenyNames, f.DenyNames...)
+	add("--mask-name", KeyMaskNames, f.MaskNames...)
 	add("--allow-domain", KeyAllowedDomains, f.AllowDomains...)
 	add("--deny-domain", KeyDeniedDomains, f.DenyDomains...)
 	add("--allow-address", KeyAllowAddresses, f.AllowAddresses...)

@@ -17,6 +17,8 @@ const (
 	KeyAllowWrite     Key = "filesystem.allowWrite"
 	KeyDenyRead       Key = "filesystem.denyRead"
 	KeyDenyWrite      Key = "filesystem.denyWrite"
+	KeyDenyNames      Key = "filesystem.denyNames"
+	KeyMaskNames      Key = "filesystem.maskNames"
 	KeyProtect        Key = "filesystem.protect"
 	KeyAllowedDomains Key = "network.allowedDomains"
 	KeyDeniedDomains  Key = "network.deniedDomains"
@@ -91,6 +93,7 @@ const (
 	TypeKey
 	TypeSecret
 	TypeRequests
+	TypePattern
 )
 
 // KeyInfo describes one key.
@@ -119,6 +122,8 @@ var keys = []KeyInfo{
 	{Key: KeyAllowWrite, Shape: List, Type: TypePath, Grants: true, Help: "Paths that may be read and written. A missing one that ends in / is created."},
 	{Key: KeyDenyRead, Shape: List, Type: TypePath, Help: "Paths that can be neither read nor written, whatever allows them."},
 	{Key: KeyDenyWrite, Shape: List, Type: TypePath, Help: "Paths that cannot be written, whatever allows them."},
+	{Key: KeyDenyNames, Shape: List, Type: TypePattern, Help: "Files and directories to hide at any depth of the workspace, in gitignore's syntax: *.key, !test.key. Only tightens."},
+	{Key: KeyMaskNames, Shape: List, Type: TypePattern, Help: "Dotenv files that are read with placeholders for their secrets and cannot be written, in gitignore's syntax. Only tightens."},
 	{Key: KeyProtect, Shape: Scalar, Type: TypeChoice, Choices: []string{"all", "existing"}, Default: "all", Help: "Whether auto-run files that do not exist yet are guarded too."},
 	{Key: KeyAllowedDomains, Shape: List, Type: TypeDomain, Grants: true, Help: "Hosts that may be reached through the proxy: example.com, *.example.com, example.com:22."},
 	{Key: KeyDeniedDomains, Shape: List, Type: TypeDomain, Help: "Hosts that cannot be reached, whatever allows them."},

@@ -78,6 +78,9 @@ func Load(options Options) (*Profile, error) {
 	if err := s.resolveFiles(p, m.entries, options); err != nil {
 		return nil, err
 	}
+	if err := s.resolveNames(p, m.entries, options); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 

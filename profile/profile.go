@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sbx-run/sbx/internal/grants"
+	"github.com/sbx-run/sbx/internal/grants/names"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -29,6 +30,8 @@ type Profile struct {
 	// Links are the symbolic links that lead to granted paths and to the
 	// workspace. A backend that hides their directories must keep them working.
 	Links []Link
+	// Masks are the files that maskNames covers and nothing else denies.
+	Masks []Mask
 	// ProtectAbsent is false under "protect: existing"; Files then holds no
 	// built-in denial for an absent auto-run file.
 	ProtectAbsent bool
@@ -59,6 +62,7 @@ type Profile struct {
 
 	carrier
 	goos    string
+	names   *names.Set
 	domains domainIndex
 	// dormant are built-in denials that a backend has no work to do for, since
 	// the path is out of reach anyway. They still give the better reason.

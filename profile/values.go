@@ -57,6 +57,8 @@ func normalizeValue(info *KeyInfo, value string, b *budget) (string, error) {
 		if len(value) > maxPathLength {
 			err = fmt.Errorf("the path is longer than the limit of %d bytes", maxPathLength)
 		}
+	case TypePattern:
+		return normalizePattern(info.Key, value)
 	case TypeDomain:
 		pattern, err := ParseDomain(value)
 		return pattern.String(), err

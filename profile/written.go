@@ -100,7 +100,7 @@ func CheckLiteral(path string) error {
 	case path == "":
 		return errors.New("the path is empty; give one or remove it")
 	case strings.Contains(path, "*"):
-		return fmt.Errorf("%q looks like a glob, but paths are literal; name each file, or the directory that holds them", path)
+		return fmt.Errorf("%q looks like a glob, but paths are literal; name each file, or the directory that holds them, or hide files by pattern with denyNames", path)
 	case strings.HasPrefix(first, "~"), strings.HasPrefix(first, "$"), strings.Contains("/"+rest, "/$"), strings.Contains(first+rest, "${"):
 		return fmt.Errorf("%q is taken literally, since only a leading ~ or $HOME is expanded; write the path out", path)
 	case strings.Contains(path, `\`):

@@ -63,7 +63,7 @@ Elevation is off until the user's or the system's policy enables it:
 // checkElevateFlags refuses what only a sandbox could honour, where there will be
 // none. A hook repeats its own flags on every line, so those pass.
 func checkElevateFlags(cmd *cobra.Command, elevation approval.Elevation) error {
-	for _, name := range []string{"deny-read", "deny-write", "deny-domain", "timeout", "checkpoint", "report", "fail-on-denial"} {
+	for _, name := range []string{"deny-read", "deny-write", "deny-name", "mask-name", "deny-domain", "timeout", "checkpoint", "report", "fail-on-denial"} {
 		if !elevation.Network && elevation.Caller.Agent == "" && cmd.Flags().Changed(name) {
 			return errors.New("--" + name + " needs a sandbox; add --network to keep one")
 		}

@@ -19,6 +19,8 @@ func addPolicyFlags(cmd *cobra.Command) *profile.Flags {
 	flags.StringArrayVar(&values.AllowWrite, "allow-write", nil, "allow writing `PATH`; one that ends in / is created")
 	flags.StringArrayVar(&values.DenyRead, "deny-read", nil, "deny reading and writing `PATH`")
 	flags.StringArrayVar(&values.DenyWrite, "deny-write", nil, "deny writing `PATH`")
+	flags.StringArrayVar(&values.DenyNames, "deny-name", nil, "hide files at any depth of the workspace by a `PATTERN`, such as '*.key'")
+	flags.StringArrayVar(&values.MaskNames, "mask-name", nil, "show dotenv files that match a `PATTERN` with placeholders for their secrets")
 	flags.StringArrayVar(&values.AllowDomains, "allow-domain", nil, "allow a `DOMAIN`: example.com, '*.example.com' or example.com:22")
 	flags.StringArrayVar(&values.DenyDomains, "deny-domain", nil, "deny a `DOMAIN`")
 	flags.StringArrayVar(&values.ReadOnlyDomains, "read-only-domain", nil, "allow a `DOMAIN` for requests that only read, such as git clone")

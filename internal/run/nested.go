@@ -62,7 +62,7 @@ func (r *Run) checkAgainstOuter() error {
 			cause = "the outer run could not confirm that it has this restriction: " + err.Error()
 		}
 		return fmt.Errorf("%s %s (%s) cannot be enforced inside another sbx sandbox\n%s\nadd it to the outer run's policy, or leave it out here",
-			wanted[i].Key, wanted[i].Value, wanted[i].origin, cause)
+			wanted[i].Key, strings.ReplaceAll(wanted[i].Value, "\n", " "), wanted[i].origin, cause)
 	}
 	r.outerVariables, r.OuterBlocks = reply.Provided, reply.Blocked
 	return nil

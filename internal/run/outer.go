@@ -69,6 +69,7 @@ func restrictionsOf(p *profile.Profile, withWorkspace bool) (list []restriction)
 		}
 		list = append(list, restriction{key, rule.Path, rule.Origin})
 	}
+	list = append(list, nameRestrictions(p)...)
 	for _, rule := range p.Network.Domains {
 		if !rule.Allow {
 			list = append(list, restriction{profile.KeyDeniedDomains, rule.Domain.String(), rule.Origin})
@@ -180,6 +181,8 @@ func (o *outer) implies(r restriction, files *access.Rules) bool {
 		return deniesTree(files, access.Read, r.Value)
 	case profile.KeyDenyWrite:
 		return deniesTree(files, access.Write, r.Value)
+	case profile.KeyDenyNames, profile.KeyMaskNames:
+		return coversNames(o.profile, r)
 	case profile.KeyDeniedDomains:
 		denied, err := profile.ParseDomain(r.Value)
 		return err == nil && neverAllows(o.profile.Network, denied)

@@ -83,6 +83,8 @@ const (
 	GitProgram                // it protects a hook or another program that git runs
 	RunnerEnv                 // it protects GITHUB_ENV
 	RunnerPath                // it protects GITHUB_PATH
+	DeniedName                // a name pattern hides the path
+	MaskedName                // a name pattern hides the file, but a command reads a copy with placeholders
 )
 
 // Rule grants or denies one path and all below it.
@@ -104,6 +106,9 @@ func (r Rule) String() string {
 	if r.Path == "" {
 		return "built-in: not granted"
 	}
+	if r.Purpose == MaskedName {
+		return "masked " + r.Path + " (" + r.Origin + ")"
+	}
 	return r.Effect.String() + " " + r.Path + " (" + r.Origin + ")"
 }
 
@@ -122,6 +127,8 @@ type Rules struct {
 	// on the same path. Both count from 1, so that 0 is none.
 	first map[string]int32
 	next  []int32
+	// patterns, if set, denies paths that have no rule of their own.
+	patterns func(path string) (Rule, bool)
 }
 
 // NewRules indexes rules. With foldCase, paths that differ only in letter case
@@ -151,7 +158,15 @@ func (s *Rules) Key(path string) string {
 
 // With returns a set that also holds the given rules.
 func (s *Rules) With(rules ...Rule) *Rules {
-	return NewRules(slices.Concat(s.list, rules), s.foldCase)
+	return NewRules(slices.Concat(s.list, rules), s.foldCase).WithPatterns(s.patterns)
+}
+
+// WithPatterns returns a set in which no path is allowed that denies finds a rule
+// for. Files that exist have rules of their own, so this is about new ones.
+func (s *Rules) WithPatterns(denies func(path string) (Rule, bool)) *Rules {
+	with := *s
+	with.patterns = denies
+	return &with
 }
 
 // Decide says whether op is allowed on path. Its cost depends on the depth of
@@ -184,6 +199,11 @@ func (s *Rules) Decide(op Op, path string) Verdict {
 		}
 	}
 	if rule := nearest(guard, nearest(named, nearest(grant, baseline))); rule != nil {
+		if rule.Effect.Allows() && s.patterns != nil {
+			if byName, denied := s.patterns(path); denied {
+				return Verdict{Rule: byName}
+			}
+		}
 		return Verdict{Allowed: rule.Effect.Allows(), Rule: *rule}
 	}
 	return Verdict{}

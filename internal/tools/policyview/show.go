@@ -88,6 +88,9 @@ func newSetting(s profile.Setting) Setting { return Setting{s.Key, s.Text(), s.O
 
 func newFile(rule access.Rule) File {
 	class := [...]string{access.Baseline: "baseline", access.Builtin: "builtin", access.Named: "named"}[rule.Class]
+	if rule.Purpose == access.MaskedName {
+		return File{"mask", rule.Path, class, rule.Origin}
+	}
 	return File{rule.Effect.String(), rule.Path, class, rule.Origin}
 }
 

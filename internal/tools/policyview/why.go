@@ -22,7 +22,7 @@ type Answer struct {
 	Kind    string `json:"kind"`
 	Target  string `json:"target"`
 	Allowed bool   `json:"allowed"`
-	// Verdict is allowed or denied; for a command, allowed, ask or blocked.
+	// Verdict is allowed, denied or masked; for a command, allowed, ask or blocked.
 	Verdict string `json:"verdict"`
 	Rule    string `json:"rule"`
 	// Fix is a flag that would allow the access, if sbx can recommend one.
@@ -68,7 +68,10 @@ func (a *Answer) aboutPath(p *profile.Profile, op access.Op) error {
 	}
 	a.Target = path
 	a.decide(verdict.Allowed, verdict.Rule.String())
-	if !verdict.Allowed {
+	if op == access.Read && verdict.Rule.Purpose == access.MaskedName {
+		a.Allowed, a.Verdict = true, "masked"
+		a.Note = "a command reads it with placeholders for its secrets; an agent's file tools are refused"
+	} else if !verdict.Allowed {
 		var refused denial.Collector
 		refused.Add(sandbox.Denial{Kind: sandbox.Kind(op.String()), Target: path, Count: 1})
 		a.advise(p, &refused)

@@ -99,7 +99,7 @@ func (v *View) source(mount plan.Mount) (int, error) {
 	case plan.MaskDir:
 		return v.prop(maskDir)
 	case plan.MaskFile:
-		return v.prop(maskFile)
+		return v.fileMask(mount.Path)
 	case plan.HostsFile:
 		return v.prop(hostsFile)
 	case plan.Scratch:
@@ -136,7 +136,7 @@ func (v *View) furnishProps(p *plan.FileView, keepsOverride bool) error {
 	if p.Hosts != "" {
 		err = errors.Join(err, os.WriteFile(sys.FDPath(v.props)+"/"+hostsFile, []byte(p.Hosts), 0o644))
 	}
-	if err == nil {
+	if err = errors.Join(err, v.furnishMaskedTexts(p.MaskedTexts)); err == nil {
 		err = makeReadOnly(v.props, "")
 	}
 	if err != nil {

@@ -18,6 +18,8 @@ type View struct {
 	// These are new file systems, which Build attaches.
 	proc, ptys, props int
 	scratch           []int
+	// maskedTexts names, by the path that it stands in for, the prop with a masked file's text.
+	maskedTexts map[string]string
 
 	renewing sync.Mutex
 	watched  []plan.Watch

@@ -99,7 +99,7 @@ func (v *View) protect(w plan.Watch, isDir bool) (err error) {
 	case w.Hide && isDir:
 		source, err = v.prop(maskDir)
 	case w.Hide:
-		source, err = v.prop(maskFile)
+		source, err = v.fileMask(w.Path)
 	default:
 		if source, err = cloneTree(w.Path); err == nil {
 			err = makeReadOnly(source, "")

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/grants/names"
 	"github.com/sbx-run/sbx/landlock/internal/filter"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -100,6 +101,8 @@ type FileView struct {
 	Reopen []Reopen
 	// Hosts is the content of a HostsFile mount.
 	Hosts string
+	// MaskedTexts gives, by path, the content of the MaskFile mounts that can be read.
+	MaskedTexts map[string]string
 }
 
 // Watch is a path that a mount hides or keeps read-only.
@@ -155,6 +158,10 @@ type Reopen struct {
 type Supervision struct {
 	Rules    []access.Rule
 	FoldCase bool
+	// Names holds the patterns of denyNames, for files that Rules do not know yet.
+	Names names.Policy
+	// MaskedTexts is what the command reads in place of these denied files.
+	MaskedTexts map[string]string
 	// Private are writable trees that exist only in this sandbox. Rules do not
 	// apply in them, except below Shadowed, where the host's files show through.
 	Private  []string

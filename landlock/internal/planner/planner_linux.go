@@ -25,6 +25,8 @@ type Request struct {
 	Explain    bool
 	Rewritable []string
 	WatchNames []string
+	// MaskedTexts is what the command reads in place of these denied files.
+	MaskedTexts map[string]string
 	// SharedTemp is a host directory to use as the temp directory. Without one,
 	// and without namespaces, OwnTemp is the path of one to create.
 	SharedTemp, OwnTemp string
@@ -88,6 +90,7 @@ func Make(request Request) (*Result, error) {
 		return nil, err
 	}
 	p.planProtection()
+	p.planNames()
 	p.planDescriptors()
 	if p.Plan.Namespaced {
 		p.planMounts()
@@ -138,7 +141,7 @@ const (
 // choosePrivate gives a sandbox with namespaces its own /tmp and /dev/shm, unless the policy
 // says something about the host's.
 func (p *planner) choosePrivate() {
-	p.rules = p.Profile.Files
+	p.rules = p.Profile.Files.WithPatterns(nil) // regions are made of paths; see planNames
 	for _, dir := range []string{hostTemp, sharedMemory} {
 		written := p.rules.Decide(access.Read, dir).Rule.Class == access.Named || p.rules.Decide(access.Write, dir).Rule.Class == access.Named
 		if p.Host.Namespaces() && !written && p.survey.isDir(dir) {
@@ -190,7 +193,7 @@ func (p *planner) planProtection() {
 	for _, r := range protected {
 		if r.exists() && r.found.file.is(unix.S_IFREG) && r.found.file.OtherNames {
 			s.Linked = append(s.Linked, r.path)
-			if r.rule.Class == access.Named && (!p.byName || r.level == hidden && p.Plan.Namespaced) {
+			if r.rule.Class == access.Named && r.rule.Purpose == access.Written && (!p.byName || r.level == hidden && p.Plan.Namespaced) {
 				p.Notices = append(p.Notices, fmt.Sprintf("%s has other hard links, which %s does not cover", r.path, r.rule.Effect))
 			}
 		}
@@ -268,7 +271,7 @@ func (p *planner) planFilter() {
 		filter.NoUnixDatagrams:               s.EnforceUnix,
 		filter.NewSockets:                    s.KeepSockets,
 		filter.Writes:                        len(s.Trees) > 0 || onHost || s.Explain,
-		filter.Reads:                         s.EnforceReads || s.Hosts != "" || s.Explain,
+		filter.Reads:                         s.EnforceReads || s.Hosts != "" || s.Explain || onHost && len(s.MaskedTexts) > 0,
 		filter.Listings:                      len(s.Unlisted) > 0,
 		filter.Execs:                         s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
 		filter.NoAsyncIO:                     p.Terminal && abi < plan.ABIScopes,

@@ -31,6 +31,9 @@ func New(s *plan.Supervision) *Policy {
 		Rules: access.NewRules(s.Rules, s.FoldCase), private: s.Private, shadowed: s.Shadowed,
 		trees: map[string]bool{}, unlisted: map[string]bool{}, passable: map[string]bool{}, protectedBelow: map[string][]string{},
 	}
+	if len(s.Names.Deny) > 0 {
+		p.Rules = p.Rules.WithPatterns(s.Names.Compile().DeniesAnything)
+	}
 	for _, tree := range s.Trees {
 		p.trees[p.Rules.Key(tree)] = true
 	}

@@ -37,7 +37,7 @@ func (r Request) Access(p Path, mode, flags int) error {
 	}
 	facts := r.facts(&f)
 	switch verdict := r.Policy.Content(access.Read, facts); {
-	case verdict.Allowed:
+	case verdict.Allowed, r.isMasked(&f):
 	case !r.Policy.Passable(f.Path):
 		return refuse(access.Read, verdict, unix.ENOENT)
 	case mode&unix.R_OK != 0 && !r.Plan.Namespaced:

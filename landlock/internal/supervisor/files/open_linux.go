@@ -97,7 +97,7 @@ func (r Request) open(p Path, o *opening) (err error) {
 		return r.create(o)
 	}
 	observing := o.mayContinue && !o.writes()
-	if observing && !r.Plan.Explain && r.Plan.Hosts == "" && !r.mayBeUnlisted(o.name) {
+	if observing && !r.Plan.Explain && r.Plan.Hosts == "" && len(r.Plan.MaskedTexts) == 0 && !r.mayBeUnlisted(o.name) {
 		return trap.Continue
 	}
 	f, err := r.resolve.File(o.name, o.atFlags())
@@ -142,6 +142,8 @@ func (r Request) openExisting(f *resolve.File, o *opening) error {
 			return err
 		}
 		return r.call.SendFD(fd, o.has(unix.O_CLOEXEC))
+	case r.isMasked(f) && !o.writes():
+		return r.openMasked(f, o)
 	case kind == unix.S_IFREG && inProcess && o.writes():
 		if !slices.Contains(ownProcFiles, path.Base(f.Path)) {
 			return unix.EACCES
