@@ -84,6 +84,7 @@ func guarantees(f host.Features) []sandbox.Guarantee {
 		{Name: "metadata outside cannot change", Mechanism: namespaced("read-only mounts", supervisor)},
 		{Name: "files outside cannot be truncated", Mechanism: when(f.LandlockABI >= plan.ABITruncate, "landlock", namespaced("read-only mounts", supervisor))},
 		{Name: "denyRead holds inside the workspace", Mechanism: namespaced("mounts", supervisor)},
+		{Name: "maskNames shows placeholders for secrets", Mechanism: namespaced("mounts", supervisor)},
 		{Name: "denyWrite and auto-run files hold inside the workspace", Mechanism: when(f.Listener(), supervisor, "read-only mounts, existing paths only")},
 		{Name: "all egress goes through the proxy", Mechanism: namespaced("network namespace", "supervisor, seccomp")},
 		{Name: "the host's Unix sockets are closed", Mechanism: when(f.LandlockABI >= plan.ABIUnix && f.Namespaces(), "landlock", when(f.Listener(), supervisor, "mounts, hidden directories only"))},
@@ -103,6 +104,7 @@ func gaps(f host.Features) []sandbox.Gap {
 	}{
 		{!f.Listener(), sandbox.GapAbsentAutoRun, "protect: all acts as existing: an absent auto-run file can be created, and sbx warns if one is"},
 		{!f.Listener(), "unwatched-subdirectories", "nested git repositories that the index does not list, and auto-run files in subdirectories, are not checked after a run"},
+		{!f.Listener(), sandbox.GapNewDeniedNames, "a command can create a file that denyNames matches; it is hidden from the next run"},
 		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
 		{!f.Namespaces(), "shared-memory", "/dev/shm is shared with the host"},
 		{!f.Namespaces(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},

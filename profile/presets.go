@@ -91,4 +91,14 @@ func EnvFiles(dir string) []string {
 	return files
 }
 
+// EnvPatterns returns the patterns for the same files at any depth. They leave out
+// installed packages: some ship a .env, and their manager must be able to remove it.
+func EnvPatterns() []string {
+	patterns := []string{"*.env", ".env.*"}
+	for _, template := range envTemplates {
+		patterns = append(patterns, "!"+template)
+	}
+	return append(patterns, "!**/node_modules/**", "!**/site-packages/**")
+}
+
 var envTemplates = []string{"*.example", "*.sample", "*.template", "*.dist", "example.env", "sample.env"}

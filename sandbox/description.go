@@ -44,6 +44,10 @@ type Gap struct {
 const (
 	// GapAbsentAutoRun: auto-run files that do not exist can be created.
 	GapAbsentAutoRun = "absent-auto-run"
+	// GapNewDeniedNames: a file that denyNames matches can be created.
+	GapNewDeniedNames = "new-denied-names"
+	// GapMasksDeny: the files that maskNames matches are denied instead.
+	GapMasksDeny = "masks-deny"
 	// GapHostSockets: Unix sockets outside the hidden directories are reachable.
 	GapHostSockets = "host-sockets"
 	// GapSharedLoopback: the host's loopback services are reachable.

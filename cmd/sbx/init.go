@@ -14,9 +14,9 @@ func newInitCommand() *cobra.Command {
 		Short: "Write a starting .sbx.yaml for this project",
 		Long: `Write a short .sbx.yaml at the workspace root, and trust it.
 
-It allows the registries that your installed tools are set to use, and denies
-the .env files that it finds. Nothing in the workspace is run, and the
-project's own settings add no host.`,
+It allows the registries that your installed tools are set to use, and masks
+the secrets in .env files at any depth. Nothing in the workspace is run, and
+the project's own settings add no host.`,
 		Example: "  sbx init\n  sbx init --print\n  sbx init --force --workspace ~/src/app",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -85,6 +85,7 @@ const (
 	RunnerPath                // it protects GITHUB_PATH
 	DeniedName                // a name pattern hides the path
 	MaskedName                // a name pattern hides the file, but a command reads a copy with placeholders
+	Unsearched                // the directory is denied because name patterns cannot be checked in it
 )
 
 // Rule grants or denies one path and all below it.

@@ -101,7 +101,7 @@ func (q *search) closed(path string, cause error) {
 		cause = pathError.Err
 	}
 	q.add(&q.found.Closed, access.Rule{
-		Path: path, Effect: access.DenyRead, Class: access.Named, Purpose: access.DeniedName,
+		Path: path, Effect: access.DenyRead, Class: access.Named, Purpose: access.Unsearched,
 		Origin: "name patterns cannot be checked there: " + cause.Error(),
 	})
 }

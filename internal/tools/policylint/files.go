@@ -82,16 +82,6 @@ func (l *linter) writableSearchPath(searchPath string) {
 	}
 }
 
-func (l *linter) exposedEnvFiles() {
-	for _, name := range profile.EnvFiles(l.Workspace) {
-		path := filepath.Join(l.Workspace, name)
-		// A grant that names the file was made on purpose.
-		if verdict := l.DecidePath(access.Read, path); verdict.Allowed && verdict.Rule.Path != path {
-			l.warn("env-file", name, "the file is readable, and such files often hold secrets; add ./%s to denyRead, or use the preset strict", name)
-		}
-	}
-}
-
 // gitTokens looks for secrets in the git configuration that a command can read.
 func (l *linter) gitTokens() {
 	files := []string{filepath.Join(l.Workspace, ".git", "config")}

@@ -37,6 +37,8 @@ func Check(p *profile.Profile, searchPath string) []Warning {
 	l.hostSockets()
 	l.writableSearchPath(searchPath)
 	l.exposedEnvFiles()
+	l.unsearchedDirectories()
+	l.idleExceptions()
 	l.gitTokens()
 	return l.warnings
 }

@@ -11,7 +11,7 @@ import (
 
 // propose returns a first policy for the projects that Detect found, and what
 // the user should know about it, not yet escaped.
-func propose(workspace string, projects []toolchain.Project) (*profile.Document, []string) {
+func propose(projects []toolchain.Project) (*profile.Document, []string) {
 	document := &profile.Document{Comment: starterComment(projects)}
 	var notices []string
 	add := func(key profile.Key, value, comment string) {
@@ -19,8 +19,10 @@ func propose(workspace string, projects []toolchain.Project) (*profile.Document,
 			notices = append(notices, fmt.Sprintf("left out %s: %v", value, err))
 		}
 	}
-	for _, name := range profile.EnvFiles(workspace) {
-		add(profile.KeyDenyRead, "./"+name, "may hold secrets; remove this line if your commands need it")
+	comment := "commands read these with placeholders for their secrets"
+	for _, pattern := range profile.EnvPatterns() {
+		add(profile.KeyMaskNames, pattern, comment)
+		comment = ""
 	}
 	for _, project := range projects {
 		for _, registry := range project.Registries {

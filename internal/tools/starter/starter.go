@@ -39,7 +39,7 @@ func New(ctx context.Context, workspace string) (*Starter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot look at the project: %w", err)
 	}
-	document, notices := propose(workspace, projects)
+	document, notices := propose(projects)
 	notices = append(notices, tools.ProjectRegistryNotices(projects)...)
 	content, err := document.YAML()
 	return &Starter{Path: filepath.Join(workspace, profile.FileName), Content: content, Notices: notices, dirs: dirs}, err

@@ -78,6 +78,8 @@ func describe(p *profile.Profile) sandbox.Description {
 
 func gaps(p *profile.Profile) []sandbox.Gap {
 	list := []sandbox.Gap{
+		{ID: sandbox.GapMasksDeny, Text: "Seatbelt cannot show other content, so the files that maskNames matches are denied"},
+		{ID: sandbox.GapNewDeniedNames, Text: "a command can create a file that denyNames matches; it is hidden from the next run"},
 		{ID: sandbox.GapProcessEnvironments, Text: "other processes' names are visible, and their environments may be readable"},
 		{ID: "shared-proxy", Text: "other local processes can reach the run's proxy, and POSIX semaphores are shared with the host"},
 		{ID: "detached-survivors", Text: "a command that kills its parent and leaves its process group outlives the run, still confined"},
