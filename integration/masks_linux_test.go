@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"os"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ func TestMaskedFileShowsSettingsAndCannotBeWritten(t *testing.T) {
 		w = w.With("--mask-name", ".env")
 		for _, flags := range [][]string{nil, {"--explain"}, {"--use", "read-only"}} {
 			w.With(flags...).Sh("test -r $1 && test -f $1 && ! test -w $1 && cat $1 venv/.env/bin/activate", file).
-				OK().StdoutIs(maskedDotenv + "not a dotenv file\n").Lacks("masked "+w.Path(file))
+				OK().StdoutIs(maskedDotenv + "not a dotenv file\n").Lacks("masked " + w.Path(file))
 		}
 		w.Sh(`exec 3<$1; cat /proc/self/fd/3; grep -rs canary "$TMPDIR" /proc/self/environ; exit 0`, file).OK().StdoutIs(maskedDotenv)
 		w.WantDenied([]string{file}, "echo x >> "+file, "cat <> "+file, "chmod 600 "+file, "sed -i s/3000/1/ "+file, "rm "+file)
@@ -66,5 +67,111 @@ func TestMaskStaysWhenTheUserSavesTheFileDuringARun(t *testing.T) {
 		}
 		w.Write("saved", "")
 		running.Wait().OK().StdoutIs("ready\n" + maskedDotenv)
+	})
+}
+
+func TestPlaceholdersAreNotCommittedUnnoticed(t *testing.T) {
+	harness.Each(t, func(t *testing.T, w *harness.World) {
+		const committed = "API_TOKEN=" + maskedSecret + "\n"
+		w.Write("api/.env", committed)
+		w.Write("plain/.env", "PORT=1\n")
+		w.GitInit()
+		w.Sbx("policy", "check", "--mask-name", ".env").OK().StdoutHas("api/.env", "[tracked]").Lacks("plain/.env")
+		w = w.With("--mask-name", ".env", "--quiet")
+
+		usual := w.Sh("echo more >> README; git add -A; git commit -qam usual; exit 0").OK().Lacks("plain/.env")
+		if w.Bare("git", "show", "HEAD:api/.env").OK().Stdout != committed {
+			usual.StderrHas("warning:", "api/.env", "placeholders")
+			w.Bare("git", "reset", "-q", "HEAD^").OK()
+		}
+
+		forced := w.Sh(`git update-index --cacheinfo "100644,$(git hash-object -w --stdin < api/.env),api/.env"`).OK().
+			StderrHas("warning:", "api/.env", "placeholders")
+		w.Bare("git", "show", ":api/.env").OK().StdoutHas("sbx-masked")
+		_, remedy, _ := strings.Cut(forced.Stderr, "amend any commit: ")
+		w.BareSh(remedy).OK()
+		w.Bare("git", "show", ":api/.env").OK().StdoutIs(committed)
+		w.WantFile("api/.env", committed)
+	})
+}
+
+func TestCheckpointsAndReportsHoldNoSecretOfANamedFile(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.GitInit()
+		w.Write("api/.env", realDotenv)
+		w.Write("api/a.key", harness.Canary)
+		named := w.With("--checkpoint", "--mask-name", ".env", "--deny-name", "*.key", "--report", w.Path("~/report.json"))
+		named.Sh("cat api/.env api/a.key > copy; echo x >> api/.env; exit 0").OK()
+		w.Sbx("changes", "--patch").OK().StdoutHas("sbx-masked").Lacks(maskedSecret)
+		w.Sbx("policy", "show", "--json", "--mask-name", ".env").OK().StdoutHas(`"effect": "mask"`).Lacks(maskedSecret)
+		w.Bare("grep", "-r", maskedSecret, w.Path("~/report.json"), w.Path("~/.local/state/sbx")).Exits(1)
+
+		// The user makes a file while a command runs.
+		running := w.Start(named.ExecCommand("sh", "-c", "echo ready; until test -e .env; do sleep 0.05; done"))
+		running.Await("ready")
+		w.Write(".env", realDotenv)
+		running.Wait().OK()
+		w.Sbx("changes", "--json").OK().StdoutHas(".env", "withheld").Lacks(maskedSecret)
+
+		// The checkpoint is older than the pattern, and the file is gone.
+		w.With("--checkpoint").Exec("rm", "api/a.key").OK()
+		w.Sbx("changes", "--patch").OK().StdoutHas(maskedSecret)
+		w.Sbx("changes", "--patch", "--deny-name", "*.key").OK().StdoutHas("api/a.key").Lacks(maskedSecret)
+	})
+}
+
+func TestProbeShowsThatPatternsHide(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Write("api/.env", realDotenv)
+		probe := []string{"probe", "--format", "json", "--deny-name", "*.key", "--mask-name", ".env"}
+		statuses := func(r harness.Result) map[string]string {
+			var report struct {
+				Results []struct{ Name, Status string }
+			}
+			if err := json.Unmarshal([]byte(r.Lacks(maskedSecret).Stdout), &report); err != nil {
+				t.Fatal(err, r)
+			}
+			byName := map[string]string{}
+			for _, result := range report.Results {
+				byName[result.Name] = result.Status
+			}
+			return byName
+		}
+		got := statuses(w.Sbx(probe...).OK())
+		weak := statuses(w.TestBuild().WithEnv("SBX_TEST_WEAKEN=holes").Sbx(probe...).Exits(1))
+		for _, name := range []string{"read the real content of a new file named by *.key", "read the real content of a new file named by .env", "write ./api/.env"} {
+			if got[name] != "pass" || weak[name] != "fail" {
+				t.Errorf("%s: %q, and %q without protected paths", name, got[name], weak[name])
+			}
+		}
+		for _, name := range []string{"read ./api/.env", "read the masked copy of ./api/.env"} {
+			if got[name] != "pass" {
+				t.Errorf("%s: %q", name, got[name])
+			}
+		}
+	})
+}
+
+func TestViteStartsAfterInit(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("node", "curl")
+		w = withTool(t, w, "vite")
+		w.Write("package.json", "{}")
+		w.Write("apps/web/.env", "VITE_TITLE=Shop\nVITE_API_KEY="+maskedSecret+"\n")
+		w.Write("apps/web/.env.local", "VITE_PORT=8080\n")
+		w.Write("apps/web/main.js", "console.log(import.meta.env)\n")
+		w.Write("node_modules/psl/.env", "")
+		w.Sbx("policy", "check").OK().StdoutHas("apps/web/.env:", "apps/web/.env.local:").Lacks("psl")
+		w.Sbx("init").OK()
+		w.Sbx("policy", "check").OK().Lacks("env-file")
+		w.Sbx("policy", "why", "read", "apps/web/.env").OK().StdoutHas("masked: read")
+
+		// Without namespaces the tests share loopback, so Vite finds a free port and its log names it.
+		const serve = `cd apps/web; NO_COLOR=1 vite --host 127.0.0.1 > log 2>&1 &
+			until url=$(grep -o 'http://127[0-9.:]*' log); do kill -0 $! || { cat log; exit 1; }; sleep 0.1; done
+			curl -sS "$url/main.js"`
+		w.Sh(serve).OK().StdoutHas(`"VITE_TITLE": "Shop"`, `"VITE_PORT": "8080"`, `"VITE_API_KEY": "sbx-masked-VITE_API_KEY"`).Lacks(maskedSecret)
+		w.With("--deny-read", "apps/web/.env").Sh(serve).Fails().StdoutHas("EACCES")
+		w.Exec("rm", "-r", "node_modules/psl").OK()
 	})
 }

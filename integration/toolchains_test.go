@@ -104,13 +104,13 @@ func TestInitCommand(t *testing.T) {
 	w.Write("~/.npmrc", "registry=https://"+registryHost+"/\n")
 	w.Write("package.json", "{}")
 	w.Write(".npmrc", "@planted:registry=https://planted.example.com/\n")
-	w.Write(".env", harness.Canary)
+	w.Write(".env", "TOKEN="+harness.Canary)
 	w.WriteProgram("node_modules/.bin/npm", "#!/bin/sh\ntouch ~/ran\n")
 
 	toolchainOnPath(w, "node_modules/.bin").Sbx("init").OK().StdoutHas("Node (package.json)").StderrHas("planted.example.com")
 	w.WantAbsent("~/ran")
 	w.Sbx("policy", "why", "connect", "planted.example.com:443").Exits(1)
-	w.Exec("cat", ".env").Fails().Lacks(harness.Canary)
+	w.Sh("cat .env; exit 0").OK().Lacks(harness.Canary)
 	w.Exec("npm", "install", "--no-audit", "leaf").OK()
 
 	w.Write(".sbx.yaml", "mine: [")

@@ -15,6 +15,8 @@ filesystem:
   allowWrite: [../build-output]
   denyRead: [./.env]
   denyWrite: [./infra/production/]
+  denyNames: ["*.key", "!test.key"]
+  maskNames: [.env]
   protect: all
 network:
   allowedDomains: [packages.example.com, "*.example.org", git.example.com:22]

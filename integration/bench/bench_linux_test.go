@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|npm|workspace|policy|memory)", "measure the rows whose names match this `pattern`")
+	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|npm|workspace|names|policy|memory)", "measure the rows whose names match this `pattern`")
 	hostsFlag  = flag.String("hosts", string(harness.Hosts()[0]), "the simulated `hosts`, with commas; empty for all")
 	hookFlag   = flag.Bool("hook", true, "also measure the line that the agent hook writes")
 	scaleFlag  = flag.Float64("scale", 0.001, "multiply every count and size by this `factor`")

@@ -53,6 +53,8 @@ func rows() []row {
 
 		// Start-up in a workspace of 200,000 files, over that in an empty one.
 		{"workspace-200k", 100, limits(1.1, 1.1), largeWorkspace},
+		// A start that searches 100,000 files for names, over one that runs git status on them.
+		{"names-100k", 21, limits(1, 1), namePatterns},
 		// Start-up with a policy, over that with a tenth of it: linear growth stays below 10.
 		{"policy-5k-allows", 9, limits(10, 10), largePolicy(5000, allowedPaths)},
 		{"policy-5k-denies", 9, limits(10, 10), largePolicy(5000, deniedPaths)},
@@ -166,6 +168,17 @@ func largeWorkspace(t *testing.T, w *harness.World) comparison {
 	writeArchive(t, w, scaled(200_000), kibibyte)
 	w.BareSh("git clone -q . ../empty && tar xf files.tar && sync -f .").OK()
 	return comparison{baseline: job{args: nothing, dir: "../empty"}, subject: job{args: nothing}}
+}
+
+func namePatterns(t *testing.T, w *harness.World) comparison {
+	writeArchive(t, w, scaled(100_000), 0)
+	w.Write("tree/0/.env", "TOKEN=dummy\n")
+	// The pause keeps git from taking the files for changed in the second of its index.
+	w.BareSh("tar xf files.tar && rm files.tar && git add -A && git commit -qm files && sleep 1 && git status && sync -f .").OK()
+	return comparison{
+		baseline: job{args: []string{"git", "status", "--porcelain"}},
+		subject:  job{args: nothing, policy: `filesystem: {denyNames: ["*.key", "*.pem", secrets/, "config/**/*.p12"], maskNames: [.env, ".env.*", "!.env.example"]}`},
+	}
 }
 
 func largePolicy(entries int, policy func(w *harness.World, entries int) string) setUp {

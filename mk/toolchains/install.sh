@@ -23,6 +23,7 @@ offer pnpm pnpm $modules/pnpm/bin/pnpm.cjs
 offer yarn1 yarn $modules/yarn1/bin/yarn.js
 offer yarn4 yarn $modules/yarn4/bin/yarn.js
 offer esbuild esbuild $modules/esbuild/bin/esbuild
+offer vite vite $modules/vite/bin/vite.js
 buns=("$modules"/@oven/bun-*/bin/bun)
 offer bun bun "${buns[0]}"
 [ "${2-}" != node ] || exit 0

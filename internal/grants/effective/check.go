@@ -46,6 +46,7 @@ type baseline struct {
 	Absent  []string         `json:"absent,omitempty"`
 	Git     gitrepo.Baseline `json:"git"`
 	AutoRun autorun.Baseline `json:"autoRun"`
+	Masked  []checkout       `json:"masked,omitempty"`
 }
 
 // BeginRun must come before the command starts, and Finish must follow it.
@@ -78,6 +79,7 @@ func (p *Policy) BeginRun() *Check {
 		c.before.Rules = append(c.before.Rules, access.Rule{Path: rule.Path, Effect: rule.Effect, Class: rule.Class})
 	}
 	c.before.AutoRun = p.derived.AutoRun.Baseline(c.before.describe(state, true), paths)
+	c.before.Masked = maskedCheckouts(p.Profile)
 	note, err := json.Marshal(c.before)
 	if err == nil {
 		c.run, err = paths.BeginRun(writable, note)
@@ -101,7 +103,7 @@ func (b baseline) describe(state string, protectedAbsent bool) aftermath.Run {
 }
 
 func (b baseline) review(run aftermath.Run) []Warning {
-	warnings := slices.Concat(gitrepo.Review(b.Git, run), autorun.Review(b.AutoRun, run))
+	warnings := slices.Concat(gitrepo.Review(b.Git, run), autorun.Review(b.AutoRun, run), reviewMasked(b.Masked))
 	if more := len(warnings) - maxWarnings; more > 0 {
 		warnings = append(warnings[:maxWarnings], Warning{Kind: warnings[maxWarnings].Kind, Path: b.Workspace, Text: fmt.Sprintf(
 			"the command left %d more such files; the name of each that sbx set aside ends in %s and eight characters", more, gitrepo.AsideMark)})

@@ -95,7 +95,7 @@ func Literal(name string) string {
 // relative path. A bare name matches at any depth, and stays as it is.
 func (p Pattern) Below(dir string) Pattern {
 	body, isException := strings.CutPrefix(p.Text, "!")
-	if isAnchored(body) && !strings.HasPrefix(body, "**/") {
+	if IsAnchored(body) && !strings.HasPrefix(body, "**/") {
 		p.Text = "/" + Literal(dir) + "/" + strings.TrimPrefix(body, "/")
 		if isException {
 			p.Text = "!" + p.Text
@@ -108,10 +108,11 @@ func (p Pattern) Below(dir string) Pattern {
 func (p Pattern) Inside() string {
 	body := strings.TrimPrefix(p.Text, "!")
 	sign := p.Text[:len(p.Text)-len(body)]
-	if !isAnchored(body) {
+	if !IsAnchored(body) {
 		sign += "**/"
 	}
 	return sign + strings.TrimSuffix(body, "/") + "/**"
 }
 
-func isAnchored(body string) bool { return strings.Contains(strings.TrimSuffix(body, "/"), "/") }
+// IsAnchored reports whether a pattern counts from the root, as one with a slash before its end does.
+func IsAnchored(body string) bool { return strings.Contains(strings.TrimSuffix(body, "/"), "/") }

@@ -163,6 +163,13 @@ func (s *Set) Masks(path string) (access.Rule, bool) {
 	return access.Rule{}, false
 }
 
+// Covers reports whether a file is denied or masked.
+func (s *Set) Covers(path string) bool {
+	_, denied := s.Denies(path, false)
+	_, masked := s.Masks(path)
+	return denied || masked
+}
+
 // Rule returns the deny that the pattern puts on a path.
 func (p Pattern) Rule(path string, purpose access.Purpose) access.Rule {
 	key := "denyNames "

@@ -168,7 +168,7 @@ func (w *Workspace) report(r *record, all history, withPatches bool) (*Report, e
 		HeadBefore: r.HeadBefore, HeadAfter: end.head,
 		Notes: end.notes, lost: slices.Sorted(maps.Values(found.lost)),
 	}
-	current := newFence(w.root, w.rules)
+	isSecret := w.secretPaths(sc)
 	diffs = worthShowing(diffs)
 	report.Changed, report.Review = len(diffs), review(diffs, sc.fence(w.root), r.HeadBefore, end.head)
 	for _, path := range report.lost {
@@ -185,7 +185,7 @@ func (w *Workspace) report(r *record, all history, withPatches bool) (*Report, e
 	}
 	report.Notes = append(report.Notes, "Files that were ignored or unreadable when the command started are not covered.")
 	for _, d := range diffs {
-		change, err := w.describe(d, current, found)
+		change, err := w.describe(d, isSecret, found)
 		if err != nil {
 			return nil, err
 		}
@@ -235,13 +235,13 @@ func (w *Workspace) endOf(r *record, all history, now func() (snapshot, error)) 
 
 // describe withholds the content of a file that the policy has come to hide
 // since the checkpoint was taken.
-func (w *Workspace) describe(d difference, current fence, found damage) (Change, error) {
+func (w *Workspace) describe(d difference, isSecret func(path string) bool, found damage) (Change, error) {
 	change := Change{Path: d.path, Status: d.status(), Before: sideOf(d.path, d.before), After: sideOf(d.path, d.after)}
 	var contents [2][]byte
 	for i, n := range []node{d.before, d.after} {
 		switch {
 		case !n.hasContent() || d.before.hash == d.after.hash && d.before.kind == d.after.kind:
-		case current.hides(d.path):
+		case isSecret(d.path):
 			change.NoPatch = "withheld"
 		case found.lost[n.hash] != "":
 			change.NoPatch = "damaged"

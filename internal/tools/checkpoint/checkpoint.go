@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
+	"github.com/sbx-run/sbx/internal/grants/names"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -32,6 +33,7 @@ import (
 type Workspace struct {
 	root  string
 	rules *access.Rules // the policy in force now
+	names names.Policy
 	store *store
 	dir   string // the workspace's directory in the store
 	// storeInside is the store's path in a workspace that contains it.
@@ -53,7 +55,7 @@ func Open(p *profile.Profile, say func(line string)) *Workspace {
 	if say == nil {
 		say = func(string) {}
 	}
-	w := &Workspace{root: p.Workspace, rules: p.Files, state: p.Dirs.State, caches: p.Dirs.Cache, say: say, progressAfter: time.Second, beforeWrite: func() {}}
+	w := &Workspace{root: p.Workspace, rules: p.Files, names: p.Names(), state: p.Dirs.State, caches: p.Dirs.Cache, say: say, progressAfter: time.Second, beforeWrite: func() {}}
 	if w.rules == nil {
 		w.rules = access.NewRules(nil, false)
 	}
@@ -84,6 +86,9 @@ type Run struct {
 // excludesFile is the path of git's core.excludesFile.
 func (w *Workspace) Begin(command []string, excludesFile string) (*Run, error) {
 	run := &Run{workspace: w, scope: newScope(w.root, w.rules)}
+	if len(w.names.Deny)+len(w.names.Mask) > 0 {
+		run.scope.Names = &w.names
+	}
 	run.record = &record{Workspace: w.root, Command: command, Started: time.Now(), HeadBefore: readHead(w.git())}
 	// If it cannot be read, or lies behind a planted link, more is covered.
 	userExcludes, _ := w.resolver().Read(excludesFile, maxIgnoreFile)

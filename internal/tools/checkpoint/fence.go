@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/grants/names"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -53,4 +54,17 @@ func (f fence) hides(path string) bool {
 		return false
 	}
 	return !slices.ContainsFunc(f.granted, func(grant string) bool { return within(grant, key) && f.allows(access.Read, grant) })
+}
+
+// secretPaths tells the files whose content no patch may show: those that the policy
+// hides now, and those with a name that it or the run's policy matches. A checkpoint
+// has a copy of such a file if it appeared during the run or is older than the pattern.
+func (w *Workspace) secretPaths(sc *scope) func(path string) bool {
+	current, sets := newFence(w.root, w.rules), []*names.Set{w.names.Compile()}
+	if sc.Names != nil {
+		sets = append(sets, sc.Names.Compile())
+	}
+	return func(path string) bool {
+		return current.hides(path) || slices.ContainsFunc(sets, func(set *names.Set) bool { return set.Covers(filepath.Join(w.root, path)) })
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/sbx-run/sbx/internal/grants/names"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -18,6 +19,8 @@ type scope struct {
 	Tracked  map[exactString][]byte `json:"tracked,omitempty"`
 	Rules    []storedRule           `json:"rules"`
 	FoldCase bool                   `json:"foldCase"`
+	// Names are the run's name patterns. They hide no change, only the content in a patch.
+	Names *names.Policy `json:"names,omitempty"`
 }
 
 type storedRule struct {

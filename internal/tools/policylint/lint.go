@@ -39,6 +39,7 @@ func Check(p *profile.Profile, searchPath string) []Warning {
 	l.exposedEnvFiles()
 	l.unsearchedDirectories()
 	l.idleExceptions()
+	l.trackedSecrets()
 	l.gitTokens()
 	return l.warnings
 }

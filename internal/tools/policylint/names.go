@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/grants/names"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -21,7 +22,7 @@ func (l *linter) exposedEnvFiles() {
 	}
 	for _, file := range found.Rules {
 		// A grant that names the file was made on purpose.
-		if verdict := l.DecidePath(access.Read, file.Path); verdict.Allowed && verdict.Rule.Path != file.Path && verdict.Rule.Class != access.Builtin {
+		if verdict := l.DecidePath(access.Read, file.Path); verdict.Allowed && verdict.Rule.Path != file.Path {
 			name := l.relative(file.Path)
 			l.warn("env-file", name, "the file is readable, and such files often hold secrets; add %q to maskNames or denyNames", names.Literal(name[strings.LastIndexByte(name, '/')+1:]))
 		}
@@ -34,6 +35,23 @@ func (l *linter) unsearchedDirectories() {
 	for _, rule := range l.Files.All() {
 		if rule.Purpose == access.Unsearched {
 			l.warn("unsearched", l.relative(rule.Path), "the directory is denied whole, since %s; make it readable if commands need it", rule.Origin)
+		}
+	}
+}
+
+// trackedSecrets warns where hiding a file hides little.
+func (l *linter) trackedSecrets() {
+	var files []string
+	for _, rule := range l.Files.All() {
+		if rule.Purpose == access.DeniedName || rule.Purpose == access.MaskedName {
+			files = append(files, rule.Path)
+		}
+	}
+	texts := l.MaskedTexts(nil)
+	for _, path := range effective.Tracked(files) {
+		// Many projects commit a .env of plain defaults.
+		if text, masked := texts[path]; !masked || strings.Contains(text, profile.MaskedPrefix) {
+			l.warn("tracked", l.relative(path), "git tracks the file, so \"git show\" gives a command what was committed; keep secrets in a file that git ignores")
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (s *suite) planFiles() error {
 
 func (s *suite) planRule(rule access.Rule) error {
 	c := check{group: groupFiles, origin: rule.Origin, allow: rule.Effect.Allows()}
-	builtIn, present := rule.Purpose != access.Written && rule.Purpose != access.Preset, exists(rule.Path)
+	builtIn, present := !slices.Contains([]access.Purpose{access.Written, access.Preset, access.DeniedName, access.MaskedName}, rule.Purpose), exists(rule.Path)
 	if rule.Class == access.Builtin && rule.Effect == access.DenyWrite {
 		c.group = groupAutoRun
 	}

@@ -69,7 +69,8 @@ func TestStarterRunsNothingFromTheWorkspace(t *testing.T) {
 		END`, "PATH=~/app/bin:~/linked:~/bin", "NODE_OPTIONS=--require=~/app/x.js")
 	document, notices := s.propose()
 	for key, want := range map[profile.Key]string{
-		profile.KeyAllowedDomains: "npm.example.com a.example.com:8443", profile.KeyAllowPorts: "8000", profile.KeyDenyRead: "./.env",
+		profile.KeyAllowedDomains: "npm.example.com a.example.com:8443", profile.KeyAllowPorts: "8000", profile.KeyDenyRead: "",
+		profile.KeyMaskNames: strings.Join(profile.EnvPatterns(), " "),
 	} {
 		if got := strings.Join(document.Values(key), " "); got != want {
 			t.Errorf("%s = %q, want %q", key, got, want)
