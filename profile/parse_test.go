@@ -65,7 +65,7 @@ func TestParseKnowsEveryKey(t *testing.T) {
 			t.Errorf("%s was not read", info.Key)
 		}
 	}
-	if want := (Setting{Key: KeyProbes, Name: "read", Value: "./.env", Expect: "deny", Origin: "p.yaml:25"}); !slices.Contains(document.Settings, want) {
+	if want := (Setting{Key: KeyProbes, Name: "read", Value: "./.env", Expect: "deny", Origin: "p.yaml:27"}); !slices.Contains(document.Settings, want) {
 		t.Errorf("%+v is missing from %+v", want, document.Settings)
 	}
 }
