@@ -57,6 +57,9 @@ type Denial struct {
 	Rule, Fix, Note string
 	// Grant is Fix as data. It is zero if there is none, or if Note must be read first.
 	Grant Grant
+	// Inferred says that sbx did not see it happen: the command failed, and its
+	// arguments name a path that the policy refuses.
+	Inferred bool
 }
 
 // Grant is a flag of "sbx exec", such as "--allow-read", and its value. The
@@ -82,7 +85,7 @@ func newReport(result execute.Result, home string) *Report {
 	}
 	for _, d := range result.Denials {
 		report.Denials = append(report.Denials, Denial{
-			Kind: d.Kind, Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix, Note: d.Note, Grant: Grant(d.Grant),
+			Kind: d.Kind, Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix, Note: d.Note, Grant: Grant(d.Grant), Inferred: d.Inferred,
 		})
 	}
 	for _, w := range result.Warnings {

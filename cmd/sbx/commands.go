@@ -16,6 +16,7 @@ func allCommands() []*cobra.Command {
 		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
 		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
 		newConnectCommand(), newInstallScriptCommand(), newPrefixCommand(), newProbeHelperCommand(),
+		newPassOnCommand(),
 	}
 	for _, newCommand := range buildOnlyCommands {
 		commands = append(commands, newCommand())

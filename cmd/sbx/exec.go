@@ -108,12 +108,10 @@ func (f *runFlags) execute(request execute.Request) (result execute.Result, err 
 	}
 
 	if result, err = execute.Run(f.cmd.Context(), request); err == nil {
-		if f.failOnDenial && result.ExitCode == 0 && len(result.Denials) > 0 {
+		if f.failOnDenial && result.ExitCode == 0 && result.SawDenial() {
 			result.ExitCode, result.Failure = run.StatusRefused, "the command succeeded, but something was denied and --fail-on-denial is set"
 		}
-		for _, line := range result.Summary(request.Policy.Profile.Dirs.Home) {
-			f.notice(line)
-		}
+		f.summarize(result, request.Policy.Profile.Dirs.Home)
 		if result.Failure != "" {
 			sayRegardless(result.Failure)
 		}
@@ -131,6 +129,7 @@ func (f *runFlags) complete(request *execute.Request) error {
 	}
 	request.KeepFDs = append(request.KeepFDs, inherited...)
 	request.Explain = request.Explain || f.explain || f.failOnDenial
+	request.Watch = f.streamsToWatch(*request)
 	request.ChosenWorkspace = f.cmd.Flags().Changed("workspace")
 	request.StandIn, request.Say, request.Warn = true, f.notice, sayRegardless
 	if run.Inside() {

@@ -41,6 +41,7 @@ Agents: ` + strings.Join(agent.Names(), ", ") + ".",
 	cmd.Flags().StringVar(&flags.Mode, "mode", "", "when to ask before running, a `MODE` of standard, always-ask or allow-all")
 	cmd.Flags().StringVar(&flags.Timeout, "timeout", "", "end each command after `DURATION`")
 	cmd.Flags().BoolVar(&flags.Checkpoint, "checkpoint", false, "record the workspace before each command")
+	cmd.Flags().Bool("explain", false, "observe every file denial of each command, at some cost in speed")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return blockBecause(err) })
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		time.AfterFunc(hookPatience, func() {

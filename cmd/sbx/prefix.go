@@ -39,7 +39,7 @@ func newPrefixCommand() *cobra.Command {
 		var result execute.Result
 		err = line.Run(func(script string, keepFDs []int) (err error) {
 			request := execute.Request{
-				Request: run.Request{Args: execute.ShellArgs(script), KeepFDs: keepFDs, Explain: true},
+				Request: run.Request{Args: execute.ShellArgs(script), KeepFDs: keepFDs},
 				Line:    line.Command,
 				Caller:  approval.Caller{Agent: string(agent.Claude), Session: line.Session},
 			}

@@ -15,7 +15,7 @@ func newStepCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "step [flags] SCRIPT [ARG...]",
 		Short: "Run one CI step in the sandbox",
-		Long: `Run a script in the sandbox with bash -eo pipefail, and report every denial.
+		Long: `Run a script in the sandbox with bash -eo pipefail, and report what was denied.
 
 In GitHub Actions the step can write its outputs and its summary, but not
 GITHUB_ENV or GITHUB_PATH, and cannot read the checkout's credentials. Denials
@@ -28,8 +28,6 @@ become annotations and a table in the summary.`,
 	policyFlags := addPolicyFlags(cmd)
 	flags := addRunFlags(cmd, policyFlags)
 	grants := cmd.Flags().StringSlice("allow-runner", nil, "in GitHub Actions, open `WHAT`: env (GITHUB_ENV), path (GITHUB_PATH) or credentials")
-	explain := cmd.Flags().Lookup("explain")
-	explain.DefValue, flags.explain = "true", true
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {

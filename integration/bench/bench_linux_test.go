@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	rowsFlag   = flag.String("rows", "^(start|tunnel|read|unpack|npm|workspace|names|policy|memory)", "measure the rows whose names match this `pattern`")
+	rowsFlag   = flag.String("rows", "^(start|tunnel|read|search|unpack|npm|workspace|names|policy|memory)", "measure the rows whose names match this `pattern`")
 	hostsFlag  = flag.String("hosts", string(harness.Hosts()[0]), "the simulated `hosts`, with commas; empty for all")
 	hookFlag   = flag.Bool("hook", true, "also measure the line that the agent hook writes")
 	scaleFlag  = flag.Float64("scale", 0.001, "multiply every count and size by this `factor`")
@@ -59,7 +59,7 @@ func TestBench(t *testing.T) {
 			})
 		}
 	}
-	for _, r := range rows() {
+	for _, r := range append(rows(), searchRows()...) {
 		measure(r.name, r.measure)
 	}
 	measure("memory", measureMemory)
@@ -67,7 +67,7 @@ func TestBench(t *testing.T) {
 		t.Fatalf("nothing was measured: check -rows, and that -hosts is among %v", harness.Hosts())
 	}
 	fmt.Printf("\nMedians at scale %g. The ratio is the median of each round's own, with its quartiles.\n"+
-		"\"hook\" is the line that sbx hook claude writes; it adds --explain and a bash.\n\n%s\n\n", *scaleFlag, strings.Join(table, "\n"))
+		"\"hook\" is the line that sbx hook claude writes; it adds a bash. \"step\" is sbx step.\n\n%s\n\n", *scaleFlag, strings.Join(table, "\n"))
 }
 
 // job is a command and where it runs.
@@ -89,6 +89,7 @@ const (
 	native form = "native" // bare, and with nothing of the host withheld
 	exec   form = "exec"
 	hook   form = "hook"
+	step   form = "step"
 )
 
 // forms are those that are measured.
@@ -110,6 +111,8 @@ func (j job) prepare(t *testing.T, w *harness.World, f form) ([]string, *harness
 		return append([]string{w.Binary, "exec", "--"}, j.args...), w
 	case hook:
 		return hookLine(t, w, dir, text.ShellJoin(j.args)), w
+	case step:
+		return []string{w.Binary, "step", w.Write("~/step.sh", text.ShellJoin(j.args))}, w
 	default:
 		return j.args, w
 	}
@@ -164,6 +167,9 @@ func newSeries(t *testing.T, w *harness.World, j job, f form) *series {
 func (r row) measure(t *testing.T, w *harness.World) []string {
 	c := r.setUp(t, w)
 	forms := forms()
+	if c.forms != nil {
+		forms = c.forms
+	}
 	var all, baselines, subjects []*series
 	for i, f := range forms {
 		if i == 0 || c.baselineForm == "" {

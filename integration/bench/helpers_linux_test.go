@@ -28,12 +28,20 @@ func stopwatch(args []string) error {
 	if err != nil {
 		return err
 	}
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
 	}
 	defer null.Close()
-	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{null.Fd(), null.Fd(), 2}}
+	// Output goes to a pipe, as an agent's does: grep stops at the first match
+	// when it writes to /dev/null, and sbx would have nothing to watch.
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	go func() { _, _ = io.Copy(io.Discard, reader) }()
+	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{null.Fd(), writer.Fd(), 2}}
 
 	started := time.Now()
 	pid, err := syscall.ForkExec(program, args, attr)

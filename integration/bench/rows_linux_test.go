@@ -33,6 +33,8 @@ type comparison struct {
 	baselineForm form
 	// reset is a shell line that runs, untimed, before each command.
 	reset string
+	// forms, if set, are measured in place of the usual ones.
+	forms []form
 }
 
 func rows() []row {

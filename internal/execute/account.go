@@ -6,7 +6,6 @@ import (
 
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/report/audit"
-	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/tools/checkpoint"
 )
 
@@ -47,27 +46,6 @@ func redactArgs(args []string) []string {
 		return strings.Fields(redacted)
 	}
 	return args
-}
-
-// explain turns the denials into something that a person can act on.
-func (e *execution) explain() {
-	result := &e.result
-	if result.NotExecuted != nil && !e.run.Nested {
-		e.denials.AddHiddenProgram(e.profile, e.Args[0], result.SearchPath, e.run.Dir)
-	}
-	result.Denials, result.OmittedDenials = e.denials.Explain(e.profile, result.ExitCode != 0)
-	if result.failedByItself() {
-		result.LikelyNeeded = denial.LikelyNeeded(e.profile, result.Withheld, e.Args, e.run.Dir)
-	}
-	result.ObservedFiles = e.Explain && result.Sandbox.ObservesFiles
-	switch {
-	case !e.Explain || !result.Started || result.ObservedFiles:
-	case e.run.Nested:
-		e.say("denials inside another sbx sandbox are observed and reported by the outer run")
-	case result.ExitCode != 0 || e.Caller.Agent == "":
-		// A hook turns --explain on for every line, and those that succeed need no remark.
-		e.say(`this host cannot observe file denials, so only network denials are reported; "sbx doctor" says why`)
-	}
 }
 
 // log ignores failure: a full disk must not change a command's status.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/report/denial"
+	"github.com/sbx-run/sbx/internal/report/transcript"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -32,6 +33,9 @@ type Request struct {
 	Ask func(reason string) bool
 	// Exiting promises that the program ends right after the run.
 	Exiting bool
+	// Watch says which streams to read for the cause of a failure. A program that
+	// sets it must serve transcript.PassOnCommand.
+	Watch transcript.Streams
 
 	// Notices are what the caller has to say about this run, before it starts.
 	Notices []string
@@ -81,6 +85,7 @@ type execution struct {
 	profile *profile.Profile
 	run     *run.Run
 	denials denial.Collector
+	printed transcript.Text
 	result  Result
 
 	mu sync.Mutex // guards result.Notices, which the proxy adds to
@@ -129,12 +134,14 @@ func (e *execution) warnOfHostAccess() {
 }
 
 func (e *execution) exec(ctx context.Context) (err error) {
+	finishWatch := e.watchOutput(ctx)
 	e.result.Outcome, err = e.run.Exec(ctx, run.Observer{
 		Started: e.OnStart,
 		Denied:  e.denials.Add,
 		Refused: e.denials.AddRefusal,
 		Notice:  func(line string) { e.say(line) },
 	})
+	finishWatch()
 	if !e.run.Nested && (e.result.Started || e.result.NotExecuted != nil) {
 		e.say(e.Policy.AfterRun(e.Args, e.result.failedByItself())...)
 	}

@@ -27,6 +27,12 @@ type Result struct {
 	// LikelyNeeded are the withheld variables that a failed command probably needed.
 	LikelyNeeded []string
 
+	// Causes are the likely reasons for a failure that no denial shows.
+	Causes []string
+	// ForAgent says that a model will read the summary, Thorough that every denial
+	// was asked for, and MidLine that the command's last error has no line break.
+	ForAgent, Thorough, MidLine bool
+
 	// Notices have been passed to Request.Say, or to Request.Warn.
 	Notices []string
 	// Checkpoint is the number of the run's checkpoint, or 0.
@@ -46,10 +52,7 @@ func (r Result) failedByItself() bool { return r.Started && r.ExitCode != 0 && r
 // Summary returns what to tell the user after the run: nothing, if nothing was
 // denied or left behind.
 func (r Result) Summary(home string) []string {
-	lines := denial.Summary(r.Denials, r.OmittedDenials, home)
-	if hint := denial.VariableHint(r.LikelyNeeded); hint != "" {
-		lines = append(lines, hint)
-	}
+	lines := r.Hints(home)
 	// After a signal, the rest of the group is usually still dying of the same one.
 	if r.Leftovers > 0 && r.Signal == 0 && !r.TimedOut {
 		noun := "processes"

@@ -74,8 +74,9 @@ type Outcome struct {
 	// Leftovers counts the processes that were ended because the command had.
 	Leftovers int
 
-	// Withheld names the variables that the policy kept from the command.
-	Withheld []string
+	// Withheld names the variables that the policy kept from the command, and
+	// Provided those that sbx set for it.
+	Withheld, Provided []string
 	// Warnings name what the command left that may later run outside the sandbox.
 	Warnings []effective.Warning
 	Sandbox  sandbox.Description

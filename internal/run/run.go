@@ -178,7 +178,7 @@ func (r *Run) environment(box sandbox.Sandbox) ([]string, *outer) {
 			asOuter.provided = append(asOuter.provided, name)
 		}
 	}
-	r.outcome.Withheld = withheld
+	r.outcome.Withheld, r.outcome.Provided = withheld, asOuter.provided
 	if proxyAddress == "" {
 		env = override(env, []string{asOuter.variable()})
 	}

@@ -151,7 +151,7 @@ func FuzzHook(f *testing.F) {
 			return
 		}
 		words, ok := unquoteCommand(decided.line)
-		if !ok || strings.Join(words[:5], " ") != "/bin/sbx exec --explain --workspace "+home || words[len(words)-1] != (wrapper{self: hook.Self}).unwrap(c.line) {
+		if !ok || strings.Join(words[:4], " ") != "/bin/sbx exec --workspace "+home || words[len(words)-1] != (wrapper{self: hook.Self}).unwrap(c.line) {
 			t.Fatalf("%q became %q", c.line, decided.line)
 		}
 	})

@@ -35,7 +35,7 @@ func (w wrapper) quote(words []string) string {
 }
 
 func (w wrapper) exec(line, ticket string) string {
-	return w.quote(w.words([]string{"exec", "--explain"}, ticket, "-c", line))
+	return w.quote(w.words([]string{"exec"}, ticket, "-c", line))
 }
 
 func (w wrapper) elevate(e approval.Elevation, ticket string) string {
@@ -70,10 +70,14 @@ func (w wrapper) dropOwnFlags(args []string) (rest []string, found bool) {
 func (w wrapper) unwrap(line string) string {
 	for {
 		words, ok := unquoteCommand(line)
-		if !ok || len(words) < 3 || !slices.Equal(words[:3], []string{w.self, "exec", "--explain"}) {
+		if !ok || len(words) < 3 || !slices.Equal(words[:2], []string{w.self, "exec"}) {
 			return line
 		}
-		rest, found := w.dropOwnFlags(words[3:])
+		args := words[2:]
+		if args[0] == "--explain" { // a resumed conversation may hold lines that an older hook wrote
+			args = args[1:]
+		}
+		rest, found := w.dropOwnFlags(args)
 		if !found || len(rest) != 2 || rest[0] != "-c" {
 			return line
 		}

@@ -43,6 +43,9 @@ type record struct {
 	sandbox.Denial
 	// proxyGrant is what would have let the proxy connect.
 	proxyGrant profile.Grant
+	// inferred marks a denial that nobody saw, and blamed one that the command's
+	// error output names.
+	inferred, blamed bool
 }
 
 // Add records a backend's denial.
@@ -85,4 +88,6 @@ func (r *record) merge(other record) {
 	r.Incidental = r.Incidental && other.Incidental
 	r.Directory = r.Directory || other.Directory
 	r.Entry = r.Entry || other.Entry
+	r.inferred = r.inferred && other.inferred
+	r.blamed = r.blamed || other.blamed
 }

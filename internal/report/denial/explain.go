@@ -25,6 +25,11 @@ type Entry struct {
 	Fix string `json:"fix"`
 	// Note says why there is no fix, or what to know before using it.
 	Note string `json:"note,omitempty"`
+	// Inferred says that sbx did not see the denial. The policy refuses the path,
+	// and the command's arguments or error output name it.
+	Inferred bool `json:"inferred,omitempty"`
+	// Incidental marks what programs also try when nothing is wrong.
+	Incidental bool `json:"-"`
 	// Grant is Fix as data. It is zero for a fix that must not be applied
 	// without reading Note.
 	Grant Grant `json:"-"`
@@ -82,12 +87,14 @@ func (c *Collector) Explain(p *profile.Profile, failed bool) (entries []Entry, o
 // rank puts first what is least likely to be a harmless probe.
 func (r record) rank() int {
 	switch {
+	case r.blamed:
+		return 0
 	case r.Incidental:
-		return 2
+		return 3
 	case r.Kind == sandbox.KindRead:
-		return 1
+		return 2
 	}
-	return 0
+	return 1
 }
 
 type explainer struct{ *profile.Profile }
@@ -115,7 +122,7 @@ func (x explainer) withoutNoise(records []record, failed bool) (kept []record) {
 }
 
 func (x explainer) explain(r record) Entry {
-	entry := Entry{Kind: r.Kind, Target: r.Target, Rule: r.Rule, Count: r.Count}
+	entry := Entry{Kind: r.Kind, Target: r.Target, Rule: r.Rule, Count: r.Count, Inferred: r.inferred, Incidental: r.Incidental && !r.blamed}
 	var fix remedy
 	switch {
 	case r.Kind == sandbox.KindSocket:

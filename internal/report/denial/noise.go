@@ -17,6 +17,9 @@ func (x explainer) isHarmless(d sandbox.Denial) bool {
 	case sandbox.KindSocket:
 		return !safefile.Exists(d.Target) || isSystemLookup(d.Target)
 	case sandbox.KindWrite:
+		if parent := filepath.Dir(d.Target); !d.Directory && IsTooWide(x.Profile, parent) && !safefile.Exists(parent) {
+			return true
+		}
 		// Gradle tries to open its read-only cache for writing first.
 		return strings.Contains(d.Target, "/caches/modules-2/metadata-") && x.Files.Decide(access.Read, d.Target).Allowed ||
 			d.Directory && safefile.Exists(d.Target) || slices.Contains(strings.Split(d.Target, "/"), "__pycache__")

@@ -1,6 +1,7 @@
 package denial
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,6 +17,13 @@ import (
 // AddHiddenProgram looks for the reason why a program that the host has could
 // not be executed: it, or its interpreter, lies where the sandbox cannot read.
 func (c *Collector) AddHiddenProgram(p *profile.Profile, program, searchPath, dir string) {
+	if path := hiddenProgram(p, program, searchPath, dir); path != "" {
+		c.Add(sandbox.Denial{Kind: sandbox.KindRead, Target: path})
+	}
+}
+
+// hiddenProgram returns that file, or "".
+func hiddenProgram(p *profile.Profile, program, searchPath, dir string) string {
 	candidates := []string{program}
 	if !strings.Contains(program, "/") {
 		candidates = nil
@@ -27,26 +35,21 @@ func (c *Collector) AddHiddenProgram(p *profile.Profile, program, searchPath, di
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(dir, path)
 		}
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-			continue
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			return cmp.Or(ifHidden(p, path), ifHidden(p, interpreter(p, path)))
 		}
-		if !c.addIfHidden(p, path) {
-			c.addIfHidden(p, interpreter(p, path))
-		}
-		return
 	}
+	return ""
 }
 
-func (c *Collector) addIfHidden(p *profile.Profile, path string) bool {
-	if !filepath.IsAbs(path) {
-		return false
+// ifHidden returns the resolved path if the command cannot read it, and otherwise "".
+func ifHidden(p *profile.Profile, path string) string {
+	if filepath.IsAbs(path) {
+		if path = resolve(path, true); !p.Files.Decide(access.Read, path).Allowed {
+			return path
+		}
 	}
-	path = resolve(path, true)
-	hidden := !p.Files.Decide(access.Read, path).Allowed
-	if hidden {
-		c.Add(sandbox.Denial{Kind: sandbox.KindRead, Target: path})
-	}
-	return hidden
+	return ""
 }
 
 // interpreter returns the program on a script's #! line, or "".

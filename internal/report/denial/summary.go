@@ -2,7 +2,10 @@ package denial
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // maxLines keeps a summary from burying the command's own error.
@@ -23,6 +26,34 @@ func Summary(entries []Entry, omitted int, home string) (lines []string) {
 		lines = append(lines, fmt.Sprintf("and %d more denials; --report FILE lists up to %d of each kind", omitted, maxDistinct))
 	}
 	return lines
+}
+
+// SummaryForAgent is Summary for a model, which pays for every word and cannot
+// change the policy. It gives the rule only where there is no fix.
+func SummaryForAgent(entries []Entry, omitted int, home string) []string {
+	entries = slices.Clone(entries)
+	fixable := false
+	for i := range entries {
+		if entries[i].Fix != "" {
+			entries[i].Rule, fixable = "", true
+		}
+	}
+	lines := Summary(entries, omitted, home)
+	if fixable {
+		lines = append(lines, "only the user can allow that: do without it, or ask them to add it to sbx's policy")
+	}
+	return lines
+}
+
+// Telling leaves out what programs also try when nothing is wrong, unless there
+// is nothing else to explain a failure. Even then an agent, most of whose failures
+// are its own, is spared the files and connections that its line did not name.
+func Telling(entries []Entry, explained, forAgent bool) []Entry {
+	explained = explained || slices.ContainsFunc(entries, func(entry Entry) bool { return !entry.Incidental })
+	return slices.DeleteFunc(slices.Clone(entries), func(entry Entry) bool {
+		routine := slices.Contains([]sandbox.Kind{sandbox.KindRead, sandbox.KindWrite, sandbox.KindConnect, sandbox.KindSocket}, entry.Kind)
+		return entry.Incidental && (explained || forAgent && routine && !entry.Inferred)
+	})
 }
 
 // groupByRemedy keeps the order. Entries without a fix share a line only when

@@ -31,7 +31,7 @@ func annotate(log io.Writer, result execute.Result, home string, failure error) 
 	} else if result.Failure != "" {
 		messages = append(messages, result.Failure)
 	}
-	messages = append(messages, denial.Summary(result.Denials, result.OmittedDenials, home)...)
+	messages = append(messages, result.Hints(home)...)
 	// Escape leaves no line break. The runner also decodes %, and finds its older
 	// form of command anywhere in a line.
 	inert := strings.NewReplacer("%", "%25", "##[", `##\x5b`)

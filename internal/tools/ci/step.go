@@ -14,6 +14,7 @@ import (
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/grants/cirunner"
 	"github.com/sbx-run/sbx/internal/grants/effective"
+	"github.com/sbx-run/sbx/internal/report/transcript"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -63,6 +64,7 @@ func runStep(r cirunner.Runner, options Options) (result execute.Result, home st
 	// These are the options of GitHub's own bash, which a custom shell does not get.
 	bash := []string{"bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "--", options.Script}
 	request := execute.Request{Request: run.Request{Policy: policy, Args: append(bash, options.Args...), Env: r.CommandFileVariables(p)}, Line: script}
+	request.Watch = transcript.Both
 	if r.IsGitHub() || r.IsGitLab() {
 		request.Notices = exposedToken(p)
 	}
