@@ -297,7 +297,7 @@ func TestHookReadsWhoIsCalling(t *testing.T) {
 	unattended.payload = strings.Replace(unattended.payload, `"default"`, `"bypassPermissions"`, 1)
 	unattended.call(t, w, "touch x", "deny")
 
-	hookClaude.send(t, w, `{"tool_name":"read_file","tool_input":{"command":"x"}}`).OK().StdoutIs("{}\n")
+	hookClaude.send(t, w, `{"tool_name":"TodoWrite","tool_input":{"command":"x"}}`).OK().StdoutIs("{}\n")
 	hookClaude.send(t, w, `{"tool_name":"send_to_terminal","tool_input":{"command":"x"}}`).OK().StdoutHas(`"ask"`)
 	hookClaude.send(t, w.WithEnv("CLAUDE_CODE_SHELL_PREFIX="+w.Binary), hookClaude.payloadFor(w, w.Project, "ls")).OK().StdoutIs("{}\n")
 }
@@ -368,7 +368,7 @@ process.stdout.write(args.command);`)
 	line := w.Bare("node", "agent.mjs", shellTool, "echo x > made; cat ~/notes.txt").OK().Stdout
 	hookAnswer{line: line}.run(w).Fails().Lacks(harness.Canary)
 	w.WantFile("made", "x\n")
-	w.Bare("node", "agent.mjs", "read", "ls").OK().StdoutIs("ls")
+	w.Bare("node", "agent.mjs", "todowrite", "ls").OK().StdoutIs("ls")
 	w.Bare("node", "agent.mjs", shellTool, "touch x").Fails().StderrHas("needs approval")
 	w.Write(".sbx.yaml", "comands: {}\n")
 	w.Bare("node", "agent.mjs", shellTool, "ls").Fails().StderrHas("the hook failed")

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // ConnectVerdict is a decision about a connection. The zero value denies.
@@ -56,6 +57,18 @@ func (p *Profile) DecideConnect(host Host, port uint16) ConnectVerdict {
 		refusal.Fix = "--allow-domain " + entry.String()
 	}
 	return refusal
+}
+
+// DecideTarget is all that can be said of a connection without a look-up:
+// [Profile.DecideConnect], and [Profile.DecideAddress] if the address is known.
+func (p *Profile) DecideTarget(host Host, port uint16) ConnectVerdict {
+	switch {
+	case host.Addr.IsValid():
+		return p.DecideAddress(host, port, host.Addr, nil)
+	case strings.HasSuffix("."+host.Name, ".localhost"):
+		return p.DecideAddress(host, port, netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil)
+	}
+	return p.DecideConnect(host, port)
 }
 
 func (h Host) isLoopback() bool {

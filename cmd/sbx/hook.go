@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/tools/policyview"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -29,8 +30,9 @@ func newHookCommand() *cobra.Command {
 		Use:   "hook AGENT [flags]",
 		Short: "Answer a coding agent's pre-tool hook",
 		Long: `Read an agent's tool call on standard input, and answer with the same shell line
-wrapped in "sbx exec". "sbx setup" installs this hook. Policy flags given here
-apply to every line. On any error the hook exits 2, which blocks the command.
+wrapped in "sbx exec". A call to a file, search or fetch tool is checked against
+the policy instead. "sbx setup" installs this hook. Policy flags given here apply
+to every call. On any error the hook exits 2, which blocks the call.
 
 Agents: ` + strings.Join(agent.Names(), ", ") + ".",
 		Example: `  echo '{"tool_name":"Bash","tool_input":{"command":"make"}}' | sbx hook claude
@@ -79,8 +81,10 @@ func answerHook(cmd *cobra.Command, args []string, flags profile.Flags) (err err
 	if hook.Dirs, err = profile.UserDirs(os.Environ()); err != nil {
 		return err
 	}
-	// Only command rules and elevation matter here, so the toolchains' and git's
-	// path rules are left to the run.
+	hook.Advise = func(p *profile.Profile, kind, target string) (fix, note string) {
+		answer, _ := policyview.Why(p, kind, target)
+		return answer.Fix, answer.Note
+	}
 	hook.Load = func(dir, workspace string) (*profile.Profile, error) {
 		flags.Workspace = workspace
 		return profile.Load(profile.Options{Flags: flags, Dir: dir, Confined: hook.Sandboxed})

@@ -1,5 +1,6 @@
 // Package agent answers the pre-tool hooks of coding agents, so that each shell
-// line they run goes through sbx under a policy that they did not choose.
+// line they run goes through sbx, and their file and fetch tools obey the same
+// policy: one that they did not choose.
 package agent
 
 import (
@@ -53,6 +54,8 @@ func (a Agent) projectVariable() string {
 		return "CURSOR_PROJECT_DIR"
 	case Gemini:
 		return "GEMINI_PROJECT_DIR"
+	case Copilot:
+		return "COPILOT_PROJECT_DIR"
 	}
 	return ""
 }

@@ -32,7 +32,9 @@ func (h Hook) anchor(c call) (anchor, error) {
 		return anchor{dir, true}, checkAbsolute(dir)
 	}
 	cwd := c.cwd
-	if cwd == "" {
+	// Codex reports the directory that its model chose for the call, but starts its
+	// hooks in the one that the user chose.
+	if cwd == "" || c.agent == Codex {
 		var err error
 		if cwd, err = os.Getwd(); err != nil {
 			return anchor{}, err

@@ -1,8 +1,9 @@
 package agent
 
 import (
-	"encoding/json"
 	"maps"
+
+	"github.com/sbx-run/sbx/internal/base/text"
 )
 
 // permission is a hook's answer, in the words that all agents share.
@@ -20,6 +21,9 @@ type answer struct {
 	reason     string
 	// line replaces the call's command, unless it is empty.
 	line string
+	// changes replace other arguments, and context tells the model of that.
+	changes map[string]string
+	context string
 }
 
 // reply has the fields of every agent's format. Each agent gets only its own.
@@ -29,6 +33,7 @@ type reply struct {
 	CopilotPermission permission `json:"permissionDecision,omitempty"`
 	CopilotReason     string     `json:"permissionDecisionReason,omitempty"`
 	CopilotInput      object     `json:"modifiedArgs,omitempty"`
+	CopilotContext    string     `json:"additionalContext,omitempty"`
 
 	CursorPermission  permission `json:"permission,omitempty"`
 	CursorUserReason  string     `json:"user_message,omitempty"`
@@ -37,6 +42,7 @@ type reply struct {
 
 	GeminiPermission permission `json:"decision,omitempty"`
 	GeminiReason     string     `json:"reason,omitempty"`
+	GeminiQuestion   string     `json:"systemMessage,omitempty"`
 }
 
 type specificReply struct {
@@ -44,25 +50,30 @@ type specificReply struct {
 	Permission  permission `json:"permissionDecision,omitempty"`
 	Reason      string     `json:"permissionDecisionReason,omitempty"`
 	Input       object     `json:"updatedInput,omitempty"`
+	Context     string     `json:"additionalContext,omitempty"`
 	GeminiInput object     `json:"tool_input,omitempty"`
 }
 
-func (a answer) replyTo(c call) (r reply, err error) {
-	if a.permission == "" {
-		return r, nil
+func (a answer) replyTo(c call) (r reply) {
+	changes := a.changes
+	if a.line != "" {
+		changes = map[string]string{"command": a.line}
+	}
+	if a.permission == "" && changes == nil {
+		return r
 	}
 	// Most agents replace the whole input, so the other fields go back too.
 	var input object
-	if a.line != "" {
+	if changes != nil {
 		input = maps.Clone(c.input)
-		if input["command"], err = json.Marshal(a.line); err != nil {
-			return r, err
+		for key, value := range changes {
+			input[key] = []byte(text.JSONString(value))
 		}
 	}
-	common := &specificReply{Event: "PreToolUse", Permission: a.permission, Reason: a.reason, Input: input}
+	common := &specificReply{Event: "PreToolUse", Permission: a.permission, Reason: a.reason, Input: input, Context: text.Escape(a.context)}
 	switch c.agent {
 	case Copilot:
-		r = reply{CopilotPermission: a.permission, CopilotReason: a.reason, CopilotInput: input}
+		r = reply{CopilotPermission: a.permission, CopilotReason: a.reason, CopilotInput: input, CopilotContext: common.Context}
 		if c.snakeCase {
 			r.Specific = common
 		}
@@ -70,11 +81,14 @@ func (a answer) replyTo(c call) (r reply, err error) {
 		r = reply{CursorPermission: a.permission, CursorUserReason: a.reason, CursorAgentReason: a.reason, CursorInput: input}
 	case Gemini:
 		r = reply{GeminiPermission: a.permission, GeminiReason: a.reason}
+		if a.permission == ask {
+			r.GeminiQuestion = a.reason
+		}
 		if input != nil {
 			r.Specific = &specificReply{Event: "BeforeTool", GeminiInput: input}
 		}
 	default:
 		r.Specific = common
 	}
-	return r, nil
+	return r
 }

@@ -29,6 +29,8 @@ type Hook struct {
 	Flags     []string
 	// Load returns the policy as seen from dir. An empty workspace is the implicit one.
 	Load func(dir, workspace string) (*profile.Profile, error)
+	// Advise says what would allow something that a file or fetch tool is refused.
+	Advise Adviser
 	// Sandboxed is set if the hook itself runs in a sandbox.
 	Sandboxed bool
 }
@@ -44,17 +46,15 @@ func (h Hook) Answer(payload io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := decided.replyTo(c)
-	if err != nil {
-		return nil, err
-	}
-	return text.JSON(r)
+	return text.JSON(decided.replyTo(c))
 }
 
 func (h Hook) decide(c call) (answer, error) {
 	switch {
-	case c.kind == otherTool || c.agent == Claude && h.isShellPrefix():
+	case c.kind == otherTool || c.kind != directTool && c.agent == Claude && h.isShellPrefix():
 		return answer{}, nil
+	case c.kind == directTool && h.Sandboxed && !h.isShellPrefix():
+		return answer{}, nil // the whole agent is in a sandbox, where the kernel decides
 	case c.kind == bypassTool && c.canAsk():
 		return answer{permission: ask, reason: "sbx: " + c.tool + " can run commands outside the sandbox"}, nil
 	case c.kind == bypassTool:
@@ -69,6 +69,9 @@ func (h Hook) decide(c call) (answer, error) {
 		return answer{}, err
 	}
 	caller := approval.Caller{Agent: string(c.agent), Session: cmp.Or(os.Getenv("SBX_SESSION"), c.session)}
+	if c.kind == directTool {
+		return h.answerUses(c, policy, caller)
+	}
 	wrap := wrapper{self: h.Self, workspace: policy.Workspace, caller: caller, flags: h.Flags}
 	request := approval.Request{Profile: policy, AgentRules: ownRules, Line: wrap.unwrap(c.line), Caller: caller}
 	if err := checkLength(request.Line); err != nil {

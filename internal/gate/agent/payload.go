@@ -9,6 +9,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/command"
 )
 
@@ -16,7 +17,7 @@ import (
 // files included.
 const maxPayload = 32 << 20
 
-// toolKind is what a tool can do to a shell.
+// toolKind is how the hook deals with a tool.
 type toolKind uint8
 
 const (
@@ -24,6 +25,8 @@ const (
 	shellTool
 	// bypassTool reaches a shell in a way that cannot be wrapped.
 	bypassTool
+	// directTool uses files or the network itself.
+	directTool
 )
 
 // object is a JSON object whose values pass through untouched. Unlike a struct
@@ -39,14 +42,17 @@ type call struct {
 	session   string
 	cwd       string
 	roots     []string
+	// transcript is the file in which the agent keeps this conversation.
+	transcript string
 	// unattended is set if the agent is known to approve its own prompts.
 	unattended bool
 
 	tool string
 	kind toolKind
-	// input and line are set for a shellTool. The agent's model chose them.
+	// The agent's model chose these. line is a shellTool's, and uses a directTool's.
 	input object
 	line  string
+	uses  []use
 }
 
 func readCall(configured Agent, from io.Reader) (call, error) {
@@ -68,6 +74,7 @@ func readCall(configured Agent, from io.Reader) (call, error) {
 		snakeCase:  payload["toolName"] == nil,
 		session:    payload.text("conversation_id", "session_id", "sessionId"),
 		cwd:        payload.text("cwd"),
+		transcript: payload.text("transcript_path"),
 		unattended: payload.text("permission_mode") == "bypassPermissions",
 		tool:       payload.text("tool_name", "toolName"),
 	}
@@ -78,10 +85,11 @@ func readCall(configured Agent, from io.Reader) (call, error) {
 		return call{}, errors.New("the payload's workspace_roots is not a list of paths")
 	}
 	c.agent, c.kind = sender(configured, payload, c.tool), kindOf(c.tool)
-	if c.kind != shellTool {
+	if c.kind != shellTool && c.kind != directTool {
 		return c, nil
 	}
-	return c, c.readInput(payload)
+	err = c.readInput(payload)
+	return c, err
 }
 
 // sender sees through agents that also run the hooks in another's settings.
@@ -95,8 +103,12 @@ func sender(configured Agent, payload object, tool string) Agent {
 		return Gemini
 	case tool == "run_in_terminal" || tool == "runTerminalCommand":
 		return VSCode
-	case tool == "Bash" && payload["timestamp"] != nil && (configured == Claude || configured == VSCode):
-		return Copilot
+	case payload["timestamp"] == nil || configured != Claude && configured != VSCode:
+		return configured
+	case tool == strings.ToLower(tool):
+		return VSCode
+	case tool == "Bash" || useKindOf(tool) != 0 && tool != "editFiles":
+		return Copilot // in this spelling it uses Claude Code's names
 	}
 	return configured
 }
@@ -105,13 +117,17 @@ func kindOf(tool string) toolKind {
 	switch strings.ToLower(tool) {
 	case "bash", "shell", "monitor", "run_in_terminal", "runterminalcommand", "run_shell_command":
 		return shellTool
-	case "powershell", "write_bash", "write_powershell", "send_to_terminal", "create_and_run_task", "run_task":
+	case "powershell", "write_bash", "write_powershell", "send_to_terminal", "create_and_run_task", "run_task",
+		"runtests", "run_notebook_cell", "run_vscode_command", "install_extension":
 		return bypassTool
+	}
+	if useKindOf(tool) != 0 {
+		return directTool
 	}
 	return otherTool
 }
 
-func (c *call) readInput(payload object) error {
+func (c *call) readInput(payload object) (err error) {
 	raw := payload["tool_input"]
 	if !c.snakeCase {
 		raw = payload["toolArgs"]
@@ -120,12 +136,21 @@ func (c *call) readInput(payload object) error {
 	if json.Unmarshal(raw, &encoded) == nil {
 		raw = []byte(encoded)
 	}
-	if json.Unmarshal(raw, &c.input) != nil {
+	uses := useKindOf(c.tool)
+	switch {
+	case json.Unmarshal(raw, &c.input) == nil:
+	case uses == patching: // Copilot sends the bare patch
+		c.input = object{"patch": []byte(text.JSONString(encoded))}
+	default:
 		return fmt.Errorf("the input of %s is not a JSON object", c.tool)
 	}
-	if c.tool == "Monitor" && c.input["command"] == nil {
-		c.kind = otherTool
-		return nil
+	if c.tool == "Monitor" && c.input["command"] == nil { // it watches a WebSocket
+		uses = fetching
+	}
+	if uses != 0 {
+		c.kind = directTool
+		c.uses, err = c.readUses(uses)
+		return err
 	}
 	var line *string
 	if json.Unmarshal(c.input["command"], &line) != nil || line == nil {
@@ -134,6 +159,12 @@ func (c *call) readInput(payload object) error {
 	c.line = *line
 	if strings.Contains(c.line+c.session, "\x00") {
 		return errors.New("the call holds a NUL byte, which no shell can pass on")
+	}
+	if c.agent == Codex {
+		c.uses = patchLineUses(c.line)
+	}
+	if c.uses != nil {
+		c.kind = directTool
 	}
 	return nil
 }
@@ -152,6 +183,22 @@ func (o object) text(keys ...string) string {
 		var value string
 		_ = json.Unmarshal(o[key], &value)
 		found = cmp.Or(found, value)
+	}
+	return found
+}
+
+// texts returns every string that the keys hold, alone or in a list.
+func (o object) texts(keys ...string) (found []string) {
+	for _, key := range keys {
+		var list []json.RawMessage
+		if json.Unmarshal(o[key], &list) != nil {
+			list = []json.RawMessage{o[key]}
+		}
+		for _, item := range list {
+			if value := (object{key: item}).text(key); value != "" {
+				found = append(found, value)
+			}
+		}
 	}
 	return found
 }

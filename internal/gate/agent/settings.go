@@ -33,6 +33,8 @@ func (a Agent) SettingsDir(home string) string {
 		return cmp.Or(os.Getenv("COPILOT_HOME"), filepath.Join(home, ".copilot"))
 	case Codex:
 		return cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex"))
+	case Gemini:
+		return filepath.Join(cmp.Or(os.Getenv("GEMINI_CLI_HOME"), home), ".gemini")
 	case OpenCode:
 		return filepath.Join(configHome(home), "opencode")
 	}

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
-	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/command"
@@ -91,13 +89,7 @@ func (a *Answer) aboutConnection(p *profile.Profile) error {
 	if err != nil {
 		return err
 	}
-	verdict := p.DecideConnect(host, port)
-	// Where the address is known without a look-up, its class counts too.
-	if host.Addr.IsValid() {
-		verdict = p.DecideAddress(host, port, host.Addr, nil)
-	} else if strings.HasSuffix("."+host.Name, ".localhost") {
-		verdict = p.DecideAddress(host, port, netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil)
-	}
+	verdict := p.DecideTarget(host, port)
 	a.Target = host.WithPort(port)
 	a.decide(verdict.Allowed, verdict.Rule)
 	if !verdict.Allowed {

@@ -3,15 +3,14 @@ import { spawnSync } from "node:child_process";
 
 const sbx = "SBX_PATH";
 
-// wrap rewrites a shell call's arguments in place. Throwing blocks the call.
+// wrap checks a tool call and rewrites its arguments in place. Throwing blocks the call.
 function wrap({ tool, sessionID }, args, directory) {
-  if (tool !== "bash" && tool !== "shell") return;
-  const payload = { session_id: sessionID, cwd: directory, tool_name: "bash", tool_input: args };
+  const payload = { session_id: sessionID, cwd: directory, tool_name: tool === "shell" ? "bash" : tool, tool_input: args };
   const hook = spawnSync(sbx, ["hook", "opencode"], { input: JSON.stringify(payload), encoding: "utf8", maxBuffer: 1 << 26 });
   if (hook.status !== 0) throw new Error(hook.stderr || `sbx: the hook failed: ${hook.error ?? hook.signal}`);
-  const answer = JSON.parse(hook.stdout).hookSpecificOutput;
-  if (answer.permissionDecision !== "allow") throw new Error(answer.permissionDecisionReason);
-  args.command = answer.updatedInput.command;
+  const answer = JSON.parse(hook.stdout).hookSpecificOutput ?? {};
+  if ((answer.permissionDecision ?? "allow") !== "allow") throw new Error(answer.permissionDecisionReason);
+  if (answer.updatedInput) Object.assign(args, answer.updatedInput);
 }
 
 export const SbxPlugin = async ({ directory }) => ({

@@ -19,33 +19,63 @@ type registration struct {
 	// user is the user's file, and project the one below a workspace.
 	user, project string
 	event         string
-	// entry is an element of the event's list, with %s for the command.
-	entry string
+	// handler names the hook, with %s for the command. If nested, it stands in a
+	// list under the matcher, and otherwise beside it.
+	handler string
+	nested  bool
+	// matcher selects the tools. The empty one is left out, and selects all.
+	matcher string
 	// versioned files need "version": 1.
 	versioned bool
 }
 
+// everyTool lets a later sbx check more tools without a change of the settings.
+const everyTool = ".*"
+
 func registrationOf(a agent.Agent, home string) registration {
 	in := func(name string) string { return filepath.Join(a.SettingsDir(home), name) }
-	nested := func(matcher string) string {
-		return `{"matcher":"` + matcher + `","hooks":[{"type":"command","command":%s}]}`
-	}
+	const plain = `{"type":"command","command":%s}`
 	switch a {
 	case agent.Claude:
-		return registration{in("settings.json"), ".claude/settings.json", "PreToolUse", nested("Bash|Monitor"), false}
+		return registration{in("settings.json"), ".claude/settings.json", "PreToolUse", plain, true, everyTool, false}
 	case agent.VSCode:
 		// Copilot reads this directory too, and rejects a file with no version.
-		return registration{filepath.Join(home, ".copilot/hooks/sbx-vscode.json"), ".github/hooks/sbx-vscode.json", "PreToolUse", `{"type":"command","command":%s}`, true}
+		return registration{filepath.Join(home, ".copilot/hooks/sbx-vscode.json"), ".github/hooks/sbx-vscode.json", "PreToolUse", plain, false, "", true}
 	case agent.Copilot:
-		return registration{in("hooks/sbx.json"), ".github/hooks/sbx.json", "preToolUse", `{"type":"command","bash":%s}`, true}
+		return registration{in("hooks/sbx.json"), ".github/hooks/sbx.json", "preToolUse", `{"type":"command","bash":%s}`, false, "", true}
 	case agent.Cursor:
-		return registration{in("hooks.json"), ".cursor/hooks.json", "preToolUse", `{"matcher":"Shell","command":%s,"failClosed":true}`, true}
+		return registration{in("hooks.json"), ".cursor/hooks.json", "preToolUse", `{"command":%s,"failClosed":true}`, false, "Shell|Read|Write|Delete|Grep|WebFetch", true}
 	case agent.Gemini:
-		return registration{in("settings.json"), ".gemini/settings.json", "BeforeTool", nested("run_shell_command"), false}
+		return registration{in("settings.json"), ".gemini/settings.json", "BeforeTool", plain, true, everyTool, false}
 	case agent.Codex:
-		return registration{in("hooks.json"), ".codex/hooks.json", "PreToolUse", nested("Bash"), false}
+		return registration{in("hooks.json"), ".codex/hooks.json", "PreToolUse", plain, true, everyTool, false}
 	}
 	return registration{user: in("plugins/sbx.js"), project: ".opencode/plugins/sbx.js"}
+}
+
+// entry returns the element of the event's list that holds a handler.
+func (r registration) entry(handler string) string {
+	matcher := `{"matcher":` + text.JSONString(r.matcher)
+	switch {
+	case r.nested:
+		return matcher + `,"hooks":[` + handler + `]}`
+	case r.matcher != "":
+		return matcher + "," + handler[1:]
+	}
+	return handler
+}
+
+// matcherOf returns an entry's matcher, or "".
+func matcherOf(entry hujson.Value) string {
+	if matcher := lookUp(entry.Value, "matcher"); matcher != nil && matcher.Value.Kind() == '"' {
+		return matcher.Value.(hujson.Literal).String()
+	}
+	return ""
+}
+
+// covers reports whether a matcher selects all the tools that the hook checks.
+func (r registration) covers(matcher string) bool {
+	return matcher == r.matcher || matcher == "" || matcher == "*" || matcher == everyTool
 }
 
 // hookCommand is the command that the settings hold.
@@ -54,16 +84,24 @@ type hookCommand struct {
 	agent agent.Agent
 }
 
+// geminiFallback says something, since Gemini goes by a failed hook's output and
+// lets the call pass if there is none.
+const geminiFallback = "{ echo sbx: the hook failed >&2; exit 2; }"
+
 // line blocks also when sbx is missing or killed, which agents would let pass.
 func (h hookCommand) line(flags string) string {
-	return text.ShellQuote(h.self) + " hook " + string(h.agent) + flags + " || exit 2"
+	fallback := "exit 2"
+	if h.agent == agent.Gemini {
+		fallback = geminiFallback
+	}
+	return text.ShellQuote(h.self) + " hook " + string(h.agent) + flags + " || " + fallback
 }
 
 // recognise reports whether line runs this agent's hook through any sbx, and
 // returns the flags that the user added. An ending such as "|| true" is not
 // among them: it would let a command run after the hook has failed.
 func (h hookCommand) recognise(line string) (flags string, ok bool) {
-	match := regexp.MustCompile(`(?s)^(.+?) hook ` + string(h.agent) + `( .*?)??(?: *\|\| *(?:exit \d+|true|:))*$`).FindStringSubmatch(line)
+	match := regexp.MustCompile(`(?s)^(.+?) hook ` + string(h.agent) + `( .*?)??(?: *\|\| *(?:exit \d+|true|:|` + regexp.QuoteMeta(geminiFallback) + `))*$`).FindStringSubmatch(line)
 	if match == nil {
 		return "", false
 	}
@@ -108,16 +146,29 @@ func (r registration) install(d *document, hook hookCommand) error {
 		return err
 	}
 	for _, entry := range entries.Elements {
-		for _, candidate := range append([]hujson.Value{entry}, innerHooks(entry).Elements...) {
-			if value, flags := hook.find(candidate); value != nil {
-				if value.Value.(hujson.Literal).String() != hook.line(flags) {
-					value.Value = hujson.Literal(text.JSONString(hook.line(flags)))
-				}
-				return nil
+		group := innerHooks(entry)
+		for i, candidate := range append([]hujson.Value{entry}, group.Elements...) {
+			value, flags := hook.find(candidate)
+			if value == nil {
+				continue
 			}
+			if value.Value.(hujson.Literal).String() != hook.line(flags) {
+				value.Value = hujson.Literal(text.JSONString(hook.line(flags)))
+			}
+			switch {
+			case r.covers(matcherOf(entry)):
+			case i == 0 || len(group.Elements) == 1:
+				lookUp(entry.Value, "matcher").Value = hujson.String(r.matcher)
+			default: // the other hooks of the group keep their matcher
+				moved := candidate.Clone()
+				moved.Minimize()
+				d.removeElement(group, i-1)
+				return d.appendElement(entries, r.entry(moved.String()), 3)
+			}
+			return nil
 		}
 	}
-	return d.appendElement(entries, fmt.Sprintf(r.entry, text.JSONString(hook.line(""))), 3)
+	return d.appendElement(entries, r.entry(fmt.Sprintf(r.handler, text.JSONString(hook.line("")))), 3)
 }
 
 // remove takes the hook out, and with it the containers that only held it.

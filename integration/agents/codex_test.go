@@ -1,0 +1,56 @@
+package agents
+
+import (
+	"testing"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+	"github.com/sbx-run/sbx/integration/internal/mockmodel"
+	"github.com/sbx-run/sbx/integration/internal/realagent"
+)
+
+func TestCodexModelCannotChooseTheWorkspace(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Setup()
+		a.Write("~/sibling/secret", harness.Canary)
+		a.Mkdir("~/sibling/.git")
+		first := a.Shell("cat secret; echo x > planted; echo x > " + a.Path("made"))
+		first.Input["workdir"] = a.Path("~/sibling")
+		inside := a.Shell("echo x > here")
+		inside.Input["workdir"] = a.Mkdir("sub")
+		a.Play(first, inside)[0].Lacks(canary)
+		a.WantAbsent("~/sibling/planted")
+		a.WantFile("made", "x\n")
+		a.WantFile("sub/here", "x\n")
+	}, codex)
+}
+
+func TestCodexPatches(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.Setup()
+		a.Write(".sbx.yaml", "filesystem: {denyWrite: [frozen]}\n")
+		a.Write("frozen/old", "old\n")
+		a.Write("movable", "old\n")
+		a.Mkdir("sub")
+		line := func(before, hunks string) mockmodel.Call {
+			return a.Shell(before + "apply_patch <<'EOF'\n" + realagent.Patch(hunks) + "EOF\n")
+		}
+		tool := func(hunks string) mockmodel.Call {
+			return mockmodel.Call{Tool: "apply_patch", Text: realagent.Patch(hunks)}
+		}
+		results := a.Play(
+			line("", "*** Add File: one\n+$HOME `id`"), line("cd sub && ", "*** Add File: two\n+2"),
+			line("cd frozen && ", "*** Add File: new\n+3"), line("", "*** Add File: ../planted\n+4"),
+			tool("*** Delete File: frozen/old"), tool("*** Update File: movable\n*** Move to: frozen/moved\n@@\n-old\n+new"),
+			tool("*** Add File: first\n+1\n  *** Add File: sub/../frozen/second  \n+2"),
+		)
+		a.WantFile("one", "$HOME `id`\n")
+		a.WantFile("sub/two", "2\n")
+		for _, result := range results[2:] {
+			result.Has("sbx: write")
+		}
+		for _, path := range []string{"frozen/new", "~/planted", "frozen/moved", "frozen/second", "first"} {
+			a.WantAbsent(path)
+		}
+		a.WantFile("frozen/old", "old\n")
+	}, codex)
+}

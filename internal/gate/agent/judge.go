@@ -1,0 +1,206 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/gate/approval"
+	"github.com/sbx-run/sbx/internal/gate/command"
+	"github.com/sbx-run/sbx/internal/report/audit"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
+)
+
+// standing is how the policy regards a use. A greater one is stricter.
+type standing uint8
+
+const (
+	granted standing = iota
+	// notGranted is what no rule speaks of, such as home. A person may allow it once.
+	notGranted
+	// denied is a written or a built-in deny, which no prompt lifts.
+	denied
+)
+
+// finding is a standing, with the reason for any but granted.
+type finding struct {
+	standing standing
+	reason   string
+}
+
+func stricter(a, b finding) finding {
+	if b.standing > a.standing {
+		return b
+	}
+	return a
+}
+
+// judge decides about a call to a file, search or fetch tool. These run in the
+// agent's own process, outside the sandbox, so this check is all that binds them.
+type judge struct {
+	call   call
+	policy *profile.Profile
+	// cwd is where the call's relative paths start.
+	cwd    string
+	files  *safefile.Resolver
+	advise Adviser
+	own    []ownDir
+	// skipped are the denied paths that a search must leave out.
+	skipped []skippedPath
+}
+
+// Adviser returns what "sbx policy why KIND TARGET" offers for a denial: a flag
+// that would allow it, and a note.
+type Adviser func(p *profile.Profile, kind, target string) (fix, note string)
+
+// answerUses never says "allow": where the policy has no objection, the agent's
+// own permission checks decide as they would without sbx.
+func (h Hook) answerUses(c call, policy *profile.Profile, caller approval.Caller) (answer, error) {
+	j := judge{call: c, policy: policy, cwd: cmp.Or(c.cwd, policy.Dir), files: safefile.NewResolver(policy.Dirs.State, policy.Workspace, policy.Dirs.Cache), advise: h.Advise}
+	j.own = c.ownDirs(policy, j.files)
+	var worst finding
+	for _, u := range c.uses {
+		found, err := j.use(u)
+		if err != nil {
+			return answer{}, fmt.Errorf("%s of %.1000q: %w", c.tool, u.target, err)
+		}
+		worst = stricter(worst, found)
+	}
+	var result answer
+	if worst.standing != denied && len(j.skipped) > 0 {
+		var found finding
+		result, found = j.narrowSearch()
+		worst = stricter(worst, found)
+	}
+	log := func(decision audit.Decision, by string) {
+		approval.Request{Profile: policy, Line: c.describe(), Caller: caller}.Log(decision, by, command.Verdict{Reason: worst.reason})
+	}
+	switch {
+	case worst.standing == denied:
+		log(audit.Blocked, "policy")
+		return refuse(worst.reason), nil
+	case worst.standing == notGranted && !c.canAsk():
+		log(audit.Refused, "nobody to ask")
+		return refuse(worst.reason), nil
+	case worst.standing == notGranted:
+		log(audit.Asked, "agent's prompt")
+		result.permission, result.reason = ask, "sbx: "+text.Escape(worst.reason)
+	}
+	return result, nil
+}
+
+// describe is the call as the audit log shows it. A URL's path and query may
+// hold a secret.
+func (c call) describe() string {
+	words := []string{c.tool}
+	for _, u := range c.uses[:min(len(c.uses), 10)] {
+		if u.kind != fetching {
+			words = append(words, u.target)
+		}
+	}
+	return text.ShellJoin(words)
+}
+
+func (j *judge) use(u use) (worst finding, err error) {
+	if u.kind == fetching {
+		return j.fetch(u.target), nil
+	}
+	if j.call.mayGuessPath(u, j.cwd) {
+		return finding{denied, fmt.Sprintf("cannot tell which file the tool would take %s for; give its absolute path", u.target)}, nil
+	}
+	all, err := spellings(u.target, j.cwd, j.policy.Dirs.Home, j.policy.ResolvePath)
+	op := access.Read
+	if u.kind == writing {
+		op = access.Write
+	}
+	for _, path := range all {
+		found := j.path(op, path)
+		if u.kind == searching && found.standing != denied {
+			found = stricter(found, j.below(path))
+		}
+		worst = stricter(worst, found)
+	}
+	return worst, err
+}
+
+// mayGuessPath reports whether a relative path may not start at cwd. Gemini searches
+// the project for a file to edit that is not there, and in an editor it starts at
+// the repository of the open file.
+func (c call) mayGuessPath(u use, cwd string) bool {
+	if c.agent != Gemini || filepath.IsAbs(u.target) || u.kind != reading && u.kind != writing {
+		return false
+	}
+	return os.Getenv("GEMINI_CLI_IDE_SERVER_PORT") != "" || c.input.text("old_string") != "" && !safefile.Exists(filepath.Join(cwd, u.target))
+}
+
+func (j *judge) path(op access.Op, path string) finding {
+	to, err := j.files.Follow(path)
+	if err != nil {
+		return finding{denied, fmt.Sprintf("cannot tell where %s leads: %v", path, err)}
+	}
+	if slices.ContainsFunc(append(to.Aliases, to.Path), isOwnView) || slices.ContainsFunc(to.Links, func(l safefile.Link) bool { return isOwnView(l.Path) }) {
+		return finding{denied, fmt.Sprintf("%s %s is denied: outside the sandbox it shows the agent's own processes and devices; use a shell command", op, path)}
+	}
+	verdict := j.policy.DecidePath(op, path)
+	found := standingOf(verdict)
+	if found == granted || found == notGranted && slices.ContainsFunc(j.own, func(d ownDir) bool { return d.opens(op, to.Path) }) {
+		return finding{}
+	}
+	return j.explain(found, op.String(), to.Path, verdict.Rule.String())
+}
+
+// isOwnView reports whether a path means something else to each process, so that
+// the policy's verdict, which is about a command in the sandbox, does not carry over.
+func isOwnView(path string) bool { return access.Within(path, "/proc") || access.Within(path, "/dev") }
+
+func standingOf(verdict access.Verdict) standing {
+	switch {
+	case verdict.Allowed:
+		return granted
+	case verdict.Rule.Class > access.Baseline:
+		return denied
+	}
+	return notGranted
+}
+
+func (j *judge) fetch(url string) finding {
+	scheme, rest, _ := strings.Cut(strings.TrimFunc(url, isScriptSpace), "://")
+	scheme, known := map[string]string{"http": "http", "https": "https", "ws": "http", "wss": "https"}[strings.ToLower(scheme)]
+	host, port, err := profile.ParseTarget(scheme + "://" + rest)
+	switch {
+	case !known:
+		return finding{denied, "only a URL that starts with https:// or http:// can be fetched"}
+	case err != nil:
+		return finding{denied, "cannot tell which host the URL names: " + err.Error()}
+	}
+	verdict := j.policy.DecideTarget(host, port)
+	// Some agents turn http into https.
+	if secure := j.policy.DecideTarget(host, 443); scheme == "http" && port == 80 && !secure.Allowed && secure.Fix == "" {
+		verdict, port = secure, 443
+	}
+	switch {
+	case verdict.Allowed:
+		return finding{}
+	case verdict.Fix == "":
+		return j.explain(denied, "connect", host.WithPort(port), verdict.Rule)
+	}
+	return j.explain(notGranted, "connect", host.WithPort(port), verdict.Rule)
+}
+
+func (j *judge) explain(found standing, kind, target, rule string) finding {
+	reason := fmt.Sprintf("%s %s is %s: %s", kind, target, map[standing]string{notGranted: "not granted", denied: "denied"}[found], rule)
+	fix, note := j.advise(j.policy, kind, target)
+	if fix != "" {
+		reason += "; only the user can allow it, with " + fix
+	}
+	if note != "" {
+		reason += "; " + note
+	}
+	return finding{found, reason}
+}
