@@ -82,7 +82,7 @@ func (s *session) openService(service profile.Service, inside netip.AddrPort, re
 	switch {
 	case s.ownNetwork:
 		listener, err = s.listenInside(inside)
-	case service.Host == "": // the supervisor connects straight to it
+	case service.Host == "" && !s.profile.InspectsService(service): // the supervisor connects straight to it
 	case inside.Addr().Is4():
 		listener, err = s.listenOnHost(loopback4)
 	default:

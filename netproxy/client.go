@@ -18,8 +18,9 @@ type client struct {
 	proxy *Proxy
 	// unread was taken from Conn too early. Read returns it first.
 	unread []byte
-	// tunnel is guarded by proxy.mu.
-	tunnel *pump.Tunnel
+	// tunnel and inspection are guarded by proxy.mu.
+	tunnel     *pump.Tunnel
+	inspection *inspection
 }
 
 // admit registers conn, or drops it and returns nil if there are too many.
@@ -76,6 +77,9 @@ func (c *client) CloseWrite() error {
 
 // Close closes the connection, and the tunnel that it has become.
 func (c *client) Close() error {
+	if seen := c.inspected(); seen != nil {
+		defer seen.closed()
+	}
 	if tunnel := c.forget(); tunnel != nil {
 		tunnel.Close()
 		return nil
@@ -101,6 +105,23 @@ func (c *client) become(tunnel *pump.Tunnel) bool {
 		c.tunnel = tunnel
 	}
 	return open
+}
+
+// beInspected is become for a tunnel that ends in the proxy.
+func (c *client) beInspected(seen *inspection) bool {
+	c.proxy.mu.Lock()
+	defer c.proxy.mu.Unlock()
+	_, open := c.proxy.clients[c]
+	if open {
+		c.inspection = seen
+	}
+	return open
+}
+
+func (c *client) inspected() *inspection {
+	c.proxy.mu.Lock()
+	defer c.proxy.mu.Unlock()
+	return c.inspection
 }
 
 // reset ends the connection so that the command sees an error, not an end.

@@ -34,6 +34,8 @@ type exchange struct {
 	via    *url.URL
 
 	hijacked, truncated bool
+	// streams is set if the response has a body of unknown length.
+	streams bool
 }
 
 type exchangeKey struct{}
@@ -85,6 +87,7 @@ func (e *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	}
 	// A server may answer while the upload goes on.
 	_ = http.NewResponseController(e.ResponseWriter).EnableFullDuplex()
+	e.streams = response.ContentLength < 0
 	response.Body = watchedBody{response.Body, e}
 	return response, nil
 }
@@ -95,7 +98,11 @@ func (e *exchange) fetch(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	defer e.limitWait()()
-	response, err := transport.RoundTrip(e.outgoing(r))
+	send := transport.RoundTrip
+	if e.web.proxy.inspects(e.target) {
+		send = e.fetchInspected
+	}
+	response, err := send(e.outgoing(r))
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "proxyconnect" {
 		return nil, e.web.proxy.failUpstream(e.via, failure.Err)
 	}
@@ -176,7 +183,11 @@ func (e *exchange) switchProtocols(response *http.Response) error {
 		_ = response.Body.Close()
 		return errors.New("the server switched protocols unasked")
 	}
-	c, err := hijack(e.ResponseWriter)
+	if e.web.proxy.inspects(e.target) && !strings.EqualFold(response.Header.Get("Upgrade"), e.upgrade) {
+		_ = server.Close()
+		return errors.New("the server switched to a protocol other than the one that was judged")
+	}
+	c, err := e.web.proxy.hijack(e.ResponseWriter)
 	if err != nil {
 		_ = server.Close()
 		return err
@@ -195,7 +206,7 @@ func (e *exchange) WriteHeader(status int) {
 		return
 	}
 	e.ResponseWriter.WriteHeader(status)
-	if e.Header().Get("Content-Length") == "" {
+	if e.streams {
 		// A stream's first bytes may be long in coming.
 		_ = http.NewResponseController(e.ResponseWriter).Flush()
 	}

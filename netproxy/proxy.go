@@ -3,15 +3,19 @@
 //
 // Every request takes the same path: the profile judges the name before any
 // look-up, the name is resolved once, the profile judges each address, and an
-// address that passed is dialled. The proxy never decrypts anything.
+// address that passed is dialled. The proxy decrypts only what goes to a host
+// with a secret or request rules.
 //
-// To check that, read route.go, which holds every decision, and then hello.go,
-// which finds the server name in a TLS hello. The other files speak a protocol
+// To check that, read route.go, which holds every decision on a host, and then
+// hello.go, which finds the server name in a TLS hello. inspect.go ends the
+// tunnels to those special hosts, and request.go judges each request to them.
+// The other files speak a protocol
 // (web.go and forward.go HTTP, socks.go SOCKS5, upstream.go to a company's proxy)
 // or keep track of connections. None of them dials a host that route.go has not allowed.
 package netproxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +24,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sbx-run/sbx/internal/base/pump"
@@ -42,6 +47,10 @@ type Config struct {
 	// Environ is the environment outside the sandbox, as os.Environ returns it.
 	// Its proxy variables name the upstream proxy, if there is one.
 	Environ []string
+
+	// Broker serves the hosts that have a secret or request rules. Without it no
+	// secret is sent, and TLS tunnels to those hosts are refused.
+	Broker Broker
 
 	// OnDenial receives each refusal before the client does. It and OnFailure
 	// may be called from several goroutines at once, but not after Close.
@@ -72,19 +81,48 @@ type Dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Denial is a refused connection. The command chose Target: it is untrusted text.
+// Kind is what sort of thing a Denial is about. The zero value is a connection.
+type Kind string
+
+// The other kinds.
+const (
+	KindRequest Kind = "request"
+	// KindCertificate is the client's refusal: it did not accept the Broker's certificate.
+	KindCertificate Kind = "certificate"
+)
+
+// Denial is a refused connection or request. The command chose Target: it is untrusted text.
 type Denial struct {
-	Target string // host:port
+	Kind   Kind
+	Target string // host:port, or for a request its method and its URL without the query
 	Rule   string
 	// Fix is the flag that would allow it, or empty if none would.
 	Fix string
 	// Grant is Fix as data.
 	Grant profile.Grant
+	// Uncertain marks what clients also do when nothing is wrong.
+	Uncertain bool
+
+	verdict *profile.RequestVerdict // a pointer keeps a Denial comparable
+}
+
+// RequestDenial describes a request that the rules refuse.
+func RequestDenial(target string, verdict profile.RequestVerdict) Denial {
+	return Denial{Kind: KindRequest, Target: target, Rule: verdict.Rule, verdict: &verdict}
+}
+
+// Lacking returns the allow lists that have no entry for a refused request, if
+// nothing else stands in its way.
+func (d *Denial) Lacking() []profile.RequestRules {
+	if d.verdict == nil {
+		return nil
+	}
+	return d.verdict.Lacking
 }
 
 // Error describes the denial as the client is told of it.
 func (d *Denial) Error() string {
-	message := "denied connect " + d.Target + ": " + d.Rule
+	message := "denied " + string(cmp.Or(d.Kind, "connect")) + " " + d.Target + ": " + d.Rule
 	if d.Fix != "" {
 		message += "; allow it with " + d.Fix
 	}
@@ -106,6 +144,9 @@ type Proxy struct {
 	ownAddresses                               func() ([]netip.Addr, error)
 	maxConnections                             int
 	requestTimeout, dialTimeout, keepAliveIdle time.Duration
+
+	// trusted is set once a client has accepted the Broker's certificate.
+	trusted atomic.Bool
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
@@ -157,12 +198,14 @@ func (p *Proxy) Relay(listener net.Listener, service profile.Service) {
 		joined := p.pump.Expect()
 		go func() {
 			defer joined()
-			server, err := p.dialService(service)
-			if err != nil {
+			switch to, server, err := p.dialService(service); {
+			case err != nil:
 				c.reset()
-				return
+			case server == nil:
+				p.inspect(c, to, nil)
+			default:
+				p.tunnel(c, server, nil, nil)
 			}
-			p.tunnel(c, server, nil, nil)
 		}()
 	})
 }

@@ -83,7 +83,10 @@ func (p *Proxy) decide(name string, port uint16) (target, error) {
 // decideServerName checks the name in a TLS hello. Many sites share one address,
 // so a client could open a tunnel to an allowed one and then ask for another.
 func (p *Proxy) decideServerName(name string, asked target) error {
-	_, denial := p.judge(name, asked.port)
+	named, denial := p.judge(name, asked.port)
+	if denial == nil && p.config.Profile.HasRequestRules(named.host, named.port) {
+		denial = &Denial{Target: named.String(), Rule: "built-in: the host has request rules"}
+	}
 	if denial == nil {
 		return nil
 	}
@@ -91,27 +94,33 @@ func (p *Proxy) decideServerName(name string, asked target) error {
 	return p.deny(*denial)
 }
 
-// connect opens the far end of a tunnel, if the policy allows it.
+// connect opens the far end of a tunnel, if the policy allows it. A host that
+// must be inspected gets no connection, so that no caller can tunnel to it.
 func (p *Proxy) connect(name string, port uint16) (target, net.Conn, error) {
 	to, err := p.decide(name, port)
-	if err != nil {
+	if err != nil || p.inspects(to) {
 		return to, nil, err
 	}
+	conn, err := p.open(to)
+	return to, conn, err
+}
+
+// open connects to an allowed target, through the upstream proxy if there is one.
+func (p *Proxy) open(to target) (net.Conn, error) {
 	via, err := p.upstreamFor("https", to)
 	if err != nil {
-		return to, nil, err
+		return nil, err
 	}
 	if via == nil {
-		conn, err := p.dial(to)
-		return to, conn, err
+		return p.dial(to)
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, p.dialTimeout)
 	defer cancel()
 	conn, err := p.upstream().tunnel(ctx, via, to.String())
 	if err != nil {
-		return to, nil, p.failUpstream(via, err)
+		return nil, p.failUpstream(via, err)
 	}
-	return to, conn, nil
+	return conn, nil
 }
 
 // failUpstream reports and returns a fault, naming the proxy without its password.
@@ -205,15 +214,15 @@ func interfaceAddresses() ([]netip.Addr, error) {
 	return own, err
 }
 
-// dialService connects to an entry of allowPorts. Written denies hold for it too.
-func (p *Proxy) dialService(service profile.Service) (net.Conn, error) {
+// dialService is connect for an entry of allowPorts. Written denies hold for it too.
+func (p *Proxy) dialService(service profile.Service) (target, net.Conn, error) {
 	to, err := p.decide(cmp.Or(service.Host, "localhost"), service.Port)
-	if err != nil {
-		return nil, err
+	if err != nil || p.inspects(to) {
+		return to, nil, err
 	}
 	conn, err := p.dial(to)
 	if err != nil && !isDenial(err) {
 		p.fail(fmt.Errorf("the service %s (%s) cannot be reached: %w", to, service.Origin, err))
 	}
-	return conn, err
+	return to, conn, err
 }

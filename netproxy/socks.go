@@ -63,7 +63,7 @@ func (p *Proxy) serveSOCKS(c *client) {
 		c.refuse(string(socksStatusOf(err).reply()))
 		return
 	}
-	p.tunnel(c, server, socksSucceeded.reply(), &asked)
+	p.join(c, server, socksSucceeded.reply(), asked)
 }
 
 func socksStatusOf(err error) socksStatus {

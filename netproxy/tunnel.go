@@ -3,6 +3,7 @@ package netproxy
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"time"
 
@@ -11,6 +12,15 @@ import (
 
 // tlsAccessDenied is a fatal alert, which TLS clients report as "access denied".
 const tlsAccessDenied = "\x15\x03\x03\x00\x02\x02\x31"
+
+// join answers a client with reply, and gives it what connect returned.
+func (p *Proxy) join(c *client, server net.Conn, reply []byte, asked target) {
+	if server == nil {
+		p.inspect(c, asked, reply)
+	} else {
+		p.tunnel(c, server, reply, &asked)
+	}
+}
 
 // tunnel sends reply to the client, and then copies bytes between it and server.
 // If asked is set, the client's first bytes are held back until they are checked:

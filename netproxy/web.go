@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/elazarl/goproxy"
 
@@ -21,17 +23,20 @@ import (
 // of its http.Server, to which it hands those clients.
 type webServer struct {
 	proxy   *Proxy
-	clients chan *client
+	clients chan net.Conn // each a *client, or a *tls.Conn around one
 	goproxy *goproxy.ProxyHttpServer
 	// direct dials checked addresses; chained talks to the upstream proxy.
 	direct, chained *http.Transport
+	// inspected serve the hosts with a secret or request rules.
+	inspected func() inspectedTransports
 }
 
 func (p *Proxy) startWebServer() *webServer {
 	// Standard error is the command's, and the client is told of every fault.
 	quiet := log.New(io.Discard, "", 0)
-	w := &webServer{proxy: p, clients: make(chan *client)}
+	w := &webServer{proxy: p, clients: make(chan net.Conn)}
 	w.direct, w.chained = p.newTransports()
+	w.inspected = sync.OnceValue(func() inspectedTransports { return p.newInspectedTransports(w.direct) })
 
 	// NewProxyHttpServer's defaults would dial without asking the policy. goproxy
 	// also carries a certificate authority, whose key is public, for decrypting
@@ -57,6 +62,7 @@ func (p *Proxy) startWebServer() *webServer {
 		IdleTimeout:       p.keepAliveIdle,
 		MaxHeaderBytes:    maxHeaderBytes - headerSlack,
 		ErrorLog:          quiet,
+		ConnContext:       withInspection,
 	}
 	go func() {
 		_ = server.Serve(w)
@@ -66,7 +72,7 @@ func (p *Proxy) startWebServer() *webServer {
 	return w
 }
 
-func (w *webServer) serve(c *client) {
+func (w *webServer) serve(c net.Conn) {
 	select {
 	case w.clients <- c:
 	case <-w.proxy.ctx.Done():
@@ -88,12 +94,21 @@ func (w *webServer) Addr() net.Addr { return &net.TCPAddr{} }
 
 func (w *webServer) ServeHTTP(reply http.ResponseWriter, r *http.Request) {
 	config := w.proxy.config
+	if seen, inTunnel := r.Context().Value(inspectionKey{}).(*inspection); inTunnel {
+		if err := w.proxy.resolveInspected(r, seen); err != nil {
+			writeError(reply, err)
+			return
+		}
+	}
 	if config.LocalHandler != nil && r.Method != http.MethodConnect && r.URL.IsAbs() && strings.EqualFold(r.URL.Hostname(), config.LocalHost) {
 		config.LocalHandler.ServeHTTP(reply, r)
 		return
 	}
 	ctx, cancel := context.WithCancel(w.proxy.ctx)
 	defer cancel()
+	if r.ProtoMajor == 2 { // it has no half-close that looks like leaving
+		defer context.AfterFunc(r.Context(), cancel)()
+	}
 	e := &exchange{ResponseWriter: reply, web: w, upgrade: requestedUpgrade(r.Header), clientDone: r.Context(), cancel: cancel}
 	dropHopHeaders(r.Header)
 	w.goproxy.ServeHTTP(e, r.WithContext(context.WithValue(ctx, exchangeKey{}, e)))
@@ -127,16 +142,21 @@ func (w *webServer) connect(r *http.Request, conn net.Conn, _ *goproxy.ProxyCtx)
 		c.refuse(reply.String())
 		return
 	}
-	w.proxy.tunnel(c, server, []byte(r.Proto+" 200 Connection established\r\n\r\n"), &asked)
+	w.proxy.join(c, server, []byte(r.Proto+" 200 Connection established\r\n\r\n"), asked)
 }
 
 // hijack takes the connection from net/http, with what it had read ahead.
-func hijack(reply http.ResponseWriter) (*client, error) {
+func (p *Proxy) hijack(reply http.ResponseWriter) (*client, error) {
 	conn, buffered, err := http.NewResponseController(reply).Hijack()
 	if err != nil {
 		return nil, err
 	}
-	c := conn.(*client)
+	c, isPlain := conn.(*client)
+	if !isPlain { // the inside of a TLS connection
+		if c = p.admit(conn); c == nil {
+			return nil, net.ErrClosed
+		}
+	}
 	ahead, _ := buffered.Peek(buffered.Reader.Buffered())
 	c.unread = slices.Concat(ahead, c.unread)
 	return c, nil
@@ -144,7 +164,7 @@ func hijack(reply http.ResponseWriter) (*client, error) {
 
 // Hijack leaves nothing in the buffer, since goproxy does not hand that on.
 func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	c, err := hijack(e.ResponseWriter)
+	c, err := e.web.proxy.hijack(e.ResponseWriter)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -159,6 +179,14 @@ func (b badRequest) Error() string { return string(b) }
 
 // errorHeader repeats the body, for clients that show only a refused tunnel's head.
 const errorHeader = "X-Sbx-Error"
+
+func writeError(reply http.ResponseWriter, err error) {
+	response := errorResponse(err)
+	defer response.Body.Close()
+	maps.Copy(reply.Header(), response.Header)
+	reply.WriteHeader(response.StatusCode)
+	_, _ = io.Copy(reply, response.Body)
+}
 
 func errorResponse(err error) *http.Response {
 	status := http.StatusBadGateway

@@ -148,6 +148,7 @@ func (r *Run) underOuter(ctx context.Context) error {
 // applied the default one, and what it let through on purpose must stay.
 func (r *Run) nestedEnvironment() (env []string) {
 	narrowed := *r.profile
+	narrowed.Secrets = nil // the outer run has confirmed that these variables hold its placeholders
 	if !slices.ContainsFunc(narrowed.Settings, func(s profile.Setting) bool { return s.Key == profile.KeyEnvInherit }) {
 		narrowed.Env.Inherit = "all"
 	}

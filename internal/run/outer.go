@@ -75,8 +75,13 @@ func restrictionsOf(p *profile.Profile, withWorkspace bool) (list []restriction)
 			list = append(list, restriction{profile.KeyDeniedDomains, rule.Domain.String(), rule.Origin})
 		}
 	}
+	for _, rules := range p.Network.Requests {
+		list = append(list, restriction{profile.KeyRequests, fmt.Sprintf("%s allow %q deny %q", rules.Domain, rules.Allow, rules.Deny), rules.Origin})
+	}
 	for _, s := range p.Settings {
 		switch {
+		case s.Key == profile.KeySecrets: // it promises that the command will not hold the value
+			list = append(list, restriction{s.Key, s.Text(), s.Origin})
 		case s.Key == profile.KeyMemory && p.Limits.Memory > 0:
 			list = append(list, restriction{s.Key, fmt.Sprint(p.Limits.Memory), s.Origin})
 		case s.Key == profile.KeyProcesses && p.Limits.Processes > 0:

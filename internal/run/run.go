@@ -19,6 +19,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/run/execvp"
 	"github.com/sbx-run/sbx/internal/run/limits"
+	"github.com/sbx-run/sbx/internal/secrets"
 	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/sandbox"
@@ -37,6 +38,7 @@ type Run struct {
 	profile *profile.Profile
 	// outerVariables names the variables that the outer run set for its sandbox.
 	outerVariables []string
+	broker         *secrets.Broker
 	signals        *signals
 	observer       Observer
 	outcome        Outcome
@@ -56,13 +58,13 @@ func Prepare(request Request) (r *Run, err error) {
 		request.Environ = os.Environ()
 	}
 	r = &Run{Request: request, Nested: Inside(), profile: request.Policy.Profile, signals: &signals{}}
-	if len(r.profile.Secrets)+len(r.profile.Network.Requests) > 0 {
-		return nil, errors.New("this build cannot yet enforce secrets or network.requests")
-	}
 	if r.Nested {
-		if err := r.checkAgainstOuter(); err != nil {
-			return nil, err
-		}
+		err = r.checkAgainstOuter()
+	} else if r.broker, err = r.Policy.OpenBroker(r.Environ, r.Session); err == nil {
+		err = r.broker.CheckArgs(r.Args)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return r, nil
 }
@@ -116,12 +118,14 @@ func (r *Run) confined(ctx context.Context) error {
 		return err
 	}
 	r.outcome.Limits = bounds.Limits
-	env, asOuter := r.environment(box)
-	proxy := r.startProxy(box, asOuter)
-
-	err = r.supervise(ctx, box.Start, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs()})
-
-	proxy.Close() // first, since it delivers what the command sent last
+	env, releaseFiles, err := r.environment(box)
+	defer releaseFiles()
+	if err == nil {
+		env, asOuter := r.introduce(box, env)
+		proxy := r.startProxy(box, asOuter)
+		err = r.supervise(ctx, box.Start, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs()})
+		proxy.Close() // first, since it delivers what the command sent last
+	}
 	r.say(box.Close()...)
 	r.say(bounds.Release()...)
 	return err
@@ -158,15 +162,20 @@ func (r *Run) hasNamespaces() bool {
 	return slices.Contains(r.outcome.Sandbox.Mechanisms, sandbox.MechanismEnclosure)
 }
 
-// environment returns the command's variables, and what will answer the
-// questions of any sbx that the command starts.
-func (r *Run) environment(box sandbox.Sandbox) ([]string, *outer) {
+// environment returns the command's variables. release removes the files that they name.
+func (r *Run) environment(box sandbox.Sandbox) (env []string, release func(), err error) {
 	var proxyAddress string
 	if proxy := box.Proxy(); proxy != nil {
 		proxyAddress = proxy.Addr().String()
 	}
-	env, withheld := r.Policy.EnvironmentFrom(r.Environ, proxyAddress, box.TempDir())
-	env = override(env, r.Env)
+	env, r.outcome.Withheld = r.Policy.EnvironmentFrom(r.Environ, proxyAddress, box.TempDir())
+	return r.Policy.Brokered(r.broker, override(env, r.Env))
+}
+
+// introduce returns what will answer the questions of any sbx that the command
+// starts, and the variables with which that finds it.
+func (r *Run) introduce(box sandbox.Sandbox, env []string) ([]string, *outer) {
+	withheld := r.outcome.Withheld
 	asOuter := &outer{profile: r.profile, tempDir: box.TempDir(), gaps: r.outcome.Sandbox.Gaps}
 	for _, entry := range env {
 		name, _, _ := strings.Cut(entry, "=")
@@ -179,7 +188,7 @@ func (r *Run) environment(box sandbox.Sandbox) ([]string, *outer) {
 		}
 	}
 	r.outcome.Withheld, r.outcome.Provided = withheld, asOuter.provided
-	if proxyAddress == "" {
+	if box.Proxy() == nil {
 		env = override(env, []string{asOuter.variable()})
 	}
 	return env, asOuter
@@ -196,7 +205,7 @@ func override(env, changes []string) []string {
 
 func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
 	config := netproxy.Config{
-		Profile: r.profile, Environ: os.Environ(),
+		Profile: r.profile, Broker: r.broker, Environ: os.Environ(),
 		OnDenial:  func(d netproxy.Denial) { notify(r.observer.Refused, d) },
 		OnFailure: func(err error) { r.say(err.Error()) },
 		LocalHost: outerHost, LocalHandler: asOuter,

@@ -20,6 +20,14 @@ func (r *Repo) ExcludesFile() string {
 	return r.userDir() + "/ignore"
 }
 
+// AuthorityFiles returns the bundles of certificate authorities that git's settings name.
+func (r *Repo) AuthorityFiles() (paths []string) {
+	for _, path := range values(r.settings(), "http.sslcainfo") {
+		paths = append(paths, r.expand(path, r.site.Workspace))
+	}
+	return paths
+}
+
 // WantsAgent reports whether a command line, split into words, has git sign or
 // connect through SSH.
 func (r *Repo) WantsAgent(words []string) bool {

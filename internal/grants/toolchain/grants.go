@@ -71,7 +71,7 @@ func (f *finder) openToolchain(tc *toolchain) {
 			f.open(path, "tool settings")
 		}
 		if s.authorities != "" {
-			f.openCertificates(f.expand(strings.Trim(settingValue(f.believe(f.expand(s.path)), s.authorities), `"'`)))
+			f.openCertificates(f.authorityFile(s))
 		}
 	}
 }

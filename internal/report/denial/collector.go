@@ -3,6 +3,7 @@
 package denial
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 
@@ -46,14 +47,17 @@ type record struct {
 	// inferred marks a denial that nobody saw, and blamed one that the command's
 	// error output names.
 	inferred, blamed bool
+	// lacking are the allow lists that have no entry for a refused request.
+	lacking []profile.RequestRules
 }
 
 // Add records a backend's denial.
 func (c *Collector) Add(d sandbox.Denial) { c.add(record{Denial: d}) }
 
-// AddRefusal records a connection that the proxy refused.
+// AddRefusal records what the proxy refused.
 func (c *Collector) AddRefusal(d netproxy.Denial) {
-	c.add(record{Denial: sandbox.Denial{Kind: sandbox.KindConnect, Target: d.Target, Rule: d.Rule}, proxyGrant: d.Grant})
+	kind := cmp.Or(sandbox.Kind(d.Kind), sandbox.KindConnect)
+	c.add(record{Denial: sandbox.Denial{Kind: kind, Target: d.Target, Rule: d.Rule, Incidental: d.Uncertain}, proxyGrant: d.Grant, lacking: d.Lacking()})
 }
 
 func (c *Collector) add(r record) {

@@ -33,6 +33,8 @@ type Entry struct {
 	// Grant is Fix as data. It is zero for a fix that must not be applied
 	// without reading Note.
 	Grant Grant `json:"-"`
+	// Request is Note as data, for a refused request that a rule could allow.
+	Request *RequestFix `json:"-"`
 }
 
 // Grant is a flag and its value. A path is absolute.
@@ -125,6 +127,11 @@ func (x explainer) explain(r record) Entry {
 	entry := Entry{Kind: r.Kind, Target: r.Target, Rule: r.Rule, Count: r.Count, Inferred: r.inferred, Incidental: r.Incidental && !r.blamed}
 	var fix remedy
 	switch {
+	case r.Kind == KindRequest:
+		entry.Request = requestFix(r)
+		fix = entry.Request.remedy()
+	case r.Kind == KindCertificate:
+		fix = certificateRemedy
 	case r.Kind == sandbox.KindSocket:
 		fix = socketRemedy(r.Target)
 	case r.Kind == sandbox.KindConnect && r.Direct:

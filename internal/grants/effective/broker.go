@@ -1,0 +1,54 @@
+package effective
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sbx-run/sbx/internal/secrets"
+)
+
+// OpenBroker reads the policy's secrets for one run. environ is the run's
+// unfiltered environment, which adds to the one that the policy was loaded with.
+// session is as in secrets.Options.
+func (p *Policy) OpenBroker(environ []string, session string) (*secrets.Broker, error) {
+	broker, err := secrets.Open(secrets.Options{
+		Profile: p.Profile, Environ: slices.Concat(p.options.Environ, environ), Paths: Paths(p.Profile), Session: session,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return broker, broker.Complete()
+}
+
+// Brokered returns the command's finished environment as the broker changes it.
+// Call release when the sandbox has closed, even after an error.
+func (p *Policy) Brokered(broker *secrets.Broker, environ []string) (_ []string, release func(), err error) {
+	release = func() {}
+	environ, err = broker.Configure(environ, secrets.Clients{
+		MakeDir: func() (string, error) {
+			dir, remove, err := "", release, errors.New("the cache is denied or cannot be written")
+			if !p.options.Run { // sbx's own probes make no cache, and need no certificate
+				dir, remove, err = ownTempDir()
+			} else if p.cache != "" {
+				dir, remove, err = p.cache.RunDir()
+			}
+			if err != nil {
+				return "", fmt.Errorf("secrets and request rules need a place for the proxy's certificate: %w; set XDG_CACHE_HOME to a writable directory", err)
+			}
+			release = remove
+			return dir, nil
+		},
+		AuthorityFiles: func() []string { return append(p.derived.Tools.AuthorityFiles(), p.derived.Repo.AuthorityFiles()...) },
+	})
+	return environ, release, err
+}
+
+func ownTempDir() (dir string, remove func(), err error) {
+	if dir, err = filepath.EvalSymlinks(os.TempDir()); err == nil {
+		dir, err = os.MkdirTemp(dir, "sbx-probe-")
+	}
+	return dir, func() { _ = os.RemoveAll(dir) }, err
+}
