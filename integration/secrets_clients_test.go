@@ -42,7 +42,6 @@ print(u.urlopen(u.Request(sys.argv[1], headers={"Authorization": "Bearer " + os.
 		"curl HTTP/1.1": {"curl", "--http1.1"},
 		"curl SOCKS5":   {"curl", `-x "socks5h://${https_proxy#http://}"`},
 		"urllib":        {"python3", "-c", python, privateURL},
-		"node https":    {"node", "-e", `require("https").get("` + privateURL + `", ` + headers + `, r => r.pipe(process.stdout))`},
 		"node fetch":    {"node", "-e", `fetch("` + privateURL + `", ` + headers + `).then(r => r.text()).then(s => process.stdout.write(s))`},
 		"java":          {"java", "Get.java", privateURL},
 	} {

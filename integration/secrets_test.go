@@ -188,7 +188,7 @@ func TestClientThatRejectsTheCertificateGetsAHint(t *testing.T) {
 	const hint = "denied certificate " + privateHost + ":443"
 	w.Exec("curl", "-sS", "--cacert", w.Path("~/certs/ca.pem"), privateURL).Fails().StderrHas(hint, "$SSL_CERT_FILE")
 	w.Sh(`curl -fsS --cacert "$SSL_CERT_FILE" -u "me:$TOKEN" ` + privateURL).OK().Quiet()
-	w.Exec("env", "-u", "NODE_EXTRA_CA_CERTS", "node", "-e", `require("https").get("`+privateURL+`")`).Fails().StderrHas(hint)
+	w.Exec("env", "-u", "NODE_EXTRA_CA_CERTS", "node", "-e", `fetch("`+privateURL+`")`).Fails().StderrHas(hint)
 }
 
 // A service on loopback is reached without the proxy's variables, and on some

@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -168,6 +169,7 @@ func (c *configuration) setPlaceholders() {
 	}
 	c.logGitIn(logins)
 	c.logNpmIn(logins)
+	c.settleGitHubCLI()
 }
 
 // login is a placeholder for one host[:port].
@@ -207,15 +209,21 @@ func (c *configuration) logNpmIn(logins []login) {
 		return
 	}
 	const variable = "npm_config_userconfig"
-	current := c.env[variable]
-	for _, fallback := range []string{c.env[strings.ToUpper(variable)], filepath.Join(c.Profile.Dirs.Home, ".npmrc")} {
-		if current == "" {
-			current = fallback
-		}
-	}
+	current := cmp.Or(c.env[variable], c.env[strings.ToUpper(variable)], filepath.Join(c.Profile.Dirs.Home, ".npmrc"))
 	// One that the command may read with its tokens is left to work as it is, and is not copied.
 	if settings := string(c.readable(current)); !strings.Contains(settings, "_auth") && !strings.Contains(settings, "_password") {
 		c.take(variable)
 		c.env[variable] = c.file("npmrc", []byte(c.Conceal(settings)+"\n"+lines))
+	}
+}
+
+// settleGitHubCLI gives gh settings of its own. It gives up if it may not read the
+// user's, which lie beside their tokens.
+func (c *configuration) settleGitHubCLI() {
+	own := cmp.Or(c.env["GH_CONFIG_DIR"], filepath.Join(filepath.Dir(c.Profile.Dirs.Config), "gh"))
+	if slices.ContainsFunc([]string{"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, c.Names) &&
+		!c.Profile.DecidePath(access.Read, own).Allowed {
+		c.env["GH_CONFIG_DIR"] = filepath.Dir(c.file("config.yml", []byte("version: \"1\"\n"))) // or gh would write that there
+		c.env["GH_NO_UPDATE_NOTIFIER"] = "1"
 	}
 }
