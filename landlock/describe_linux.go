@@ -107,12 +107,15 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Listener(), sandbox.GapNewDeniedNames, "a command can create a file that denyNames matches; it is hidden from the next run"},
 		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
 		{!f.Namespaces(), "shared-memory", "/dev/shm is shared with the host"},
-		{!f.Namespaces(), "visible-metadata", "the metadata of hidden files, as stat gives it, and outside command lines are visible"},
+		{!f.Namespaces(), "visible-metadata", "the metadata of hidden files, as stat gives it, outside command lines and the list of System V objects are visible"},
 		{!f.Namespaces(), "reachable-listeners", "the host can reach the command's listeners"},
-		{!f.Namespaces(), "no-datagrams", "loopback UDP and Unix datagram sockets fail, and a host UDP socket that shares an ephemeral port can miss datagrams"},
+		{!f.Namespaces(), "shared-udp-ports", "a UDP socket of the host's that comes to share a port with the command's can miss datagrams"},
+		{!f.Namespaces(), "fixed-temp-paths", "only $TMPDIR is private: a fixed path in /tmp or /var/tmp gives \"Permission denied\" unless it is granted"},
+		{!f.Namespaces(), "closed-not-absent", "a closed file in home can give \"Permission denied\" to a program that opens it without looking first"},
+		{!f.Namespaces() || f.Listener() && oldUnix, "copied-datagram-sockets", "a datagram socket gives \"Broken pipe\" once it is moved to another descriptor"},
 		{!f.Namespaces(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
 		{f.Namespaces(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},
-		{f.Namespaces() && f.Listener() && oldUnix, "no-unix-datagrams", "Unix datagram sockets fail"},
+		{!f.Listener(), "unreported-calls", "a refused system call gives \"Operation not permitted\", and a 32-bit program \"Bad system call\", with no denial in the report"},
 	} {
 		if gap.applies {
 			found = append(found, sandbox.Gap{ID: gap.id, Text: gap.text})

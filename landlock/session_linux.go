@@ -35,6 +35,7 @@ type session struct {
 	// supervisor leads to the command's parent.
 	supervisor *wire.Conn
 	network
+	queues queues
 
 	started chan *wire.Started
 	events  chan sandbox.Event
@@ -144,6 +145,10 @@ func (s *session) serve() sandbox.Event {
 		case *wire.Denied:
 			s.denied(m)
 		case *wire.Question:
+			if m.Topic == wire.OpenQueue || m.Topic == wire.UnlinkQueue {
+				s.answerOnQueue(m)
+				continue
+			}
 			_ = s.supervisor.Send(&wire.Answer{Yes: s.answer(m)}) // a dead supervisor shows at the next receive
 		case *wire.Status:
 			event := sandbox.Event{Status: syscall.WaitStatus(m.Wait), Leftovers: m.Leftovers}
@@ -209,6 +214,7 @@ func (s *session) Close() []string {
 		s.helper.Stop()
 	}
 	s.closeNetwork()
+	s.queues.close()
 	if s.rulesets != nil {
 		sys.Close(s.rulesets.Descriptors()...)
 		s.rulesets = nil

@@ -46,7 +46,7 @@ func weakenPlan(r *planner.Result) {
 	p := &r.Plan
 	if weakened("landlock") {
 		r.Grants = append(r.Grants, plan.Grant{Path: "/", Command: plan.Read | plan.Write | plan.Ioctl})
-		p.Filter &^= filter.Writes | filter.Reads | filter.Access | filter.Listings
+		p.Filter &^= filter.Writes | filter.Reads | filter.Access | filter.Probes | filter.Listings
 	}
 	if weakened("mounts") {
 		p.FileView.Mounts = slices.DeleteFunc(p.FileView.Mounts, func(m plan.Mount) bool { return m.Path != "/proc" })
@@ -57,7 +57,7 @@ func weakenPlan(r *planner.Result) {
 	}
 	if weakened("sockets") {
 		r.Grants = append(r.Grants, plan.Grant{Path: "/", Command: plan.Connect})
-		p.Filter &^= filter.Sockets | filter.UDP | filter.NewSockets | filter.NoUnixDatagrams
+		p.Filter &^= filter.Sockets | filter.UDP | filter.NewSockets | filter.Datagrams
 		r.DenyTCP, r.ScopeAbstract = false, false
 	}
 	if weakened("signals") {

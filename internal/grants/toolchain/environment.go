@@ -92,6 +92,8 @@ func (t *Tools) MoveProxy(env map[string]string, from, to string) {
 func SetTemp(env map[string]string, dir string) {
 	env["TMPDIR"], env["TMP"], env["TEMP"] = dir, dir, dir
 	env["TMPPREFIX"] = dir + "/zsh" // zsh's here-documents
+	// These tools would put their sockets in /tmp, /run or home, whatever TMPDIR says.
+	env["TMUX_TMPDIR"], env["SCREENDIR"], env["RAY_TMPDIR"] = dir, dir+"/screen", dir
 	for _, name := range []string{"XDG_RUNTIME_DIR", "TEMPDIR"} {
 		if _, set := env[name]; set {
 			env[name] = dir

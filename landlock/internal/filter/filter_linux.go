@@ -23,12 +23,11 @@ const (
 	Base             Part = 1 << iota // what no sandbox may do
 	KnownSockets                      // socket kinds, as an allow-list
 	KnownSocketPairs                  // the same for socketpair
-	NoHostIPC                         // System V IPC and message queues, without an IPC namespace
+	NoPtyPeer                         // the ioctl that opens a terminal without naming it
 	NoOpenat2                         // its flags are out of the filter's sight
 	NoOwnLandlock                     // a performed call would bypass the command's own layer
 	NoAsyncIO                         // on a terminal it signals the foreground job, which may be outside
 	NoHiddenSends                     // sends that connect, and multicast joins
-	NoUnixDatagrams                   // each send may name another socket
 
 	// Parts that hand calls to the supervisor.
 	Supervised     // what every supervised command needs
@@ -38,7 +37,9 @@ const (
 	MetadataByName // mode, owner, times, attributes
 	MetadataByFD   // the same through a descriptor
 	Sockets        // bind, listen, connect
-	UDP            // making a UDP socket
+	UDP            // making a UDP socket, and sending to an address
+	Datagrams      // making a Unix datagram socket, and sending on the slots
+	IPC            // System V IPC and POSIX message queues
 	NewSockets     // making any socket
 	Signals        // every way to send one
 	Scheduling     // limits and priorities of other processes
@@ -46,6 +47,7 @@ const (
 	// No part before these has a rule for openat.
 	Writes   // calls that change content or names, or what those depend on
 	Reads    // every open
+	Probes   // the opens and stats with which programs look for their settings
 	Listings // opens of directories
 )
 
@@ -58,6 +60,10 @@ const (
 	markerErrno  = 0xb58
 )
 
+// The slots are the descriptor numbers whose sends Datagrams traps. They are the last
+// that select can take, and that the usual limit on open files allows.
+const FirstSlot, Slots = 960, 64
+
 // lastKnownCall is the newest system call that the tables were reviewed for.
 // Newer ones, and the x32 numbers far above, get ENOSYS.
 const lastKnownCall = 469 // file_setattr
@@ -67,10 +73,15 @@ func Link(parts Part) []unix.SockFilter {
 	parts |= always
 	const load, jump, ret = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_K, unix.BPF_RET | unix.BPF_K
 	const numberOffset, archOffset = 0, 4
+	// A supervisor gets to refuse some calls itself, so that it can report them.
+	reports, foreign := parts&Supervised != 0, uint32(unix.SECCOMP_RET_KILL_PROCESS)
+	if reports {
+		foreign = unix.SECCOMP_RET_USER_NOTIF
+	}
 	program := append(make([]unix.SockFilter, 0, 512),
 		unix.SockFilter{Code: load, K: archOffset},
 		unix.SockFilter{Code: jump | unix.BPF_JEQ, K: auditArch, Jt: 1},
-		unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_KILL_PROCESS},
+		unix.SockFilter{Code: ret, K: foreign},
 		unix.SockFilter{Code: load, K: numberOffset},
 		unix.SockFilter{Code: jump | unix.BPF_JGT, K: lastKnownCall, Jf: 1},
 		unix.SockFilter{Code: ret, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
@@ -91,6 +102,9 @@ func Link(parts Part) []unix.SockFilter {
 			// A piece that would allow the call leaves it to the next one.
 			if instruction.Code == ret && instruction.K == unix.SECCOMP_RET_ALLOW {
 				instruction = unix.SockFilter{Code: jump | unix.BPF_JA, K: uint32(len(piece) - i - 1)}
+			}
+			if reports && always&(1<<index) != 0 && instruction.Code == ret && isReported(instruction.K) {
+				instruction.K = unix.SECCOMP_RET_USER_NOTIF
 			}
 			program = append(program, instruction)
 		}

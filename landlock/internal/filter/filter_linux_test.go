@@ -12,6 +12,7 @@ import (
 const (
 	allowed  = unix.SECCOMP_RET_ALLOW
 	trapped  = unix.SECCOMP_RET_USER_NOTIF
+	cwd      = 1<<32 + unix.AT_FDCWD
 	junkHigh = 0xdead << 32
 )
 
@@ -68,7 +69,16 @@ func TestVerdicts(t *testing.T) {
 		{"a raw Unix socket, which is a datagram one", 0, unix.SYS_SOCKET, []uint64{unix.AF_UNIX, unix.SOCK_RAW, 0}, refused(unix.EPROTONOSUPPORT)},
 		{"vsock is not left to the supervisor", NewSockets, unix.SYS_SOCKET, []uint64{unix.AF_VSOCK, tcp, 0}, refused(unix.EPROTONOSUPPORT)},
 		{"UDP", UDP, unix.SYS_SOCKET, []uint64{junkHigh | unix.AF_INET, unix.SOCK_DGRAM, 0}, trapped},
-		{"a datagram pair", NoUnixDatagrams, unix.SYS_SOCKETPAIR, []uint64{unix.AF_UNIX, unix.SOCK_DGRAM}, trapped},
+		{"a datagram pair", Datagrams, unix.SYS_SOCKETPAIR, []uint64{unix.AF_UNIX, unix.SOCK_DGRAM}, trapped},
+		{"a write on a slot", Datagrams, unix.SYS_WRITE, []uint64{junkHigh | (FirstSlot + Slots - 1)}, trapped},
+		{"a write below the slots", Datagrams, unix.SYS_WRITE, []uint64{FirstSlot - 1}, allowed},
+		{"a write above them", Datagrams, unix.SYS_WRITE, []uint64{FirstSlot + Slots}, allowed},
+		{"a refusal that is reported", Supervised, unix.SYS_MOUNT, nil, trapped},
+		{"one that programs do without", Supervised, unix.SYS_CLONE3, nil, refused(unix.ENOSYS)},
+		{"a name in the heap", Probes, unix.SYS_OPENAT, []uint64{cwd, 0x5555 << 32, unix.O_CLOEXEC}, trapped},
+		{"a name on the stack", Probes, unix.SYS_OPENAT, []uint64{cwd, 0xffff << 32}, allowed},
+		{"a name below a descriptor", Probes, unix.SYS_OPENAT, []uint64{3, 0x5555 << 32}, allowed},
+		{"lstat", Probes, unix.SYS_NEWFSTATAT, []uint64{cwd, 0, 0, unix.AT_SYMLINK_NOFOLLOW}, allowed},
 		{"fast open", NoHiddenSends, unix.SYS_SENDTO, []uint64{3, 0, 0, unix.MSG_FASTOPEN | unix.MSG_NOSIGNAL}, refused(unix.EOPNOTSUPP)},
 		{"a read-only open", Writes, unix.SYS_OPENAT, []uint64{0, 0, unix.O_RDONLY | unix.O_CLOEXEC}, allowed},
 		{"a read-only open that truncates", Writes, unix.SYS_OPENAT, []uint64{0, 0, unix.O_TRUNC}, trapped},
@@ -94,6 +104,19 @@ func TestVerdicts(t *testing.T) {
 func TestAnotherArchitectureIsKilled(t *testing.T) {
 	if got := verdict(t, 0, unix.AUDIT_ARCH_I386, unix.SYS_READ); got != unix.SECCOMP_RET_KILL_PROCESS {
 		t.Errorf("got %#x", got)
+	}
+}
+
+// The supervisor must refuse each call that Link hands it in place of refusing.
+func TestRefusalAgreesWithTheUnsupervisedFilter(t *testing.T) {
+	for number := range uint32(lastKnownCall + 1) {
+		for _, args := range [][6]uint64{{}, {unix.CLONE_NEWUSER, unix.TIOCSTI}, {unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_RAW}} {
+			alone := verdict(t, 0, auditArch, number, args[:]...)
+			handedOver := alone != allowed && verdict(t, Supervised, auditArch, number, args[:]...) == trapped
+			if name, errno := Refusal(number, args); handedOver != (errno != 0) || handedOver && (refused(errno) != alone || name == "") {
+				t.Errorf("call %d %v: Refusal gives %q, %v; the filter %#x", number, args, name, errno, alone)
+			}
+		}
 	}
 }
 

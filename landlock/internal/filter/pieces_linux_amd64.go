@@ -197,21 +197,8 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
-	{ // NoHostIPC
+	{ // NoPtyPeer
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
-		{Code: 0x15, Jt: 16, Jf: 0, K: 0x1d},
-		{Code: 0x15, Jt: 15, Jf: 0, K: 0x1e},
-		{Code: 0x15, Jt: 14, Jf: 0, K: 0x1f},
-		{Code: 0x15, Jt: 13, Jf: 0, K: 0x40},
-		{Code: 0x15, Jt: 12, Jf: 0, K: 0x41},
-		{Code: 0x15, Jt: 11, Jf: 0, K: 0x42},
-		{Code: 0x15, Jt: 10, Jf: 0, K: 0x44},
-		{Code: 0x15, Jt: 9, Jf: 0, K: 0x45},
-		{Code: 0x15, Jt: 8, Jf: 0, K: 0x46},
-		{Code: 0x15, Jt: 7, Jf: 0, K: 0x47},
-		{Code: 0x15, Jt: 6, Jf: 0, K: 0xdc},
-		{Code: 0x15, Jt: 5, Jf: 0, K: 0xf0},
-		{Code: 0x15, Jt: 4, Jf: 0, K: 0xf1},
 		{Code: 0x15, Jt: 0, Jf: 2, K: 0x10},
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
 		{Code: 0x15, Jt: 1, Jf: 0, K: 0x5441},
@@ -279,23 +266,6 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x15, Jt: 1, Jf: 0, K: 0x23},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x50013},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
-	},
-	{ // NoUnixDatagrams
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
-		{Code: 0x15, Jt: 0, Jf: 4, K: 0x35},
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
-		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
-		{Code: 0x15, Jt: 0, Jf: 7, K: 0x2},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
-		{Code: 0x15, Jt: 0, Jf: 5, K: 0x29},
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
-		{Code: 0x15, Jt: 0, Jf: 3, K: 0x1},
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
-		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
-		{Code: 0x15, Jt: 1, Jf: 0, K: 0x2},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x5000d},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
 	{ // Supervised
@@ -411,6 +381,11 @@ var pieces = [...][]unix.SockFilter{
 	},
 	{ // UDP
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 4, K: 0x2c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x34},
+		{Code: 0x15, Jt: 0, Jf: 14, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x30},
+		{Code: 0x15, Jt: 11, Jf: 12, K: 0x0},
 		{Code: 0x15, Jt: 0, Jf: 10, K: 0x29},
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
 		{Code: 0x15, Jt: 0, Jf: 3, K: 0xa},
@@ -422,6 +397,46 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
 		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
 		{Code: 0x15, Jt: 1, Jf: 0, K: 0x2},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
+	{ // Datagrams
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 5, Jf: 0, K: 0x1},
+		{Code: 0x15, Jt: 4, Jf: 0, K: 0x14},
+		{Code: 0x15, Jt: 3, Jf: 0, K: 0x2c},
+		{Code: 0x15, Jt: 2, Jf: 0, K: 0x2e},
+		{Code: 0x15, Jt: 7, Jf: 0, K: 0x35},
+		{Code: 0x15, Jt: 0, Jf: 3, K: 0x133},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0xffffffc0},
+		{Code: 0x15, Jt: 7, Jf: 6, K: 0x3c0},
+		{Code: 0x15, Jt: 0, Jf: 5, K: 0x29},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 3, K: 0x1},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0x2},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
+	{ // IPC
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 13, Jf: 0, K: 0x1d},
+		{Code: 0x15, Jt: 12, Jf: 0, K: 0x1e},
+		{Code: 0x15, Jt: 11, Jf: 0, K: 0x1f},
+		{Code: 0x15, Jt: 10, Jf: 0, K: 0x40},
+		{Code: 0x15, Jt: 9, Jf: 0, K: 0x41},
+		{Code: 0x15, Jt: 8, Jf: 0, K: 0x42},
+		{Code: 0x15, Jt: 7, Jf: 0, K: 0x44},
+		{Code: 0x15, Jt: 6, Jf: 0, K: 0x45},
+		{Code: 0x15, Jt: 5, Jf: 0, K: 0x46},
+		{Code: 0x15, Jt: 4, Jf: 0, K: 0x47},
+		{Code: 0x15, Jt: 3, Jf: 0, K: 0xdc},
+		{Code: 0x15, Jt: 2, Jf: 0, K: 0xf0},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0xf1},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
@@ -544,6 +559,50 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
+	{ // Probes
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 10, K: 0x101},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 36, K: 0xffffff9c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x1c},
+		{Code: 0x25, Jt: 34, Jf: 0, K: 0x6000},
+		{Code: 0x15, Jt: 0, Jf: 2, K: 0x6000},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x35, Jt: 31, Jf: 0, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x20},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x220100},
+		{Code: 0x15, Jt: 27, Jf: 28, K: 0x0},
+		{Code: 0x15, Jt: 26, Jf: 0, K: 0x4},
+		{Code: 0x15, Jt: 0, Jf: 5, K: 0x106},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 24, K: 0xffffff9c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x28},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x100},
+		{Code: 0x15, Jt: 20, Jf: 21, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 8, K: 0x2},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x14},
+		{Code: 0x25, Jt: 18, Jf: 0, K: 0x6000},
+		{Code: 0x15, Jt: 0, Jf: 2, K: 0x6000},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x35, Jt: 15, Jf: 0, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x220100},
+		{Code: 0x15, Jt: 11, Jf: 12, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 11, K: 0x14c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 9, K: 0xffffff9c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x1c},
+		{Code: 0x25, Jt: 7, Jf: 0, K: 0x6000},
+		{Code: 0x15, Jt: 0, Jf: 2, K: 0x6000},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x35, Jt: 4, Jf: 0, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x20},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x100},
+		{Code: 0x15, Jt: 0, Jf: 1, K: 0x0},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
 	{ // Listings
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
 		{Code: 0x15, Jt: 0, Jf: 3, K: 0x101},
@@ -558,4 +617,102 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
+}
+
+func refusedName(number uint32) string {
+	switch number {
+	case 163:
+		return "acct"
+	case 248:
+		return "add_key"
+	case 321:
+		return "bpf"
+	case 161:
+		return "chroot"
+	case 56:
+		return "clone"
+	case 435:
+		return "clone3"
+	case 176:
+		return "delete_module"
+	case 300:
+		return "fanotify_init"
+	case 313:
+		return "finit_module"
+	case 431:
+		return "fsconfig"
+	case 432:
+		return "fsmount"
+	case 430:
+		return "fsopen"
+	case 433:
+		return "fspick"
+	case 175:
+		return "init_module"
+	case 426:
+		return "io_uring_enter"
+	case 427:
+		return "io_uring_register"
+	case 425:
+		return "io_uring_setup"
+	case 16:
+		return "ioctl"
+	case 173:
+		return "ioperm"
+	case 172:
+		return "iopl"
+	case 320:
+		return "kexec_file_load"
+	case 246:
+		return "kexec_load"
+	case 250:
+		return "keyctl"
+	case 165:
+		return "mount"
+	case 442:
+		return "mount_setattr"
+	case 429:
+		return "move_mount"
+	case 304:
+		return "open_by_handle_at"
+	case 428:
+		return "open_tree"
+	case 467:
+		return "open_tree_attr"
+	case 298:
+		return "perf_event_open"
+	case 155:
+		return "pivot_root"
+	case 157:
+		return "prctl"
+	case 179:
+		return "quotactl"
+	case 443:
+		return "quotactl_fd"
+	case 169:
+		return "reboot"
+	case 249:
+		return "request_key"
+	case 308:
+		return "setns"
+	case 41:
+		return "socket"
+	case 168:
+		return "swapoff"
+	case 167:
+		return "swapon"
+	case 103:
+		return "syslog"
+	case 166:
+		return "umount2"
+	case 272:
+		return "unshare"
+	case 134:
+		return "uselib"
+	case 323:
+		return "userfaultfd"
+	case 153:
+		return "vhangup"
+	}
+	return ""
 }

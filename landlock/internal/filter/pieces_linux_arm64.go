@@ -194,21 +194,8 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
-	{ // NoHostIPC
+	{ // NoPtyPeer
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
-		{Code: 0x15, Jt: 16, Jf: 0, K: 0xb4},
-		{Code: 0x15, Jt: 15, Jf: 0, K: 0xb5},
-		{Code: 0x15, Jt: 14, Jf: 0, K: 0xba},
-		{Code: 0x15, Jt: 13, Jf: 0, K: 0xbb},
-		{Code: 0x15, Jt: 12, Jf: 0, K: 0xbc},
-		{Code: 0x15, Jt: 11, Jf: 0, K: 0xbd},
-		{Code: 0x15, Jt: 10, Jf: 0, K: 0xbe},
-		{Code: 0x15, Jt: 9, Jf: 0, K: 0xbf},
-		{Code: 0x15, Jt: 8, Jf: 0, K: 0xc0},
-		{Code: 0x15, Jt: 7, Jf: 0, K: 0xc1},
-		{Code: 0x15, Jt: 6, Jf: 0, K: 0xc2},
-		{Code: 0x15, Jt: 5, Jf: 0, K: 0xc3},
-		{Code: 0x15, Jt: 4, Jf: 0, K: 0xc4},
 		{Code: 0x15, Jt: 0, Jf: 2, K: 0x1d},
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
 		{Code: 0x15, Jt: 1, Jf: 0, K: 0x5441},
@@ -276,23 +263,6 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x15, Jt: 1, Jf: 0, K: 0x23},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x50013},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
-	},
-	{ // NoUnixDatagrams
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
-		{Code: 0x15, Jt: 0, Jf: 4, K: 0xc7},
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
-		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
-		{Code: 0x15, Jt: 0, Jf: 7, K: 0x2},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
-		{Code: 0x15, Jt: 0, Jf: 5, K: 0xc6},
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
-		{Code: 0x15, Jt: 0, Jf: 3, K: 0x1},
-		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
-		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
-		{Code: 0x15, Jt: 1, Jf: 0, K: 0x2},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
-		{Code: 0x06, Jt: 0, Jf: 0, K: 0x5000d},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
 	{ // Supervised
@@ -399,6 +369,11 @@ var pieces = [...][]unix.SockFilter{
 	},
 	{ // UDP
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 4, K: 0xce},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x34},
+		{Code: 0x15, Jt: 0, Jf: 14, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x30},
+		{Code: 0x15, Jt: 11, Jf: 12, K: 0x0},
 		{Code: 0x15, Jt: 0, Jf: 10, K: 0xc6},
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
 		{Code: 0x15, Jt: 0, Jf: 3, K: 0xa},
@@ -410,6 +385,46 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
 		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
 		{Code: 0x15, Jt: 1, Jf: 0, K: 0x2},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
+	{ // Datagrams
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 5, Jf: 0, K: 0x40},
+		{Code: 0x15, Jt: 4, Jf: 0, K: 0x42},
+		{Code: 0x15, Jt: 9, Jf: 0, K: 0xc7},
+		{Code: 0x15, Jt: 2, Jf: 0, K: 0xce},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0xd3},
+		{Code: 0x15, Jt: 0, Jf: 3, K: 0x10d},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0xffffffc0},
+		{Code: 0x15, Jt: 7, Jf: 6, K: 0x3c0},
+		{Code: 0x15, Jt: 0, Jf: 5, K: 0xc6},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 3, K: 0x1},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0xf},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0x2},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
+	{ // IPC
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 13, Jf: 0, K: 0xb4},
+		{Code: 0x15, Jt: 12, Jf: 0, K: 0xb5},
+		{Code: 0x15, Jt: 11, Jf: 0, K: 0xba},
+		{Code: 0x15, Jt: 10, Jf: 0, K: 0xbb},
+		{Code: 0x15, Jt: 9, Jf: 0, K: 0xbc},
+		{Code: 0x15, Jt: 8, Jf: 0, K: 0xbd},
+		{Code: 0x15, Jt: 7, Jf: 0, K: 0xbe},
+		{Code: 0x15, Jt: 6, Jf: 0, K: 0xbf},
+		{Code: 0x15, Jt: 5, Jf: 0, K: 0xc0},
+		{Code: 0x15, Jt: 4, Jf: 0, K: 0xc1},
+		{Code: 0x15, Jt: 3, Jf: 0, K: 0xc2},
+		{Code: 0x15, Jt: 2, Jf: 0, K: 0xc3},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0xc4},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
@@ -507,6 +522,40 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
+	{ // Probes
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 10, K: 0x38},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 26, K: 0xffffff9c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x1c},
+		{Code: 0x25, Jt: 24, Jf: 0, K: 0xc000},
+		{Code: 0x15, Jt: 0, Jf: 2, K: 0xc000},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x35, Jt: 21, Jf: 0, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x20},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x208100},
+		{Code: 0x15, Jt: 17, Jf: 18, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 5, K: 0x4f},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 15, K: 0xffffff9c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x28},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x100},
+		{Code: 0x15, Jt: 11, Jf: 12, K: 0x0},
+		{Code: 0x15, Jt: 0, Jf: 11, K: 0x123},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x10},
+		{Code: 0x15, Jt: 0, Jf: 9, K: 0xffffff9c},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x1c},
+		{Code: 0x25, Jt: 7, Jf: 0, K: 0xc000},
+		{Code: 0x15, Jt: 0, Jf: 2, K: 0xc000},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x18},
+		{Code: 0x35, Jt: 4, Jf: 0, K: 0x0},
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x20},
+		{Code: 0x54, Jt: 0, Jf: 0, K: 0x100},
+		{Code: 0x15, Jt: 0, Jf: 1, K: 0x0},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
 	{ // Listings
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
 		{Code: 0x15, Jt: 0, Jf: 3, K: 0x38},
@@ -517,4 +566,96 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
+}
+
+func refusedName(number uint32) string {
+	switch number {
+	case 89:
+		return "acct"
+	case 217:
+		return "add_key"
+	case 280:
+		return "bpf"
+	case 51:
+		return "chroot"
+	case 220:
+		return "clone"
+	case 435:
+		return "clone3"
+	case 106:
+		return "delete_module"
+	case 262:
+		return "fanotify_init"
+	case 273:
+		return "finit_module"
+	case 431:
+		return "fsconfig"
+	case 432:
+		return "fsmount"
+	case 430:
+		return "fsopen"
+	case 433:
+		return "fspick"
+	case 105:
+		return "init_module"
+	case 426:
+		return "io_uring_enter"
+	case 427:
+		return "io_uring_register"
+	case 425:
+		return "io_uring_setup"
+	case 29:
+		return "ioctl"
+	case 294:
+		return "kexec_file_load"
+	case 104:
+		return "kexec_load"
+	case 219:
+		return "keyctl"
+	case 40:
+		return "mount"
+	case 442:
+		return "mount_setattr"
+	case 429:
+		return "move_mount"
+	case 265:
+		return "open_by_handle_at"
+	case 428:
+		return "open_tree"
+	case 467:
+		return "open_tree_attr"
+	case 241:
+		return "perf_event_open"
+	case 41:
+		return "pivot_root"
+	case 167:
+		return "prctl"
+	case 60:
+		return "quotactl"
+	case 443:
+		return "quotactl_fd"
+	case 142:
+		return "reboot"
+	case 218:
+		return "request_key"
+	case 268:
+		return "setns"
+	case 198:
+		return "socket"
+	case 225:
+		return "swapoff"
+	case 224:
+		return "swapon"
+	case 116:
+		return "syslog"
+	case 39:
+		return "umount2"
+	case 97:
+		return "unshare"
+	case 282:
+		return "userfaultfd"
+	case 58:
+		return "vhangup"
+	}
+	return ""
 }

@@ -27,7 +27,7 @@ type command struct {
 	supervisor      *supervisor.Supervisor
 
 	asking  sync.Mutex
-	answers chan bool
+	answers chan answer
 
 	// mu is held while signalling, so that pid is never used once it is free.
 	mu    sync.Mutex
@@ -38,7 +38,7 @@ type command struct {
 
 // runSupervisor needs a locked thread, since the command dies with the thread that started it.
 func runSupervisor(sbx *wire.Conn, files Files) {
-	c := &command{sbx: sbx, answers: make(chan bool, 1)}
+	c := &command{sbx: sbx, answers: make(chan answer, 1)}
 	var status wire.Status
 	err := c.start(files)
 	if err == nil {
@@ -159,7 +159,7 @@ func awaitStragglers() {
 // makes runSupervisor end the rest.
 func (c *command) obey() {
 	for {
-		message, _, err := c.sbx.Receive()
+		message, fds, err := c.sbx.Receive()
 		if err != nil {
 			close(c.answers)
 			c.signal(&wire.Signal{Number: unix.SIGKILL, Scope: sandbox.Leader})
@@ -171,7 +171,7 @@ func (c *command) obey() {
 		case *wire.Foreground:
 			giveTerminal(c.group())
 		case *wire.Answer:
-			c.answers <- request.Yes
+			c.answers <- answer{request, append(fds, -1)[0]}
 		}
 	}
 }
@@ -220,11 +220,30 @@ func (c *command) signalEveryone(sig unix.Signal) {
 	}
 }
 
-// Ask implements supervisor.Parent.
-func (c *command) Ask(question *wire.Question) bool {
+// answer is sbx's, with the descriptor that came with it or -1.
+type answer struct {
+	*wire.Answer
+	fd int
+}
+
+func (c *command) ask(question *wire.Question) answer {
 	c.asking.Lock()
 	defer c.asking.Unlock()
-	return c.sbx.Send(question) == nil && <-c.answers
+	if c.sbx.Send(question) == nil {
+		if a, alive := <-c.answers; alive {
+			return a
+		}
+	}
+	return answer{&wire.Answer{Errno: unix.EIO}, -1}
+}
+
+// Ask implements supervisor.Parent.
+func (c *command) Ask(question *wire.Question) bool { return c.ask(question).Yes }
+
+// AskFor implements supervisor.Parent.
+func (c *command) AskFor(question *wire.Question) (int, error) {
+	a := c.ask(question)
+	return a.fd, sys.Check(0, 0, a.Errno)
 }
 
 // Report implements supervisor.Parent.

@@ -7,6 +7,8 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +34,8 @@ type helper struct {
 	reopened Files
 	view     *namespaces.View
 	ownTemp  string
+	// supervising is set from the supervisor's start to its end.
+	supervising atomic.Bool
 }
 
 func runHelper(conn *wire.Conn, files Files) {
@@ -41,6 +45,10 @@ func runHelper(conn *wire.Conn, files Files) {
 
 	// sbx exits on the last message, and whoever waits for sbx expects all this to be over.
 	h.busy.Lock()
+	// If sbx was killed the supervisor is ending too. It has System V objects to remove, which no namespace takes along.
+	for deadline := time.Now().Add(time.Second); h.view == nil && h.supervising.Load() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	sys.EndDescendants()
 	for original, replacement := range h.reopened {
 		copyOffset(replacement, original) // for the next command of a script
@@ -129,6 +137,11 @@ func (h *helper) setUp(s *wire.SetUp, rulesets ruleset.Pair) (int, error) {
 	if err := rulesets.Grant(s.Grants); err != nil {
 		return -1, err
 	}
+	if s.Mounts != nil {
+		if err := h.view.GrantQueues(rulesets); err != nil {
+			return -1, fmt.Errorf("granting the message queues: %w", err)
+		}
+	}
 	for fd := range h.files {
 		err := rulesets.GrantInherited(fd)
 		if handle, ok := readOnly[fd]; ok && err == nil {
@@ -144,6 +157,7 @@ func (h *helper) setUp(s *wire.SetUp, rulesets ruleset.Pair) (int, error) {
 	if err != nil {
 		return -1, fmt.Errorf("starting the supervisor: %w", err)
 	}
+	h.supervising.Store(true)
 	go h.follow(pid)
 	maps.DeleteFunc(h.files, func(number, fd int) bool { return fd != number }) // their offsets are still needed
 	if err := errors.Join(standGuard(), release(h.files, s.SharedStderr)); err != nil {
@@ -186,6 +200,7 @@ func (h *helper) follow(supervisor int) {
 		case err == nil && status.Stopped():
 			_ = unix.Kill(supervisor, unix.SIGCONT) // it is not reaped, so the number is still its own
 		default:
+			h.supervising.Store(false)
 			h.end(wire.Done{})
 			return
 		}

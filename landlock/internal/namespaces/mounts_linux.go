@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +23,7 @@ const (
 	propsPlace   = "/proc"
 	skeletonRoot = "root"
 	maskDir      = "dir"
+	emptyDir     = "empty"
 	maskFile     = "file"
 	hostsFile    = "hosts"
 )
@@ -32,8 +36,9 @@ const (
 // For each descriptor in p.Reopen it returns a handle on the same file, on a
 // read-only mount. keepsOverride says that the command has CAP_DAC_OVERRIDE.
 func (v *View) Build(p *plan.FileView, keepsOverride bool) (readOnly map[int]int, err error) {
-	sources := make([]int, len(p.Mounts))
-	if err := v.takeSources(p, sources, true); err != nil {
+	sources, dirs := make([]source, len(p.Mounts)), map[string]int{}
+	defer func() { sys.Close(slices.Collect(maps.Values(dirs))...) }()
+	if err := v.takeSources(p, sources, dirs, true); err != nil {
 		return nil, err
 	}
 	if !p.WritableRoot {
@@ -50,7 +55,7 @@ func (v *View) Build(p *plan.FileView, keepsOverride bool) (readOnly map[int]int
 	if err := v.furnishProps(p, keepsOverride); err != nil {
 		return nil, fmt.Errorf("preparing mount points: %w", err)
 	}
-	if err := v.takeSources(p, sources, false); err != nil {
+	if err := v.takeSources(p, sources, dirs, false); err != nil {
 		return nil, err
 	}
 	// A mount point cannot be renamed through any mount in the namespace. Pins
@@ -66,22 +71,38 @@ func (v *View) Build(p *plan.FileView, keepsOverride bool) (readOnly map[int]int
 		}
 	}
 	for i, mount := range p.Mounts {
-		if err := place(sources[i], mount); err != nil {
+		if err := v.place(sources[i], mount); err != nil {
 			return nil, fmt.Errorf("mounting %s: %w", mount.Path, err)
 		}
 	}
 	return readOnly, nil
 }
 
-func (v *View) takeSources(p *plan.FileView, sources []int, writable bool) error {
+// source is a mount that is not attached yet. For a copy of a host's file, dir is
+// the directory that holds it, which a cover may soon hide.
+type source struct{ fd, dir int }
+
+func (v *View) takeSources(p *plan.FileView, sources []source, dirs map[string]int, writable bool) error {
 	for i, mount := range p.Mounts {
 		if (mount.Kind == plan.Writable) != writable {
 			continue
 		}
-		var err error
-		sources[i], err = v.source(mount)
+		s, err := &sources[i], error(nil)
+		if s.dir = -1; mount.Source != "" && !mount.Dir {
+			parent := access.Parent(mount.Source)
+			if _, open := dirs[parent]; !open {
+				dirs[parent], err = sys.Handle(parent)
+			}
+			s.dir = dirs[parent]
+		}
+		if err == nil {
+			s.fd, err = v.source(mount, s.dir)
+		}
 		if err == nil && (mount.Kind == plan.ReadOnlyProc || mount.Kind == plan.ReadOnly && p.WritableRoot) {
-			err = makeReadOnly(sources[i], "")
+			err = makeReadOnly(s.fd, "")
+		}
+		if errors.Is(err, unix.ENOENT) {
+			s.fd, err = -1, nil // place looks again
 		}
 		if err != nil {
 			return fmt.Errorf("preparing a mount for %s: %w", mount.Path, err)
@@ -90,22 +111,25 @@ func (v *View) takeSources(p *plan.FileView, sources []int, writable bool) error
 	return nil
 }
 
-func (v *View) source(mount plan.Mount) (int, error) {
+func (v *View) source(mount plan.Mount, dir int) (int, error) {
 	switch mount.Kind {
 	case plan.ReadOnly, plan.Writable:
+		if dir >= 0 {
+			return cloneEntry(dir, path.Base(mount.Source))
+		}
 		return cloneTree(mount.Source)
 	case plan.Cover:
 		return v.prop(skeletonRoot + mount.Path)
 	case plan.MaskDir:
 		return v.prop(maskDir)
+	case plan.EmptyDir:
+		return v.prop(emptyDir)
 	case plan.MaskFile:
 		return v.fileMask(mount.Path)
 	case plan.HostsFile:
 		return v.prop(hostsFile)
 	case plan.Scratch:
-		fd := v.scratch[0]
-		v.scratch = v.scratch[1:]
-		return fd, nil
+		return newFileSystem("tmpfs", "", "", inert)
 	case plan.Ptys:
 		return v.ptys, nil
 	case plan.Proc, plan.ReadOnlyProc:
@@ -129,6 +153,7 @@ func (v *View) furnishProps(p *plan.FileView, keepsOverride bool) error {
 	err := errors.Join(
 		unix.Mkdirat(v.props, skeletonRoot, 0o755),
 		unix.Mkdirat(v.props, maskDir, 0),
+		unix.Mkdirat(v.props, emptyDir, 0o111),
 		unix.Mknodat(v.props, maskFile, maskType, 0))
 	for _, node := range p.Skeleton {
 		err = cmp.Or(err, makeNode(v.props, skeletonRoot+node.Path, node))
@@ -156,8 +181,33 @@ func makeNode(dirfd int, name string, node plan.Node) error {
 	}
 }
 
-// place attaches source at the mount's path, making the mount point if asked.
-func place(source int, mount plan.Mount) error {
+// maxAttempts bounds how often a mount is made again for a file that keeps being replaced.
+const maxAttempts = 100
+
+// place attaches a source. Editors and git save by replacing a file, and the kernel
+// then refuses a mount both of the old file and on it. So it tries the new one.
+func (v *View) place(s source, mount plan.Mount) (err error) {
+	if err = unix.ENOENT; s.fd >= 0 {
+		err = placeOnce(s.fd, mount)
+	}
+	for attempt := 0; errors.Is(err, unix.ENOENT) && attempt < maxAttempts && (mount.Kind == plan.MaskFile || s.dir >= 0); attempt++ {
+		if s.fd, err = v.source(mount, s.dir); err == nil && s.dir >= 0 {
+			// The kernel does not let this make writable what is read-only on the host.
+			change := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+			if mount.Kind == plan.Writable {
+				change = unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}
+			}
+			err = unix.MountSetattr(s.fd, "", unix.AT_EMPTY_PATH, &change)
+		}
+		if err == nil {
+			err = placeOnce(s.fd, mount)
+		}
+	}
+	return err
+}
+
+// placeOnce attaches source at the mount's path, making the mount point if asked.
+func placeOnce(source int, mount plan.Mount) error {
 	if mount.Create {
 		var stat unix.Stat_t
 		if err := unix.Fstat(source, &stat); err != nil {
@@ -184,6 +234,11 @@ func cloneTree(path string) (int, error) {
 	}
 	defer sys.Close(handle)
 	return unix.OpenTree(handle, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_EMPTY_PATH)
+}
+
+// cloneEntry is cloneTree for a name in a directory.
+func cloneEntry(dir int, name string) (int, error) {
+	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW)
 }
 
 // attach mounts source at path and closes it.

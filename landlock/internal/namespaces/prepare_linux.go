@@ -4,12 +4,14 @@
 package namespaces
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/plan"
+	"github.com/sbx-run/sbx/landlock/internal/ruleset"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
 )
 
@@ -17,7 +19,6 @@ import (
 type View struct {
 	// These are new file systems, which Build attaches.
 	proc, ptys, props int
-	scratch           []int
 	// maskedTexts names, by the path that it stands in for, the prop with a masked file's text.
 	maskedTexts map[string]string
 
@@ -26,11 +27,12 @@ type View struct {
 	failed   func(error)
 }
 
+const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+
 // Prepare makes the file systems that every plan needs. Some hosts let
 // namespaces be made but not used, and this is where that shows.
 func Prepare() (*View, error) {
-	v := &View{scratch: make([]int, 2)}
-	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	v := &View{}
 	for _, fs := range []struct {
 		fd                  *int
 		kind, option, value string
@@ -39,8 +41,6 @@ func Prepare() (*View, error) {
 		{&v.proc, "proc", "", "", inert | unix.MOUNT_ATTR_NOEXEC},
 		{&v.ptys, "devpts", "ptmxmode", "666", unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC},
 		{&v.props, "tmpfs", "", "", inert},
-		{&v.scratch[0], "tmpfs", "", "", inert},
-		{&v.scratch[1], "tmpfs", "", "", inert},
 	} {
 		var err error
 		if *fs.fd, err = newFileSystem(fs.kind, fs.option, fs.value, fs.attributes); err != nil {
@@ -48,6 +48,19 @@ func Prepare() (*View, error) {
 		}
 	}
 	return v, nil
+}
+
+// GrantQueues opens the IPC namespace's POSIX message queues. To Landlock they are files,
+// in a file system that needs no place among the mounts to get a rule.
+func (v *View) GrantQueues(rulesets ruleset.Pair) error {
+	root, err := newFileSystem("mqueue", "", "", inert)
+	if errors.Is(err, unix.ENODEV) {
+		return nil // the kernel has none
+	} else if err != nil {
+		return err
+	}
+	// It stays open, since the kernel takes milliseconds to get rid of a mount.
+	return rulesets.GrantFile(root, plan.Read|plan.Overwrite, 0)
 }
 
 func newFileSystem(kind, option, value string, attributes int) (int, error) {

@@ -73,18 +73,26 @@ func (v *View) Renew() error {
 	v.renewing.Lock()
 	defer v.renewing.Unlock()
 	for _, w := range v.watched {
-		var stat unix.Statx_t
-		if unix.Statx(unix.AT_FDCWD, w.Path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &stat) != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
-			continue
+		err := v.renew(w)
+		for attempt := 0; errors.Is(err, unix.ENOENT) && attempt < maxAttempts; attempt++ { // it was replaced once more
+			err = v.renew(w)
 		}
-		// The path may be gone again, or now lead through a link to something that has no rule.
-		if err := v.protect(w, stat.Mode&unix.S_IFMT == unix.S_IFDIR); err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) {
+		// The path may now lead through a link to something that has no rule.
+		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) {
 			err = fmt.Errorf("%s changed outside the sandbox and could not be protected again: %w", w.Path, err)
 			v.failed(err)
 			return err
 		}
 	}
 	return nil
+}
+
+func (v *View) renew(w plan.Watch) error {
+	var stat unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, w.Path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &stat) != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return nil
+	}
+	return v.protect(w, stat.Mode&unix.S_IFMT == unix.S_IFDIR)
 }
 
 // protect mounts a mask on a path, or a read-only copy of it.

@@ -124,6 +124,7 @@ const (
 	Writable                          // the host's Source
 	Cover                             // the skeleton's directory of the same path
 	MaskDir                           // a directory that cannot be opened
+	EmptyDir                          // one that cannot be listed, and in which every name is absent
 	MaskFile                          // a file that cannot be opened
 	HostsFile                         // FileView.Hosts
 	Scratch                           // an empty, writable memory file system
@@ -137,6 +138,8 @@ type Mount struct {
 	Kind   MountKind
 	Path   string
 	Source string
+	// Dir says that Source is a directory.
+	Dir bool
 	// Create asks for the mount point to be made first, in a writable directory.
 	Create bool
 }
@@ -182,6 +185,8 @@ type Supervision struct {
 	// Unlisted are readable directories that Landlock cannot let the command
 	// list without also opening a hidden one below.
 	Unlisted []string
+	// What is closed in Home, outside Workspace, is to look absent.
+	Home, Workspace string
 
 	Namespaced bool
 	// Explain asks for denials that the supervisor sees but does not cause.

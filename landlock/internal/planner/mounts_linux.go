@@ -58,7 +58,7 @@ func (v *view) addOwnFileSystems() {
 	}
 	for _, dir := range v.private {
 		if dir == v.TempDir && v.SharedTemp != "" {
-			v.add(plan.Mount{Kind: plan.Writable, Path: dir, Source: v.SharedTemp})
+			v.add(plan.Mount{Kind: plan.Writable, Path: dir, Source: v.SharedTemp, Dir: true})
 		} else {
 			v.add(plan.Mount{Kind: plan.Scratch, Path: dir})
 		}
@@ -106,7 +106,7 @@ func (v *view) addRegion(r *region) {
 
 func (v *view) mountRegion(r *region, at string) {
 	mount, isDir := plan.Mount{Path: at}, r.found.file.is(unix.S_IFDIR)
-	switch {
+	switch mount.Dir = isDir; {
 	case r.level == writable && !v.isDevices(at):
 		mount.Kind, mount.Source = plan.Writable, at
 	case r.level > hidden:
@@ -116,8 +116,10 @@ func (v *view) mountRegion(r *region, at string) {
 	case r.rule.Class == access.Baseline:
 		mount.Kind = plan.Cover
 		v.addNode(plan.Node{Path: at, Dir: true})
+	case v.inHome(at):
+		mount.Kind = plan.EmptyDir
 	default:
-		mount.Kind = plan.MaskDir // finish makes it a cover if anything shows through
+		mount.Kind = plan.MaskDir // finish makes either a cover if anything shows through
 	}
 	if mount.Create = slices.Contains(v.private, access.Parent(at)); mount.Create {
 		v.Plan.Supervision.Shadowed = append(v.Plan.Supervision.Shadowed, at)
@@ -192,7 +194,7 @@ func (v *view) finish(e *plan.FileView) {
 		e.Skeleton, showsThrough[access.Parent(path)] = append(e.Skeleton, v.skeleton[path]), true
 	}
 	for i, mount := range v.mounts {
-		if mount.Kind == plan.MaskDir && showsThrough[mount.Path] {
+		if (mount.Kind == plan.MaskDir || mount.Kind == plan.EmptyDir) && showsThrough[mount.Path] {
 			v.mounts[i].Kind = plan.Cover
 		}
 	}

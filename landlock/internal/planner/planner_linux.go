@@ -134,15 +134,16 @@ func (p *planner) checkEnforceable() error {
 
 const (
 	hostTemp     = "/tmp"
+	lastingTemp  = "/var/tmp"
 	sharedMemory = "/dev/shm"
 	ptys         = "/dev/pts"
 )
 
-// choosePrivate gives a sandbox with namespaces its own /tmp and /dev/shm, unless the policy
+// choosePrivate gives a sandbox with namespaces its own /tmp, /var/tmp and /dev/shm, unless the policy
 // says something about the host's.
 func (p *planner) choosePrivate() {
 	p.rules = p.Profile.Files.WithPatterns(nil) // regions are made of paths; see planNames
-	for _, dir := range []string{hostTemp, sharedMemory} {
+	for _, dir := range []string{hostTemp, lastingTemp, sharedMemory} {
 		written := p.rules.Decide(access.Read, dir).Rule.Class == access.Named || p.rules.Decide(access.Write, dir).Rule.Class == access.Named
 		if p.Host.Namespaces() && !written && p.survey.isDir(dir) {
 			p.private = append(p.private, dir)
@@ -167,7 +168,7 @@ func (p *planner) planTemp() error {
 	switch {
 	case slices.Contains(p.private, hostTemp):
 		p.TempDir = hostTemp
-	case len(p.private) > 0:
+	case slices.Contains(p.private, sharedMemory):
 		p.TempDir = sharedMemory
 	case p.layout.around(hostTemp).level == writable:
 		p.TempDir = hostTemp
@@ -238,7 +239,7 @@ func (p *planner) planSupervision() {
 	s, network := &p.Plan.Supervision, p.Profile.Network
 	s.Rules, s.FoldCase = p.rules.All(), p.rules.FoldsCase()
 	s.Private, s.Rewritable, s.Explain, s.Namespaced = p.private, p.Rewritable, p.Explain, p.Plan.Namespaced
-	s.WatchNames = p.WatchNames
+	s.WatchNames, s.Home, s.Workspace = p.WatchNames, p.Profile.Dirs.Home, p.Profile.Workspace
 	if s.Namespaced {
 		s.Private = append(slices.Clone(p.private), ptys)
 	} else {
@@ -257,28 +258,36 @@ func (p *planner) planSupervision() {
 	s.AllowSockets, s.Routes, s.Publish = network.AllowSockets, p.Routes, network.Publish
 }
 
+// inHome reports whether a path is one of the user's own, where programs look for their settings.
+func (p *planner) inHome(path string) bool {
+	return p.Profile.Dirs.Home != "" && access.Within(path, p.Profile.Dirs.Home) && !access.Within(path, p.Profile.Workspace)
+}
+
 // planFilter traps only what the plan needs: each trapped call costs microseconds.
 func (p *planner) planFilter() {
 	s, abi, onHost := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Namespaced
 	masksProtected := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isProtected() && r.level == hidden && r.exists() })
+	masksInHome := slices.ContainsFunc(p.Plan.FileView.Mounts, func(m plan.Mount) bool { return m.Kind == plan.MaskFile && p.inHome(m.Path) })
 	for parts, wanted := range map[filter.Part]bool{
-		filter.NoOpenat2:                     onHost && abi < plan.ABIIoctl,
-		filter.NoHostIPC | filter.Scheduling: onHost,
-		filter.Signals:                       onHost && abi < plan.ABIScopes,
-		filter.Supervised | filter.Sockets:   p.Plan.Supervised,
-		filter.NoOwnLandlock:                 len(s.Trees) > 0 || s.EnforceUnix || s.KeepSockets,
-		filter.NoHiddenSends | filter.UDP:    s.EnforceIP,
-		filter.NoUnixDatagrams:               s.EnforceUnix,
-		filter.NewSockets:                    s.KeepSockets,
-		filter.Writes:                        len(s.Trees) > 0 || onHost || s.Explain,
-		filter.Reads:                         s.EnforceReads || s.Hosts != "" || s.Explain || onHost && len(s.MaskedTexts) > 0,
-		filter.Listings:                      len(s.Unlisted) > 0,
-		filter.Execs:                         s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
-		filter.NoAsyncIO:                     p.Terminal && abi < plan.ABIScopes,
-		filter.Lookups:                       s.Explain && !onHost,
-		filter.Access:                        onHost || s.Explain || p.byName && masksProtected,
-		filter.MetadataByName:                s.EnforceMetadata || s.Explain || len(s.Trees) > 0,
-		filter.MetadataByFD:                  s.EnforceMetadata,
+		filter.NoOpenat2:                   onHost && abi < plan.ABIIoctl,
+		filter.NoPtyPeer | filter.IPC:      onHost,
+		filter.Scheduling:                  onHost,
+		filter.Signals:                     onHost && abi < plan.ABIScopes,
+		filter.Supervised | filter.Sockets: p.Plan.Supervised,
+		filter.NoOwnLandlock:               len(s.Trees) > 0 || s.EnforceUnix || s.KeepSockets,
+		filter.NoHiddenSends | filter.UDP:  s.EnforceIP,
+		filter.Datagrams:                   s.EnforceUnix,
+		filter.NewSockets:                  s.KeepSockets,
+		filter.Writes:                      len(s.Trees) > 0 || onHost || s.Explain,
+		filter.Reads:                       s.EnforceReads || s.Hosts != "" || s.Explain || onHost && len(s.MaskedTexts) > 0,
+		filter.Probes:                      onHost || masksInHome && p.Plan.Supervised,
+		filter.Listings:                    len(s.Unlisted) > 0,
+		filter.Execs:                       s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
+		filter.NoAsyncIO:                   p.Terminal && abi < plan.ABIScopes,
+		filter.Lookups:                     s.Explain && !onHost,
+		filter.Access:                      onHost || s.Explain || p.byName && masksProtected || masksInHome && p.Plan.Supervised,
+		filter.MetadataByName:              s.EnforceMetadata || s.Explain || len(s.Trees) > 0,
+		filter.MetadataByFD:                s.EnforceMetadata,
 	} {
 		if wanted {
 			p.Plan.Filter |= parts

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/files"
+	"github.com/sbx-run/sbx/landlock/internal/supervisor/ipc"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/trap"
 )
 
@@ -120,6 +121,39 @@ func (s *Supervisor) route(c *trap.Call) error {
 		return s.sockets.For(c, f).Listen(a.Int(0), a.Int(1))
 	case unix.SYS_CONNECT:
 		return s.sockets.For(c, f).Connect(a.Int(0), a.Arg(1), a.Int(2))
+	case unix.SYS_WRITE:
+		return s.sockets.For(c, f).SendTo(a.Int(0), a.Arg(1), a.Arg(2), 0, 0, 0)
+	case unix.SYS_SENDTO:
+		return s.sockets.For(c, f).SendTo(a.Int(0), a.Arg(1), a.Arg(2), a.Int(3), a.Arg(4), a.u32(5))
+	case unix.SYS_WRITEV:
+		return s.sockets.For(c, f).WriteVector(a.Int(0), a.Arg(1), a.Arg(2))
+	case unix.SYS_SENDMSG:
+		return s.sockets.For(c, f).SendMessage(a.Int(0), a.Arg(1), a.Int(2))
+	case unix.SYS_SENDMMSG:
+		return s.sockets.For(c, f).SendMessages(a.Int(0), a.Arg(1), a.u32(2), a.Int(3))
+
+	case unix.SYS_SHMGET:
+		return s.objects.Get(c, ipc.Memory, a.u32(0), a.Arg(1), a.Int(2))
+	case unix.SYS_SEMGET:
+		return s.objects.Get(c, ipc.Semaphores, a.u32(0), a.Arg(1), a.Int(2))
+	case unix.SYS_MSGGET:
+		return s.objects.Get(c, ipc.Messages, a.u32(0), 0, a.Int(1))
+	case unix.SYS_SHMAT:
+		return s.objects.Use(ipc.Memory, a.Int(0))
+	case unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP:
+		return s.objects.Use(ipc.Semaphores, a.Int(0))
+	case unix.SYS_MSGSND, unix.SYS_MSGRCV:
+		return s.objects.Use(ipc.Messages, a.Int(0))
+	case unix.SYS_SHMCTL:
+		return s.objects.Control(ipc.Memory, a.Int(0), a.Int(1))
+	case unix.SYS_SEMCTL:
+		return s.objects.Control(ipc.Semaphores, a.Int(0), a.Int(2))
+	case unix.SYS_MSGCTL:
+		return s.objects.Control(ipc.Messages, a.Int(0), a.Int(1))
+	case unix.SYS_MQ_OPEN:
+		return ipc.OpenQueue(c, s.parent.AskFor, a.Arg(0), a.Int(1), a.u32(2), a.Arg(3))
+	case unix.SYS_MQ_UNLINK:
+		return ipc.UnlinkQueue(c, s.parent.AskFor, a.Arg(0))
 
 	case unix.SYS_RT_SIGACTION:
 		return restartAfterChildren(c, a.Arg(1))

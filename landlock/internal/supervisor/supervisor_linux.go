@@ -13,6 +13,7 @@
 //	decide   gives the verdict on that path, and makes no system call
 //	files    performs or refuses the calls on files
 //	sockets  does the same for sockets
+//	ipc      keeps the command's System V objects apart from the host's
 //	report   tells sbx of denials, and watch of watched names; neither decides anything
 package supervisor
 
@@ -24,15 +25,18 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/plan"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/decide"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/files"
+	"github.com/sbx-run/sbx/landlock/internal/supervisor/ipc"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/report"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/sockets"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/trap"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-// Parent is sbx, outside the sandbox. Both methods may be called concurrently.
+// Parent is sbx, outside the sandbox. Its methods may be called concurrently.
 type Parent interface {
 	Ask(*wire.Question) bool
+	// AskFor is like Ask for a question that is answered with a descriptor, or -1, or an errno.
+	AskFor(*wire.Question) (int, error)
 	Report(*wire.Denied)
 }
 
@@ -42,6 +46,8 @@ type Supervisor struct {
 	log     *report.Log
 	files   *files.Server
 	sockets *sockets.Server
+	objects *ipc.Objects
+	parent  Parent
 	// serving is held for reading during a call.
 	serving sync.RWMutex
 }
@@ -59,6 +65,7 @@ func New(supervision *plan.Supervision, ownFDs int, inherited []int, parent Pare
 	log := report.New(parent.Report, policy, supervision.Namespaced)
 	return &Supervisor{
 		budget: budget, log: log,
+		objects: ipc.New(notify), parent: parent,
 		files: files.New(files.Config{
 			Plan: supervision, Policy: policy, Log: log, Ask: parent.Ask, Notify: notify, Budget: budget, OwnFDs: ownFDs, Inherited: inherited,
 		}),
@@ -69,6 +76,9 @@ func New(supervision *plan.Supervision, ownFDs int, inherited []int, parent Pare
 // Serve starts to answer the listener's calls.
 func (s *Supervisor) Serve(listener int) {
 	trap.Serve(listener, s.budget, func(c *trap.Call) error {
+		if err := s.refuse(c); err != nil {
+			return err
+		}
 		// A connect changes no file, and may wait for minutes after its caller has gone.
 		if c.Number() != unix.SYS_CONNECT {
 			s.serving.RLock()
@@ -83,5 +93,6 @@ func (s *Supervisor) Serve(listener int) {
 // it performed and never reported. No file is changed after Finish.
 func (s *Supervisor) Finish() {
 	s.serving.Lock() // for good
+	s.objects.RemoveAll()
 	s.log.Flush()
 }

@@ -153,6 +153,8 @@ const (
 	Rewrite                       // may the protected file Path have this Content? If so, store it
 	Touched                       // the command is about to change Path, which ends in a watched name
 	Notice                        // tell the user Content
+	OpenQueue                     // open the POSIX message queue Path as Queue says; the answer carries it
+	UnlinkQueue                   // forget that name
 )
 
 // Question is something that only sbx, outside the sandbox, can know or do.
@@ -160,10 +162,25 @@ type Question struct {
 	Topic         Topic
 	Address       netip.AddrPort
 	Path, Content string
+	Queue         Queue
 }
 
 // Answer answers the one Question that is open.
-type Answer struct{ Yes bool }
+type Answer struct {
+	Yes bool
+	// Errno is how a call that sbx made for the command failed.
+	Errno unix.Errno
+}
+
+// Queue holds the arguments of mq_open. Attributes is a struct mq_attr, or empty.
+type Queue struct {
+	Flags      int
+	Mode       uint32
+	Attributes []byte
+}
+
+// QueueAttributesSize is the size of a struct mq_attr.
+const QueueAttributesSize = 64
 
 func (*Prepare) message()    {}
 func (*OpenSocket) message() {}

@@ -13,6 +13,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"slices"
 
 	seccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
@@ -23,6 +24,9 @@ type target struct {
 	arch          seccomp.ScmpArch
 	auditArch     string
 	directoryFlag uint64
+	noFollowFlag  uint64
+	// heapEnd lies above a program's data and heap, and below its mappings and stack.
+	heapEnd uint64
 }
 
 // recentCalls are unknown to some releases of libseccomp. Calls this recent
@@ -38,8 +42,8 @@ const (
 
 func main() {
 	for _, t := range []target{
-		{"amd64", seccomp.ArchAMD64, "AUDIT_ARCH_X86_64", 0x10000},
-		{"arm64", seccomp.ArchARM64, "AUDIT_ARCH_AARCH64", 0x4000},
+		{"amd64", seccomp.ArchAMD64, "AUDIT_ARCH_X86_64", 0x10000, 0x20000, 0x6000 << 32},
+		{"arm64", seccomp.ArchARM64, "AUDIT_ARCH_AARCH64", 0x4000, 0x8000, 0xc000 << 32},
 	} {
 		if err := t.generate(); err != nil {
 			log.Fatalf("%s: %v", t.goarch, err)
@@ -64,11 +68,35 @@ func (t target) generate() error {
 		out.WriteString("},\n")
 	}
 	out.WriteString("}\n")
+	if err := t.nameRefused(&out); err != nil {
+		return err
+	}
 	source, err := format.Source(out.Bytes())
 	if err != nil {
 		return err
 	}
 	return os.WriteFile("pieces_linux_"+t.goarch+".go", source, 0o644)
+}
+
+// nameRefused writes a function that names the calls which every sandbox may refuse.
+func (t target) nameRefused(out io.Writer) error {
+	names := []string{"socket"}
+	for _, r := range base() {
+		names = append(names, r.call)
+	}
+	slices.Sort(names)
+	fmt.Fprint(out, "\nfunc refusedName(number uint32) string {\nswitch number {\n")
+	for _, name := range slices.Compact(names) {
+		number, err := t.number(name)
+		if err != nil {
+			return err
+		}
+		if number >= 0 {
+			fmt.Fprintf(out, "case %d:\nreturn %q\n", number, name)
+		}
+	}
+	fmt.Fprint(out, "}\nreturn \"\"\n}\n")
+	return nil
 }
 
 // number returns a call's number on the target, or a negative one if the

@@ -19,7 +19,7 @@ type piece struct {
 }
 
 // These repeat package filter's, which cannot be imported before it is generated.
-const markerOption, markerErrno = 0x73627821, 0xb58
+const markerOption, markerErrno, firstSlot, slots = 0x73627821, 0xb58, 960, 64
 
 // Inode-flag ioctls, the same on both architectures.
 const ioctlSetFlags, ioctlSetFlags32, ioctlSetXattr = 0x40086602, 0x40046602, 0x401c5820
@@ -33,9 +33,7 @@ func pieces(t target) []piece {
 		{name: "KnownSockets", only: "socket", fallback: fail(unix.EPROTONOSUPPORT), rules: knownSockets()},
 		{name: "KnownSocketPairs", only: "socketpair", fallback: fail(unix.EOPNOTSUPP), rules: unixSockets("socketpair")},
 		// Landlock would refuse TIOCGPTPEER with an errno that programs do not fall back from.
-		{name: "NoHostIPC", rules: slices.Concat(ioctls(fail(unix.EPERM), unix.TIOCGPTPEER), calls(fail(unix.EPERM),
-			"shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
-			"msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"))},
+		{name: "NoPtyPeer", rules: ioctls(fail(unix.EPERM), unix.TIOCGPTPEER)},
 		{name: "NoOpenat2", rules: calls(fail(unix.ENOSYS), "openat2")},
 		{name: "NoOwnLandlock", rules: calls(fail(unix.EOPNOTSUPP), "landlock_create_ruleset", "landlock_restrict_self")},
 		{name: "NoAsyncIO", rules: []rule{
@@ -48,11 +46,6 @@ func pieces(t target) []piece {
 			when(fail(unix.EOPNOTSUPP), "sendmsg", has(2, unix.MSG_FASTOPEN)),
 			when(fail(unix.EOPNOTSUPP), "sendmmsg", has(3, unix.MSG_FASTOPEN)),
 		)},
-		{name: "NoUnixDatagrams", rules: []rule{
-			// From EPROTONOSUPPORT .NET would conclude that there are no Unix sockets at all.
-			when(fail(unix.EACCES), "socket", is(0, unix.AF_UNIX), socketType(unix.SOCK_DGRAM)),
-			when(notify, "socketpair", socketType(unix.SOCK_DGRAM)),
-		}},
 		{name: "Supervised", rules: []rule{
 			// Once the supervisor is dead a new listener could answer in its place.
 			when(fail(unix.EBUSY), "seccomp", is(0, unix.SECCOMP_SET_MODE_FILTER), has(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
@@ -75,7 +68,13 @@ func pieces(t target) []piece {
 		{name: "UDP", rules: []rule{
 			when(notify, "socket", is(0, unix.AF_INET), socketType(unix.SOCK_DGRAM)),
 			when(notify, "socket", is(0, unix.AF_INET6), socketType(unix.SOCK_DGRAM)),
+			when(notify, "sendto", notNull(4)),
 		}},
+		{name: "Datagrams", rules: append(sendsOnSlots(),
+			when(notify, "socket", is(0, unix.AF_UNIX), socketType(unix.SOCK_DGRAM)),
+			when(notify, "socketpair", socketType(unix.SOCK_DGRAM)))},
+		{name: "IPC", rules: calls(notify, "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
+			"msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink")},
 		{name: "NewSockets", rules: calls(notify, "socket")},
 		{name: "Signals", rules: slices.Concat(
 			calls(notify, "kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal"),
@@ -99,6 +98,7 @@ func pieces(t target) []piece {
 				"rename", "renameat", "renameat2"))},
 		{name: "Reads", rules: append(calls(notify, "openat2"),
 			when(notify, "open", masked(1, unix.O_PATH, 0)), when(notify, "openat", masked(2, unix.O_PATH, 0)))},
+		{name: "Probes", rules: probes(t)},
 		{name: "Listings", rules: opens(t.directoryFlag)},
 	}
 }
@@ -163,6 +163,34 @@ func multicastJoins() []rule {
 		join(unix.IPPROTO_IP, unix.MCAST_JOIN_GROUP), join(unix.IPPROTO_IP, unix.MCAST_JOIN_SOURCE_GROUP),
 		join(unix.IPPROTO_IPV6, unix.IPV6_ADD_MEMBERSHIP), join(unix.IPPROTO_IPV6, unix.IPV6_JOIN_ANYCAST),
 		join(unix.IPPROTO_IPV6, unix.MCAST_JOIN_GROUP), join(unix.IPPROTO_IPV6, unix.MCAST_JOIN_SOURCE_GROUP),
+	}
+}
+
+// sendsOnSlots traps every way to send on the descriptors that datagram sockets are given.
+func sendsOnSlots() []rule {
+	var rules []rule
+	for _, call := range []string{"write", "writev", "sendto", "sendmsg", "sendmmsg"} {
+		rules = append(rules, when(notify, call, masked(0, 0xffffffff&^(slots-1), firstSlot)))
+	}
+	return rules
+}
+
+// probes traps the calls with which programs look for their settings, and spares those
+// with which they go through trees, which would take several times as long. A search
+// goes by directory descriptors or follows no links. Or it takes its names from the
+// command line or in worker threads, whose memory lies above the main thread's heap.
+func probes(t target) []rule {
+	const cwd = 1<<32 + unix.AT_FDCWD
+	searching := t.noFollowFlag | unix.O_PATH | unix.O_NOCTTY
+	inHeap := func(arg uint) seccomp.ScmpCondition {
+		return seccomp.ScmpCondition{Argument: arg, Op: seccomp.CompareLess, Operand1: t.heapEnd}
+	}
+	return []rule{
+		when(notify, "stat"),
+		when(notify, "newfstatat", is(0, cwd), masked(3, unix.AT_SYMLINK_NOFOLLOW, 0)),
+		when(notify, "statx", is(0, cwd), inHeap(1), masked(2, unix.AT_SYMLINK_NOFOLLOW, 0)),
+		when(notify, "open", inHeap(0), masked(1, searching, 0)),
+		when(notify, "openat", is(0, cwd), inHeap(1), masked(2, searching, 0)),
 	}
 }
 

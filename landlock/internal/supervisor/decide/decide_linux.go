@@ -20,6 +20,7 @@ type Policy struct {
 	// Rules are the profile's. Unlike the methods, they know nothing of private directories.
 	Rules             *access.Rules
 	private, shadowed []string
+	home, workspace   string
 	// The keys of these maps are spelled by Rules.Key.
 	trees, unlisted, passable map[string]bool
 	protectedBelow            map[string][]string
@@ -28,7 +29,7 @@ type Policy struct {
 // New indexes a plan.
 func New(s *plan.Supervision) *Policy {
 	p := &Policy{
-		Rules: access.NewRules(s.Rules, s.FoldCase), private: s.Private, shadowed: s.Shadowed,
+		Rules: access.NewRules(s.Rules, s.FoldCase), private: s.Private, shadowed: s.Shadowed, home: s.Home, workspace: s.Workspace,
 		trees: map[string]bool{}, unlisted: map[string]bool{}, passable: map[string]bool{}, protectedBelow: map[string][]string{},
 	}
 	if len(s.Names.Deny) > 0 {
@@ -42,6 +43,11 @@ func New(s *plan.Supervision) *Policy {
 	}
 	for _, rule := range s.Rules {
 		for dir := access.Parent(p.Rules.Key(rule.Path)); rule.Effect.Allows() && dir != ""; dir = access.Parent(dir) {
+			p.passable[dir] = true
+		}
+	}
+	for _, private := range s.Private {
+		for dir := access.Parent(p.Rules.Key(private)); dir != ""; dir = access.Parent(dir) {
 			p.passable[dir] = true
 		}
 	}
@@ -177,6 +183,12 @@ func (p *Policy) Supervised(path string) bool {
 
 // Unlisted reports whether a readable directory is one that only the supervisor can open.
 func (p *Policy) Unlisted(path string) bool { return p.unlisted[p.Rules.Key(path)] }
+
+// LooksAbsent reports whether a path that may not be read is to seem not to exist. Programs
+// do without a settings file that is absent, but complain of one that they cannot open.
+func (p *Policy) LooksAbsent(path string) bool {
+	return p.home != "" && path != p.home && access.Within(path, p.home) && !access.Within(path, p.workspace) && !p.Passable(path)
+}
 
 // Passable reports whether a path is on the way to something granted.
 func (p *Policy) Passable(path string) bool { return p.passable[p.Rules.Key(path)] }

@@ -77,15 +77,31 @@ func lacksMount(path string) bool {
 	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0
 }
 
-// Lookup reports a stat or chdir that fails because a mount hides the path. Builds
-// make very many, so those that plainly stay in view are not resolved.
+// Lookup makes what is closed in home look absent to stat and chdir, and reports a
+// path that a mount hides.
 func (r Request) Lookup(p Path) error {
 	n, err := r.name(p)
-	if err != nil || !strings.Contains(n.Text, "..") && (!path.IsAbs(n.Text) || r.Policy.Rules.Decide(access.Read, path.Clean(n.Text)).Allowed) {
+	if err != nil || !r.mayBeClosed(n) {
 		return trap.Continue
 	}
-	if f, err := r.resolve.File(n, 0); err != nil {
-		r.Log.Missing(access.Read, f.Path, report.Incidental)
+	f, err := r.resolve.File(n, 0)
+	if err != nil {
+		if r.Plan.Explain {
+			r.Log.Missing(access.Read, f.Path, report.Incidental)
+		}
+		return trap.Continue
+	}
+	if verdict := r.Policy.Content(access.Read, r.facts(&f)); !verdict.Allowed && r.Policy.LooksAbsent(f.Path) && !r.isMasked(&f) {
+		if r.Plan.Explain {
+			r.Log.File(access.Read, f.Path, verdict, report.Incidental)
+		}
+		return unix.ENOENT
 	}
 	return trap.Continue
+}
+
+// mayBeClosed is false for a name that plainly stays in view. Builds use very many, and
+// those need not be resolved.
+func (r Request) mayBeClosed(n resolve.Name) bool {
+	return strings.Contains(n.Text, "..") || path.IsAbs(n.Text) && !r.Policy.Rules.Decide(access.Read, path.Clean(n.Text)).Allowed
 }

@@ -97,7 +97,8 @@ func (r Request) open(p Path, o *opening) (err error) {
 		return r.create(o)
 	}
 	observing := o.mayContinue && !o.writes()
-	if observing && !r.Plan.Explain && r.Plan.Hosts == "" && len(r.Plan.MaskedTexts) == 0 && !r.mayBeUnlisted(o.name) {
+	if observing && !r.Plan.Explain && r.Plan.Hosts == "" && len(r.Plan.MaskedTexts) == 0 &&
+		!(o.has(unix.O_DIRECTORY) && r.mayBeUnlisted(o.name)) && !r.mayBeClosed(o.name) {
 		return trap.Continue
 	}
 	f, err := r.resolve.File(o.name, o.atFlags())
@@ -167,6 +168,14 @@ func (r Request) openByPolicy(f *resolve.File, o *opening) error {
 		if op == access.Read && isDir && r.Policy.Passable(f.Path) {
 			r.Log.File(op, f.Path, verdict, report.Incidental)
 			return o.continueOr(unix.EACCES)
+		}
+		if op == access.Read && r.Policy.LooksAbsent(f.Path) {
+			if r.Plan.Explain || r.Plan.EnforceReads {
+				r.Log.File(op, f.Path, verdict, report.Plain)
+			} else { // only some opens are seen, most of them a program's search for its settings
+				r.Log.File(op, f.Path, verdict, report.Incidental)
+			}
+			return unix.ENOENT
 		}
 		r.Log.File(op, f.Path, verdict, report.Plain)
 		if op == access.Read && verdict.Rule.Class == access.Baseline {

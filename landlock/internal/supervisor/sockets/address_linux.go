@@ -15,6 +15,8 @@ import (
 // gives a malformed one the error that the caller would have got.
 type address []byte
 
+const maxAddress = 128
+
 func (a address) family() int {
 	if len(a) < 2 {
 		return -1
@@ -56,8 +58,18 @@ func ipAddress(family int, at netip.AddrPort) address {
 	return a
 }
 
-func localAddress(fd int) netip.AddrPort {
-	switch name, _ := unix.Getsockname(fd); name := name.(type) {
+func familyOf(ip netip.Addr) int {
+	if ip.Is4() {
+		return unix.AF_INET
+	}
+	return unix.AF_INET6
+}
+
+func localAddress(fd int) netip.AddrPort { return addrPort(unix.Getsockname(fd)) }
+
+// addrPort returns the zero value after an error.
+func addrPort(name unix.Sockaddr, _ error) netip.AddrPort {
+	switch name := name.(type) {
 	case *unix.SockaddrInet4:
 		return netip.AddrPortFrom(netip.AddrFrom4(name.Addr), uint16(name.Port))
 	case *unix.SockaddrInet6:

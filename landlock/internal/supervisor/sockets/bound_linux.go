@@ -26,7 +26,7 @@ type bound struct {
 
 // name is what a socket is looked up by. It is one of a port, a node in the file
 // system, a path where the node is not known, and an abstract name with the kind of
-// socket, within which alone that is unique. The zero name finds nothing.
+// socket, within which alone that is unique, as a UDP port is. The zero name finds nothing.
 type name struct {
 	port     uint16
 	node     resolve.ID
@@ -40,6 +40,8 @@ type binding struct {
 	ip        netip.Addr
 	v6only    bool
 	listening bool
+	// twin is set for each muted socket, from when it is made.
+	twin *twin
 	// epoll is an instance that holds only this socket. It does not keep the socket
 	// open, and forgets it when the last descriptor is closed.
 	epoll int
@@ -73,7 +75,7 @@ func (all *bound) add(s socket, perform func(*binding) error) (err error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if old := all.byInode[s.inode]; old != nil {
-		b.listening = old.listening
+		b.listening, b.twin, old.twin = old.listening, old.twin, nil
 		all.removeLocked(s.inode)
 	}
 	if all.byName[b.name] == nil {
@@ -86,6 +88,9 @@ func (all *bound) add(s socket, perform func(*binding) error) (err error) {
 func (all *bound) removeLocked(inode uint64) {
 	b := all.byInode[inode]
 	all.budget.Close(b.epoll)
+	if b.twin != nil {
+		b.twin.close(all.budget)
+	}
 	delete(all.byInode, inode)
 	if delete(all.byName[b.name], inode); len(all.byName[b.name]) == 0 {
 		delete(all.byName, b.name)
@@ -128,6 +133,16 @@ func (all *bound) isListening(inode uint64) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return all.byInode[inode] != nil && all.byInode[inode].listening
+}
+
+// twinOf returns nil unless the socket is a muted one.
+func (all *bound) twinOf(inode uint64) *twin {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if b := all.byInode[inode]; b != nil {
+		return b.twin
+	}
+	return nil
 }
 
 func (all *bound) tidy() {

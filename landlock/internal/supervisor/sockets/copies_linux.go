@@ -38,7 +38,7 @@ var errNoCopy = errors.New("no copy of the socket")
 // add keeps a copy of a new socket, if install gives it to the caller.
 func (c *copies) add(socket int, install func() error) error {
 	var stat unix.Stat_t
-	fd, err := c.budget.Keep(func() (int, error) { return unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0) })
+	fd, err := c.budget.Keep(func() (int, error) { return duplicate(socket) })
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (c *copies) get(inode uint64) (int, error) {
 	if !ok {
 		return -1, errNoCopy
 	}
-	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	return duplicate(fd)
 }
 
 func (c *copies) drop(inode uint64) {

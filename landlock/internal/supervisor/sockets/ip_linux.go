@@ -15,6 +15,7 @@ import (
 const (
 	directRule   = "built-in: no connections around the proxy"
 	loopbackRule = "built-in: the host's loopback"
+	dnsPort      = 53
 )
 
 // tieToLoopback keeps a socket off every other interface, whatever address it
@@ -33,6 +34,9 @@ func (r Request) bindIP(s socket, a address) error {
 	wanted, err := a.ip(s.family)
 	if err != nil {
 		return err
+	}
+	if own := r.onLoopback(wanted); own != wanted {
+		wanted, a = own, ipAddress(s.family, own)
 	}
 	port := name{port: wanted.Port()}
 	r.releaseClosed(port)
@@ -91,6 +95,26 @@ func (s *Server) serves(at netip.AddrPort) bool {
 	})
 }
 
+func (s *Server) ownsListener(at netip.AddrPort) bool { return s.serves(at) }
+
+// onLoopback replaces an address of this machine's with loopback. In a container the
+// machine's name resolves to one, and programs both listen and connect there.
+func (s *Server) onLoopback(at netip.AddrPort) netip.AddrPort {
+	if !s.Plan.EnforceIP || !at.Addr().IsGlobalUnicast() {
+		return at
+	}
+	family := familyOf(at.Addr())
+	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return at
+	}
+	defer sys.Close(fd)
+	if ipAddress(family, netip.AddrPortFrom(at.Addr(), 0)).bind(fd) != nil {
+		return at
+	}
+	return netip.AddrPortFrom(loopbackLike(at.Addr()), at.Port())
+}
+
 // advertise lets other runs reach a published port for as long as the command listens on it.
 func (s *Server) advertise(listener socket) {
 	port := localAddress(listener.fd).Port()
@@ -136,6 +160,9 @@ func (s *Server) checkIP(from socket, a address) (_ address, retract func(), _ e
 		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
 	}
 	relay, allowed := s.route(to)
+	if own := s.onLoopback(to); !allowed && own != to && s.ownsListener(own) {
+		to, allowed = own, true
+	}
 	if !allowed {
 		s.reportIP(from, to)
 	}
@@ -168,7 +195,6 @@ func (s *Server) route(to netip.AddrPort) (relay netip.AddrPort, allowed bool) {
 }
 
 func (s *Server) reportIP(from socket, to netip.AddrPort) {
-	const dnsPort = 53
 	denied := wire.Denied{Kind: "connect", Address: to, Rule: directRule}
 	switch {
 	case from.kind == unix.SOCK_DGRAM && to.Port() == dnsPort:

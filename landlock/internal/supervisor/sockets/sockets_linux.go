@@ -6,6 +6,7 @@ package sockets
 import (
 	"errors"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -36,6 +37,8 @@ type Server struct {
 	performsAll bool
 	copies      copies
 	bound       bound
+	// placing is held while a slot is chosen, and sendingUDP during each such send.
+	placing, sendingUDP sync.Mutex
 }
 
 // New prepares to serve calls.
@@ -73,6 +76,8 @@ type socket struct {
 	fd           int
 	inode        uint64
 	family, kind int
+	// twin is nil unless the socket is muted.
+	twin *twin
 }
 
 func (s socket) isIP() bool { return s.family == unix.AF_INET || s.family == unix.AF_INET6 }
@@ -101,23 +106,25 @@ func (r Request) take(fd int) (s socket, err error) {
 	if err == nil {
 		s.kind, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TYPE)
 	}
+	if err == nil && s.kind == unix.SOCK_DGRAM {
+		s.twin = r.bound.twinOf(s.inode)
+	}
 	return s, err
 }
 
 // takeWithAddress reads the arguments of bind or connect. noCopy is the error for a
 // socket that listens or is connected already.
 func (r Request) takeWithAddress(fd int, pointer uint64, size int, noCopy unix.Errno) (socket, address, error) {
-	const maxSize = 128
 	s, err := r.take(fd)
 	switch {
 	case errors.Is(err, errNoCopy):
 		return s, nil, noCopy
 	case err != nil:
 		return s, nil, err
-	case size < 0 || size > maxSize:
+	case size < 0 || size > maxAddress:
 		return s, nil, unix.EINVAL
 	}
-	a := make(address, size, maxSize)
+	a := make(address, size, maxAddress)
 	if err := r.call.Read(pointer, a); err != nil {
 		return s, nil, err
 	}
@@ -126,19 +133,21 @@ func (r Request) takeWithAddress(fd int, pointer uint64, size int, noCopy unix.E
 
 // Socket handles socket.
 func (r Request) Socket(family, kind, protocol int) error {
-	muted := r.isMuted(socket{family: family, kind: kind & kindMask})
+	muted := r.mustMute(socket{family: family, kind: kind & kindMask})
 	if !muted && !r.Plan.KeepSockets {
 		return trap.Continue
 	}
 	fd, err := r.call.Hold(unix.Socket(family, kind|unix.SOCK_CLOEXEC, protocol))
 	if err == nil && muted {
-		r.Log.Add(wire.Denied{Kind: "connect", Target: "udp", Rule: directRule, Incidental: true})
-		err = mute(fd)
+		err = r.mute(socket{fd: fd, family: family})
 	}
 	if err != nil {
 		return err
 	}
 	install := func() error { return r.call.Install(fd, kind&unix.SOCK_CLOEXEC != 0) }
+	if muted {
+		install = func() error { return r.installInSlot(fd, kind&unix.SOCK_CLOEXEC != 0) }
+	}
 	if r.Plan.KeepSockets {
 		return r.copies.add(fd, install)
 	}
@@ -168,8 +177,8 @@ func (r Request) Bind(fd int, pointer uint64, size int) error {
 		return trap.Continue
 	case s.family == unix.AF_UNIX:
 		return r.bindAbstract(s, a)
-	case r.isMuted(s):
-		return bindMuted(s, a)
+	case r.mustMute(s):
+		return r.bindUDP(s, a)
 	case s.isIP():
 		return r.bindIP(s, a)
 	}
@@ -208,10 +217,12 @@ func (r Request) Connect(fd int, pointer uint64, size int) error {
 	retract := func() {}
 	switch {
 	case err != nil:
+	case s.family == unix.AF_UNIX && s.twin != nil:
+		return r.connectLocal(s, a)
 	case s.family == unix.AF_UNIX:
 		a, err = r.checkUnix(s, a)
-	case r.isMuted(s):
-		err = unix.ENETUNREACH
+	case r.mustMute(s):
+		return r.connectUDP(s, a)
 	case s.isIP() && !r.Plan.OpenNetwork:
 		a, retract, err = r.checkIP(s, a)
 	}

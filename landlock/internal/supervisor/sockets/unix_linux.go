@@ -43,7 +43,12 @@ func (r Request) bindPath(s socket, text string) error {
 		return trap.Continue
 	}
 	return r.bound.add(s, func(b *binding) (err error) {
-		b.name.node, err = r.files.MakeSocket(e, text, func(text string) error { return unixAddress(text).bind(s.fd) })
+		b.name.node, err = r.files.MakeSocket(e, text, func(text string) error {
+			if s.twin != nil {
+				return r.bindWithTwin(s, e, unixAddress(text))
+			}
+			return unixAddress(text).bind(s.fd)
+		})
 		return err
 	})
 }
@@ -57,6 +62,9 @@ func (r Request) bindAbstract(s socket, a address) error {
 			if chosen, ok := chosen.(*unix.SockaddrUnix); ok {
 				b.name.abstract = "\x00" + strings.TrimPrefix(chosen.Name, "@")
 			}
+		}
+		if err == nil && s.twin != nil {
+			r.nameTwin(s, b.name.abstract)
 		}
 		return err
 	})

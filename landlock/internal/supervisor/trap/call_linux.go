@@ -36,13 +36,22 @@ type notification struct {
 	tid    uint32
 	_      uint32
 	number int32
-	_      uint32
+	arch   uint32
 	_      uint64
 	args   [6]uint64
 }
 
 // Number is the system call's number.
 func (c *Call) Number() int { return int(c.number) }
+
+// Arch is the AUDIT_ARCH value of the ABI that the number belongs to.
+func (c *Call) Arch() uint32 { return c.arch }
+
+// Args returns all the arguments.
+func (c *Call) Args() [6]uint64 { return c.args }
+
+// Return sets what the call returns if the handler gives no error.
+func (c *Call) Return(value int) { c.value = value }
 
 // Arg returns an argument. Unlike the memory that it may point to, it cannot change.
 func (c *Call) Arg(i int) uint64 { return c.args[i] }
@@ -77,9 +86,15 @@ func (c *Call) Drop(fd int) {
 }
 
 // DropAll closes every descriptor that is held.
-func (c *Call) DropAll() {
-	sys.Close(c.held...)
-	c.held = c.held[:0]
+func (c *Call) DropAll() { c.DropSince(0) }
+
+// Held counts the descriptors that are held.
+func (c *Call) Held() int { return len(c.held) }
+
+// DropSince closes those that came after Held gave that count.
+func (c *Call) DropSince(count int) {
+	sys.Close(c.held[count:]...)
+	c.held = c.held[:count]
 }
 
 // reply closes the held descriptors first, so that when the caller closes a file or
@@ -108,14 +123,20 @@ func (c *Call) reply(answer error) {
 // Install gives the caller a copy of fd, and makes the caller's number for it the
 // call's result. It cannot be taken back, so do first whatever else may fail.
 func (c *Call) Install(fd int, closeOnExec bool) (err error) {
-	c.value, err = c.addFD(fd, closeOnExec, 0)
+	c.value, err = c.addFD(fd, closeOnExec, 0, 0)
+	return err
+}
+
+// InstallAt is like Install under a chosen number. It closes what the caller has there.
+func (c *Call) InstallAt(fd, number int, closeOnExec bool) (err error) {
+	c.value, err = c.addFD(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(number))
 	return err
 }
 
 // SendFD installs fd and answers the call in one step, which is faster. But the
 // caller then runs, and may close its copy, while fd is still open here.
 func (c *Call) SendFD(fd int, closeOnExec bool) error {
-	_, err := c.addFD(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND)
+	_, err := c.addFD(fd, closeOnExec, unix.SECCOMP_ADDFD_FLAG_SEND, 0)
 	c.answered = err == nil
 	return err
 }
@@ -131,7 +152,7 @@ func (c *Call) InstallPair(pair [2]int, closeOnExec bool, address uint64) error 
 		return err
 	}
 	for i, fd := range pair {
-		number, err := c.addFD(fd, closeOnExec, 0)
+		number, err := c.addFD(fd, closeOnExec, 0, 0)
 		if err != nil {
 			return err
 		}
@@ -140,11 +161,11 @@ func (c *Call) InstallPair(pair [2]int, closeOnExec bool, address uint64) error 
 	return c.Write(address, BytesOf(&numbers))
 }
 
-func (c *Call) addFD(fd int, closeOnExec bool, flags uint32) (int, error) {
+func (c *Call) addFD(fd int, closeOnExec bool, flags, target uint32) (int, error) {
 	request := struct {
 		id                              uint64
 		flags, source, target, newFlags uint32
-	}{id: c.id, flags: flags, source: uint32(fd)}
+	}{id: c.id, flags: flags, source: uint32(fd), target: target}
 	if closeOnExec {
 		request.newFlags = unix.O_CLOEXEC
 	}

@@ -87,6 +87,14 @@ func (c *Call) IsOpen(fd int) bool {
 	}) == nil
 }
 
+// IsFree reports whether the caller has no descriptor of that number.
+func (c *Call) IsFree(fd int) bool {
+	return errors.Is(c.inProc(func(dir int) error {
+		_, err := statDescriptor(dir, fd)
+		return err
+	}), unix.ENOENT)
+}
+
 // Borrow returns a copy of one of the caller's descriptors. Docker refuses this.
 func (c *Call) Borrow(fd int) (int, error) {
 	// The main thread may have exited; kernels from 6.9 can name this one.

@@ -70,8 +70,8 @@ func (c *Call) NoteUmask() error {
 	return Continue
 }
 
-// umaskFor returns a umask that does to mode what the caller's does.
-func (c *Call) umaskFor(mode uint32) (int, error) {
+// UmaskFor returns a umask that does to mode what the caller's does.
+func (c *Call) UmaskFor(mode uint32) (int, error) {
 	if mode&c.listener.umasks.changed.Load() == 0 {
 		return c.firstUmask()
 	}
@@ -81,7 +81,7 @@ func (c *Call) umaskFor(mode uint32) (int, error) {
 // WithUmask runs create, which makes a file with the given mode, under the caller's
 // umask. Masking the mode by hand would be wrong in a directory with a default ACL.
 func (c *Call) WithUmask(mode uint32, create func() error) error {
-	mask, err := c.umaskFor(mode)
+	mask, err := c.UmaskFor(mode)
 	if err != nil {
 		return err
 	}

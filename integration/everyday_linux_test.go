@@ -1,0 +1,132 @@
+package integration
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+)
+
+func TestTerminalMultiplexersWork(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		w.Need("tmux")
+		w.Write("~/.tmux.conf", harness.Canary)
+		w.WithEnv("LC_ALL=C.UTF-8").Sh(`set -e; tmux new-session -d 'tty > seen; tmux wait-for -S ran; sleep 60'
+			tmux wait-for ran; cat seen; tmux kill-server`).OK().StdoutHas("/dev/pts/").Lacks("denied")
+		if w.Identity == harness.Root { // screen wants a user who has a name
+			w.Need("screen")
+			w.Sh(`screen -D -m sh -c 'screen -ls > listed'; cat listed`).OK().StdoutHas("Detached")
+		}
+	})
+}
+
+func TestStateIsKeptForEachWorkspace(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		hosts := w.Write("~/.local/state/tool/history", harness.Canary)
+		w.Sh(`mkdir -p "$XDG_STATE_HOME/tool" && echo kept >> "$XDG_STATE_HOME/tool/history"`).OK().Quiet()
+		w.Sh(`cat "$XDG_STATE_HOME/tool/history"`).OK().StdoutIs("kept\n")
+		w.In(w.Mkdir("~/other")).Sh(`cat "$XDG_STATE_HOME/tool/history"`).Fails()
+		w.WantFile(hosts, harness.Canary)
+		w.WantDenied([]string{hosts}, "cat ~/.local/state/sbx/audit.jsonl", "touch ~/.local/state/sbx/new", "cat ~/.local/state/tool/history")
+	})
+}
+
+func TestVarTmpIsPrivateWithNamespaces(t *testing.T) {
+	harness.Each(t, func(t *testing.T, w *harness.World) {
+		hosts, err := os.MkdirTemp("/var/tmp", "sbx-test")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer os.RemoveAll(hosts)
+		w.Own(hosts)
+		w.Write(hosts+"/file", harness.Canary)
+		result := w.Sh(`cat "$1/file"; mkdir -p "$1" && echo own > "$1/file" && cat "$1/file"`, hosts).Lacks(harness.Canary)
+		if w.WantFile(hosts+"/file", harness.Canary); w.Host.HasNamespaces() {
+			result.OK().StdoutIs("own\n")
+		} else {
+			result.Fails()
+		}
+	})
+}
+
+func TestClosedFilesInHomeLookAbsent(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		w.Need("bash", "python3", "git")
+		for _, name := range []string{".profile", ".bash_profile", ".bashrc", ".netrc", ".aws/config"} {
+			w.Write("~/"+name, "echo "+harness.Canary)
+		}
+		const look = `for f in ~/.netrc ~/.aws/config; do if [ -e $f ] || [ -r $f ]; then echo $f is there; fi; done
+			python3 -c 'import os; print(os.path.exists(os.path.expanduser("~/.netrc")))'`
+		w.BareSh(look).OK().StdoutHas(".netrc is there", "config is there", "True")
+		w.Sh(look).OK().StdoutIs("False\n").Quiet()
+		w.Exec("bash", "-lc", "true").OK().Quiet()
+		w.Exec("sh", "-lc", "true").OK().Quiet()
+		w.Exec("bash", "-ic", "true").OK().Lacks("denied", harness.Canary)
+		w.With("--explain").Exec("cat", w.Path("~/.netrc")).Fails().StderrHas("No such file")
+
+		// A wide grant leaves the credentials closed.
+		w = w.With("--allow-read", w.Home)
+		w.Sh(`[ -e ~/.aws/config ] || echo absent`).OK().StdoutIs("absent\n")
+		if w.Host.HasListener() {
+			w.Sh(look).OK().StdoutIs("False\n").Quiet()
+		}
+	})
+}
+
+// git saves a config by renaming a new file onto it.
+func TestStartingWhileGitRewritesItsConfig(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.GitInit()
+		w.Write(".env", harness.Canary)
+		w.Write("~/granted", "")
+		const replace = `import os, sys
+print("replacing", flush=True)
+files = {path: open(path).read() for path in sys.argv[1:]}
+while True:
+    for path, content in files.items():
+        with open(path + ".lock", "w") as new:
+            new.write(content)
+        os.rename(path + ".lock", path)
+    __import__("time").sleep(0.001)`
+		w.Need("python3")
+		w.Start(w.BareCommand("python3", "-c", replace, ".git/config", ".env", w.Path("~/granted"))).Await("replacing")
+		for range 40 {
+			w.With("--deny-read", ".env", "--allow-read", w.Path("~/granted")).Exec("true").OK()
+		}
+	})
+}
+
+// callDenials runs a command, and returns the targets of the denials of the kind "call".
+func callDenials(t *testing.T, w *harness.World, args ...string) (harness.Result, string) {
+	t.Helper()
+	result := w.With("--report", w.Path("~/report.json")).Exec(args...)
+	var report struct {
+		Denials []struct{ Kind, Target string }
+	}
+	if err := json.Unmarshal([]byte(w.Read("~/report.json")), &report); err != nil {
+		t.Fatal(err)
+	}
+	var targets []string
+	for _, denial := range report.Denials {
+		if denial.Kind == "call" {
+			targets = append(targets, denial.Target)
+		}
+	}
+	return result, strings.Join(targets, ",")
+}
+
+func TestARefusedSystemCallIsReported(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("python3")
+		for name, program := range map[string]string{
+			"chroot": `import os; os.chroot("/")`,
+			"socket": `import socket; socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM)`,
+		} {
+			if result, got := callDenials(t, w, "python3", "-c", program); got != name {
+				t.Errorf("want a denial of %s, got %q\n%s", name, got, result.Fails())
+			}
+		}
+	}, harness.On(harness.Full, harness.Ubuntu, harness.Docker))
+}
