@@ -38,6 +38,12 @@ func fill(value reflect.Value, next *int) {
 		value.Set(reflect.MakeSlice(value.Type(), 2, 2))
 		fill(value.Index(0), next)
 		fill(value.Index(1), next)
+	case reflect.Map:
+		key, element := reflect.New(value.Type().Key()).Elem(), reflect.New(value.Type().Elem()).Elem()
+		fill(key, next)
+		fill(element, next)
+		value.Set(reflect.MakeMap(value.Type()))
+		value.SetMapIndex(key, element)
 	case reflect.String:
 		value.SetString("\x00\xff" + string(rune(*next)))
 	case reflect.Bool:
