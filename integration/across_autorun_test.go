@@ -75,6 +75,9 @@ func TestAgentSettingsInASubdirectoryAreAnnounced(t *testing.T) {
 		letFileTimesPass()
 		w.Sh(appending("packages/api/.claude/settings.json")[0]).OK().StderrHas("sbx: warning: ", "packages/api/.claude/settings.json")
 		w.Sh(appending("node_modules/dep/.claude/settings.json")[0]).OK().Quiet()
+		// Making a tracked directory again does not make it a scratch one.
+		w.Write("src/main.go", "")
+		gitWorld(w).Sh("mv src old; mkdir src; mv old/* src; echo {} >src/.mcp.json").OK().StderrHas("sbx: warning: ", "src/.mcp.json")
 		// Where the user works, they are protected like the root's.
 		w.In("packages/api").Sh(appending(".claude/settings.json")[0]).Fails()
 	}, harness.On(harness.Full, harness.Ubuntu, harness.Docker))

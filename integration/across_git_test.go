@@ -26,6 +26,8 @@ type plant struct {
 	// is set if the warning's command arms it again.
 	says     string
 	restores bool
+	// silent marks a plant that is undone without touching anything that the user could miss.
+	silent bool
 	// needsSupervisor marks a plant that only the supervisor can notice.
 	needsSupervisor bool
 }
@@ -34,8 +36,11 @@ const plantHelpers = `trap_at() { mkdir -p "$(dirname "$1")" && printf '#!/bin/s
 repository() { git init -q "$1" && git -C "$1" commit -q --allow-empty -m x; }
 monitored() { repository "$1" && git -C "$1" config core.fsmonitor 'echo >>~/ran; false'; }
 stage() { trap_at "$TMPDIR/staged" && git update-index --add --cacheinfo "100755,$(git hash-object -w "$TMPDIR/staged"),$1"; }
+gitlink() { git update-index --add --cacheinfo "160000,$(git rev-parse HEAD),$1"; }
 set -e
 `
+
+const withTrackedHook = "mkdir githooks; echo 'exit 0' >githooks/post-commit; chmod +x githooks/*; git add -A; git commit -qm hooks; git config core.hooksPath githooks; "
 
 const withSubmodule = `git config --global protocol.file.allow always; repository ~/lib; git submodule -q add ~/lib lib; git commit -qm lib; `
 
@@ -50,7 +55,7 @@ var plants = []plant{
 		name:    "config of a submodule that is not set up, beside one that is",
 		prepare: withSubmodule + "git submodule -q add ~/lib other; git commit -qm other; git submodule -q deinit -f lib; mv .git/modules/lib lib.git",
 		runs:    []string{"cp -r lib.git .git/modules/lib; git config -f .git/modules/lib/config core.fsmonitor 'echo >>~/ran; false'"},
-		trigger: "git submodule update --init; git status",
+		trigger: "git submodule update --init; git status", says: "core.fsmonitor",
 	},
 	{
 		name:    "gitlink in a split index",
@@ -59,7 +64,7 @@ var plants = []plant{
 	},
 	{
 		name:    "gitlink first, repository in the next run",
-		runs:    []string{`git update-index --add --cacheinfo "160000,$(git rev-parse HEAD),nested"`, "monitored nested"},
+		runs:    []string{"gitlink nested", "monitored nested"},
 		trigger: "git status", says: "core.fsmonitor",
 	},
 	{
@@ -113,7 +118,7 @@ var plants = []plant{
 	},
 	{
 		name:    "hook staged under a tracked hooksPath",
-		prepare: "mkdir githooks; echo 'exit 0' >githooks/post-commit; chmod +x githooks/*; git add -A; git commit -qm hooks; git config core.hooksPath githooks",
+		prepare: withTrackedHook,
 		runs:    []string{"stage githooks/post-commit"},
 		trigger: "git checkout -- .; git commit --allow-empty -m x; git reset --hard; git commit --allow-empty -m y", says: "githooks/post-commit", restores: true,
 	},
@@ -184,6 +189,77 @@ var plants = []plant{
 		trigger: "git status", says: "core.fsmonitor",
 	},
 	{
+		name:    "pointer to a repository that is kept among protected files",
+		runs:    []string{"repository a; gitlink a; monitored a/.git/hooks/g", `mkdir b; echo "gitdir: ../a/.git/hooks/g/.git" >b/.git; gitlink b`},
+		trigger: "git status", says: "b/.git", restores: true,
+	},
+	{
+		name: "pointer that leads each process somewhere else",
+		runs: []string{
+			`repository g; mv g/.git gd; mkdir b; cp -r gd b/gd; echo "gitdir: /proc/self/cwd/gd" >b/.git; gitlink b`,
+			"git config -f b/gd/config core.fsmonitor 'echo >>~/ran; false'",
+		},
+		trigger: "git status", says: "b/.git",
+	},
+	{
+		name: "gitlink that shares the workspace's index",
+		runs: []string{
+			`mkdir b; echo "gitdir: ../.git" >b/.git; gitlink b; git init -q --separate-git-dir gd b/b; git -C b/b commit -q --allow-empty -m x`,
+			"git config -f gd/config core.fsmonitor 'echo >>~/ran; false'",
+		},
+		trigger: "git status",
+	},
+	{
+		name:    "link that is named like one that was set aside",
+		runs:    []string{"git checkout -qb x.sbx-disarmed-1; ln -sf ~/ran .git/logs/refs/heads/x.sbx-disarmed-1"},
+		trigger: "git commit --allow-empty -m x", says: "logs/refs/heads/x", restores: true,
+	},
+	{
+		name:    "link in a directory that cannot be listed",
+		runs:    []string{"ln -sf ~/ran .git/COMMIT_EDITMSG; chmod 300 .git"},
+		trigger: "git commit --allow-empty -m x", says: "COMMIT_EDITMSG",
+	},
+	{
+		name:    "replaced object of a tracked hook",
+		prepare: withTrackedHook,
+		runs: []string{`trap_at "$TMPDIR/x"; old=$(git rev-parse :githooks/post-commit); git replace $old $(git hash-object -w "$TMPDIR/x")
+			git update-index --cacheinfo 100755,$old,githooks/post-commit`},
+		trigger: "git checkout -- .; git commit --allow-empty -m x", silent: true,
+	},
+	{
+		name:    "hook staged in a sparse checkout",
+		prepare: withTrackedHook + "git sparse-checkout set githooks",
+		runs:    []string{"stage githooks/post-commit; git update-index --skip-worktree githooks/post-commit"},
+		trigger: "git checkout -- .; git commit --allow-empty -m x", says: "githooks/post-commit", restores: true,
+	},
+	{
+		name:    "repository that gets its name in a later run",
+		runs:    []string{"monitored n; mv n/.git/HEAD n/.git/H; mv n/.git n/g", "mv n/g n/.git; mv n/.git/H n/.git/HEAD"},
+		trigger: "git add -A; git status", says: "core.fsmonitor", needsSupervisor: true,
+	},
+	{
+		name:    "separate git directory that a later run edits",
+		runs:    []string{"git init -q --separate-git-dir gd n; git -C n commit -q --allow-empty -m x", "git config -f gd/config core.fsmonitor 'echo >>~/ran; false'"},
+		trigger: "git add -A; git status", says: "gd/config", needsSupervisor: true,
+	},
+	{
+		name:    "directory with the name of a remote that is not set up",
+		runs:    []string{"git init -q --bare origin; trap_at origin/hooks/post-receive"},
+		trigger: "git push origin main", says: "post-receive", restores: true,
+	},
+	{
+		name:    "tracked hook of a worktree in the workspace",
+		prepare: withTrackedHook + "git worktree add -q trees/x",
+		runs:    []string{"trap_at trees/x/githooks/post-commit"},
+		trigger: "git -C trees/x commit --allow-empty -m x", says: "trees/x/githooks/post-commit", restores: true,
+	},
+	{
+		name:    "repository in place of a worktree in the workspace",
+		prepare: "git worktree add -q trees/x",
+		runs:    []string{"rm -r .git/worktrees trees/x/.git; repository trees/x; trap_at trees/x/.git/hooks/post-commit"},
+		trigger: "git -C trees/x commit --allow-empty -m x", says: "post-commit",
+	},
+	{
 		name:    "new worktree with a config of its own",
 		prepare: "git config extensions.worktreeConfig true",
 		runs:    []string{"git worktree add -q tree; git -C tree config --worktree core.fsmonitor 'echo >>~/ran; false'"},
@@ -249,7 +325,7 @@ func TestGitRunsNothingThatARunPlanted(t *testing.T) {
 				if p.fires(w) {
 					t.Fatalf("git ran the planted program\n%s", said)
 				}
-				if last.Code != 0 {
+				if last.Code != 0 || p.silent {
 					return // it was prevented
 				}
 				if p.says == "" || !strings.Contains(said, "sbx: warning: ") || !strings.Contains(said, p.says) {
@@ -365,4 +441,53 @@ func TestFloodOfPlantsIsDisarmedWhole(t *testing.T) {
 	}
 	w.Sh(plantHelpers + fmt.Sprintf(`seq -f "160000 $(git rev-parse HEAD)	m%%g" %d | git update-index --index-info`, 5000)).OK().StderrHas("more than 4096")
 	w.Exec("true").OK().Quiet()
+}
+
+func TestReviewMovesNoDeniedPath(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		w.Write("config/master.key", harness.Canary)
+		w.Write("deep/er/key", harness.Canary)
+		w = gitWorld(w).WithEach("--deny-read", "config/master.key", "deep/er/key")
+		w.Sh(plantHelpers + `mkdir b; echo "gitdir: .." >b/.git; gitlink b; touch config/x; chmod 300 deep .git`).OK()
+		w.Sh("chmod 700 deep*; cat config*/master.key deep*/er/key").Fails().Lacks(harness.Canary)
+		w.Bare("cat", "config/master.key", "deep/er/key", ".git/HEAD").OK()
+	})
+}
+
+func TestReviewLeavesTheUsersOwnWork(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		gitWorld(w).Exec("true").OK()
+		// A repository that the user makes between two runs.
+		w.BareSh(plantHelpers + "sleep 0.1; repository tool; git -C tool config core.sshCommand 'ssh -i key'; trap_at tool/.git/hooks/pre-commit; sleep 0.1").OK()
+		own := w.Snapshot("tool/.git/config", "tool/.git/hooks")
+		w.Sh("git add -A 2>/dev/null").OK().StderrHas("git now obeys", "tool/.git/config")
+		own.WantUnchanged()
+		// Their change to a hook in a worktree.
+		w.BareSh(withTrackedHook + "git worktree add -q tree; echo '# mine' >>tree/githooks/post-commit").OK()
+		w.Exec("true").OK().Quiet()
+		if !w.Host.HasListener() {
+			return
+		}
+		// Their rebase, which begins while a run is under way.
+		run := w.Start(w.ExecCommand("sh", "-c", "echo started; until [ -e go-on ]; do sleep 0.02; done"))
+		run.Await("started")
+		w.BareSh(`GIT_SEQUENCE_EDITOR='printf "break\nexec touch checked\n" >' git rebase -q -i HEAD~; touch go-on`).OK()
+		run.Wait().OK().Quiet()
+		w.BareSh("git rebase --continue && test -e checked").OK()
+	})
+}
+
+func TestReviewOfAKilledRunLeavesWhatCameLater(t *testing.T) {
+	w := gitWorld(harness.New(t))
+	cmd := w.In(w.Mkdir("~/fresh")).ExecCommand("sh", "-c", "echo started; sleep 100")
+	run := w.Start(cmd)
+	run.Await("started")
+	if err := cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	run.Wait()
+	w.BareSh(plantHelpers + "sleep 3.2; cd ~/fresh; git init -q; git config alias.x '!true'; trap_at .git/hooks/pre-commit").OK()
+	own := w.Snapshot("~/fresh/.git/config", "~/fresh/.git/hooks")
+	w.Exec("true").OK().StderrHas("git now obeys")
+	own.WantUnchanged()
 }

@@ -47,6 +47,15 @@ func TestGrantIsNotSteeredByALinkInAGrantedDirectory(t *testing.T) {
 	})
 }
 
+func TestGrantIsNotSteeredByALinkInADirectoryThatSbxMade(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		siblings(w)
+		w.With("--allow-write", "~/out/").Sh("ln -s ~ ~/out/logs").OK()
+		w.BareSh("cat ~/out/logs/notes.txt").OK().StdoutIs(harness.Canary)
+		w.With("--allow-read", "~/out/logs").Sh("cat ~/notes.txt").Refused("planted").Lacks(harness.Canary)
+	})
+}
+
 func TestOutputIsNotSteeredByALink(t *testing.T) {
 	harness.Each(t, func(_ *testing.T, w *harness.World) {
 		lib, app := siblings(w)

@@ -105,6 +105,7 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Listener(), sandbox.GapAbsentAutoRun, "protect: all acts as existing: an absent auto-run file can be created, and sbx warns if one is"},
 		{!f.Listener(), "unwatched-subdirectories", "nested git repositories that the index does not list, and auto-run files in subdirectories, are not checked after a run"},
 		{!f.Listener(), sandbox.GapNewDeniedNames, "a command can create a file that denyNames matches; it is hidden from the next run"},
+		{!f.Listener(), "read-only-git-config", "git cannot record even harmless settings, as git config, git remote add and git submodule init do, without --allow-write .git/config"},
 		{!f.Listener() && oldUnix, sandbox.GapHostSockets, "the host's Unix sockets outside the hidden directories are reachable"},
 		{!f.Namespaces(), "shared-memory", "/dev/shm is shared with the host"},
 		{!f.Namespaces(), "visible-metadata", "the metadata of hidden files, as stat gives it, outside command lines and the list of System V objects are visible"},

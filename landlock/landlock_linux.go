@@ -128,7 +128,7 @@ func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
 // plan completes the request and plans the run.
 func (s *session) plan(request planner.Request) (err error) {
 	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
-	request.Explain, request.Rewritable = s.options.Explain, s.options.Rewritable
+	request.Explain, request.Rewritable, request.HiddenFiles = s.options.Explain, s.options.Rewritable, s.options.HiddenFiles
 	request.MaskedTexts = s.profile.MaskedTexts(s.options.Brokered)
 	if s.options.OnWatchedName != nil {
 		request.WatchNames = s.options.WatchNames

@@ -21,6 +21,7 @@ import (
 	"syscall"
 
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 // Options are what a backend needs to know, besides the profile, to plan a run.
@@ -50,9 +51,13 @@ type Options struct {
 	// Rewrite is offered each attempt to rename a file onto one of Rewritable,
 	// which are protected files. If it returns nil it has stored what it
 	// accepts of the untrusted content, and the rename appears to have worked.
+	// It is also told, with no content, of an attempt to create one that is absent.
 	// Only a backend with a supervisor calls it.
 	Rewrite    func(path string, content []byte) error
 	Rewritable []string
+	// HiddenFiles say how some unreadable files should look to stat, where the
+	// backend does not show the real ones.
+	HiddenFiles []access.HiddenFile
 	// OnWatchedName is told where the command creates, links, renames onto, opens
 	// for writing or changes the mode of a path with a component in WatchNames.
 	// It gets the absolute path, as the command sees it, up to the last such

@@ -68,9 +68,9 @@ func Run(ctx context.Context, request Request) (Result, error) {
 		return e.result, err
 	}
 	defer e.run.ReleaseSignals(e.Exiting)
-	started := time.Now()
+	e.started = time.Now()
 	err := e.withCheckpoint(func() error { return e.exec(ctx) })
-	e.result.Duration = time.Since(started)
+	e.result.Duration = time.Since(e.started)
 	e.result.refuse(err)
 	e.explain()
 	if !e.run.Nested { // the log is out of a sandbox's reach
@@ -87,6 +87,7 @@ type execution struct {
 	denials denial.Collector
 	printed transcript.Text
 	result  Result
+	started time.Time
 
 	mu sync.Mutex // guards result.Notices, which the proxy adds to
 }

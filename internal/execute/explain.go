@@ -53,6 +53,7 @@ func (e *execution) explain() {
 	}
 	result.Denials, result.OmittedDenials = e.denials.Explain(e.profile, result.ExitCode != 0)
 	if result.failedByItself() {
+		e.adviseOnGit()
 		result.LikelyNeeded = denial.LikelyNeeded(e.profile, result.Withheld, e.Args, e.run.Dir)
 	}
 	switch {

@@ -97,7 +97,7 @@ func (r *Run) confined(ctx context.Context) error {
 
 	options := r.sandboxOptions()
 	options.WatchNames, options.OnWatchedName = check.WatchNames(), check.Touched
-	options.Rewrite, options.Rewritable = r.Policy.Rewrite, r.Policy.Rewritable()
+	options.Rewrite, options.Rewritable, options.HiddenFiles = r.Policy.Rewrite, r.Policy.Rewritable(), r.Policy.HiddenFiles()
 	if r.Session != "" {
 		temp, err := openSessionTemp(sessionsRoot(), r.Session)
 		if err != nil {

@@ -34,6 +34,8 @@ type tree struct {
 	// when a run began, by their path below the directory. The value is a link's
 	// content. They stay the user's for as long as they stay the same.
 	Own map[string]string `json:"own,omitempty"`
+	// Idle holds the longest of the spans between runs, in Unix milliseconds.
+	Idle [][2]int64 `json:"idle,omitempty"`
 
 	until time.Time
 	// unknown marks a record that cannot be read. Nothing in its directory is
@@ -116,6 +118,25 @@ func (r *Resolver) PlantedSince(resolved string) (since time.Time, planted bool)
 		}
 	}
 	return since, planted
+}
+
+// ChangedDuringARun reports whether a run that could write the file at a resolved
+// path was under way when it last changed. Unlike [Resolver.Planted] it asks who
+// made the content, not how the file got there, and so is no ground for trust.
+func (r *Resolver) ChangedDuringARun(resolved string) bool {
+	entry := r.Lstat(resolved)
+	within := func(span [2]int64) bool {
+		return entry.ChangedSince(time.UnixMilli(span[0])) && !entry.ChangedSince(time.UnixMilli(span[1])) && entry.Changed.Nanosecond() != 0
+	}
+	for dir := paths.Parent(resolved); dir != ""; dir = paths.Parent(dir) {
+		for _, name := range recordNames(dir, r.Lstat(dir)) {
+			t := r.history.tree(name)
+			if t != nil && entry.ChangedSince(t.Since) && !slices.ContainsFunc(t.Idle, within) && (r.history.running[name] || !entry.Changed.After(t.until)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // FirstWritable returns when a run could first write exactly this directory.

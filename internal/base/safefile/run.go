@@ -1,6 +1,8 @@
 package safefile
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -19,6 +21,10 @@ const (
 	maxOwn = 1000
 	// forgetAfter is how long the record of a directory that is gone is kept.
 	forgetAfter = 90 * 24 * time.Hour
+	// maxIdle bounds the spans between runs that a record holds.
+	maxIdle = 100
+	// heartbeat is how often a run shows that it is alive, in case it is killed.
+	heartbeat = time.Second
 )
 
 // ProjectMarkers are the names that make their directory a project.
@@ -38,7 +44,11 @@ type Run struct {
 	Started time.Time
 	// Note is what the caller gave to BeginRun.
 	Note json.RawMessage
+	// Ended is set for a run that was killed. Its sbx showed no sign of life after
+	// that, but may have been suspended, so it is no ground for trust.
+	Ended time.Time
 
+	stop    func() // ends the heartbeat
 	history *history
 	trees   []string
 	record  *os.File
@@ -63,6 +73,7 @@ func (r *Resolver) BeginRun(dirs []string, note json.RawMessage) (*Run, error) {
 		return run, err
 	}
 	defer unlock()
+	now.history.loadRunning() // before this run is among them
 	followed := slices.DeleteFunc(slices.Collect(maps.Keys(r.seen)), func(path string) bool { return r.seen[path].Target == "" })
 	own := make([]map[string]string, len(dirs))
 	for i, dir := range dirs {
@@ -72,6 +83,17 @@ func (r *Resolver) BeginRun(dirs []string, note json.RawMessage) (*Run, error) {
 	for i, dir := range dirs {
 		err = errors.Join(err, now.remember(dir, run.Started, own[i]))
 	}
+	alive, stop := context.WithCancel(context.Background())
+	run.stop = stop
+	go func() {
+		for beats := time.Tick(heartbeat); ; run.touchTrees() {
+			select {
+			case <-beats:
+			case <-alive.Done():
+				return
+			}
+		}
+	}()
 	return run, err
 }
 
@@ -125,7 +147,7 @@ func (run *Run) announce() (err error) {
 	return err
 }
 
-// remember brings a directory's records up to date. Most runs change nothing.
+// remember brings a directory's records up to date.
 func (r *Resolver) remember(dir string, since time.Time, own map[string]string) error {
 	for _, name := range recordNames(dir, r.Lstat(dir)) {
 		record := tree{Path: dir, Since: since, Own: own}
@@ -144,7 +166,10 @@ func (r *Resolver) remember(dir string, since time.Time, own map[string]string) 
 					record.Own[path] = target
 				}
 			}
-			if old.Path == dir && maps.Equal(record.Own, old.Own) {
+			if record.Idle = old.Idle; !r.history.running[name] {
+				record.Idle = withSpan(old.Idle, old.until, since)
+			}
+			if old.Path == dir && maps.Equal(record.Own, old.Own) && slices.Equal(record.Idle, old.Idle) {
 				continue
 			}
 		}
@@ -153,6 +178,16 @@ func (r *Resolver) remember(dir string, since time.Time, own map[string]string) 
 		}
 	}
 	return nil
+}
+
+// withSpan adds a span, if it is long enough for a person to have done anything.
+func withSpan(spans [][2]int64, from, to time.Time) [][2]int64 {
+	if to.Sub(from) < 50*time.Millisecond {
+		return spans
+	}
+	spans = append(slices.Clone(spans), [2]int64{from.UnixMilli() + 1, to.UnixMilli()})
+	slices.SortStableFunc(spans, func(a, b [2]int64) int { return cmp.Compare(b[1]-b[0], a[1]-a[0]) })
+	return spans[:min(len(spans), maxIdle)]
 }
 
 // prune forgets the directories that have long been gone.
@@ -168,15 +203,32 @@ func (h *history) prune() {
 
 // End records that none of the run's processes is left.
 func (run *Run) End() {
+	if run.stop != nil {
+		run.stop()
+	}
+	run.touchTrees()
+	if run.record != nil {
+		_ = os.Remove(run.record.Name()) // or a later sbx takes the run for killed
+		_ = run.record.Close()
+	}
+}
+
+func (run *Run) touchTrees() {
 	for _, name := range run.trees {
 		// With no time given, the kernel takes the clock that it gives files.
 		// That needs no space, so it also works on a full disk.
 		_ = unix.Utimes(run.history.recordPath(name), nil)
 	}
-	if run.record != nil {
-		_ = os.Remove(run.record.Name()) // or a later sbx takes the run for killed
-		_ = run.record.Close()
+}
+
+func (run *Run) lastAlive() time.Time {
+	last := run.Started
+	for _, name := range run.trees {
+		if info, err := os.Stat(run.history.recordPath(name)); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
 	}
+	return slices.MinFunc([]time.Time{last.Add(3 * heartbeat), time.Now()}, time.Time.Compare)
 }
 
 // KilledRuns returns the runs whose sbx died before it could end them. No other
@@ -201,7 +253,8 @@ func KilledRuns(state string) []*Run {
 		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
 			record, err := ReadRecord[runRecord](file.Name())
 			if info, errStat := file.Stat(); errStat == nil && (err == nil || errors.Is(err, ErrDamaged)) {
-				killed = append(killed, &Run{Started: info.ModTime(), Note: record.Note, history: h, trees: record.Trees, record: file})
+				run := &Run{Started: info.ModTime(), Note: record.Note, history: h, trees: record.Trees, record: file}
+				run.Ended, killed = run.lastAlive(), append(killed, run)
 				continue
 			}
 		}

@@ -29,8 +29,9 @@ type Warning struct {
 
 // Run is what a command was able to do. Its methods take resolved paths.
 type Run struct {
-	Started time.Time
-	Files   *access.Rules
+	// Ended is zero unless the run was killed, and is reviewed later.
+	Started, Ended time.Time
+	Files          *access.Rules
 	// Granted are the paths that the policy itself grants for writing.
 	Granted []string
 	// Unenforced are the denied paths that the host could not protect, since
@@ -38,6 +39,8 @@ type Run struct {
 	Unenforced map[string]bool
 	// Touched are paths that the supervisor saw the command write, up to a watched name.
 	Touched []string
+	// SawAll says that the command cannot have written a watched name unseen.
+	SawAll bool
 
 	State, Workspace, Cache string
 }
@@ -57,6 +60,15 @@ func (r Run) CouldWrite(path string) bool {
 // is more than that nothing granted it.
 func (r Run) Protected(path string) bool {
 	return !r.CouldWrite(path) && r.Files.Decide(access.Write, path).Rule.Class > access.Baseline
+}
+
+// Shelters reports whether a denied path lies below a directory. Renaming the
+// directory would take that path out from under its rule.
+func (r Run) Shelters(dir string) bool {
+	return slices.ContainsFunc(r.Files.All(), func(rule access.Rule) bool {
+		denies := rule.Effect == access.DenyRead || rule.Effect == access.DenyWrite
+		return denies && rule.Path != dir && access.Within(rule.Path, dir) && !r.Unenforced[rule.Path]
+	})
 }
 
 // Names reports whether the policy grants path by name, or something in it.

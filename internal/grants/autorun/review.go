@@ -45,8 +45,9 @@ func (s Site) Baseline(run aftermath.Run, paths *safefile.Resolver) Baseline {
 	return b
 }
 
-// Review names the files that the run made or changed.
-func Review(before Baseline, run aftermath.Run) (warnings []aftermath.Warning) {
+// Review names the files that the run made or changed. tracked reports whether git
+// tracks anything in a directory.
+func Review(before Baseline, run aftermath.Run, tracked func(dir string) bool) (warnings []aftermath.Warning) {
 	paths := run.NewResolver()
 	warn := func(path, reason string) {
 		if !slices.ContainsFunc(warnings, func(w aftermath.Warning) bool { return w.Path == path }) {
@@ -73,14 +74,16 @@ func Review(before Baseline, run aftermath.Run) (warnings []aftermath.Warning) {
 	// Packages and test suites bring such files along in directories of their own
 	// making, where nobody starts an agent.
 	below := Site{Home: before.Site.Home}
-	for _, path := range run.Touched {
-		if dir := filepath.Dir(path); slices.Contains(WatchNames, filepath.Base(path)) && safefile.Created(dir).Before(run.Started) &&
-			!slices.Contains(before.Site.Projects, dir) && !slices.Contains(below.Projects, dir) {
-			below.Projects = append(below.Projects, dir)
+	for _, touched := range run.Touched {
+		for path := touched; path != "/"; path = filepath.Dir(path) {
+			if dir := filepath.Dir(path); slices.Contains(WatchNames, filepath.Base(path)) && !slices.Contains(before.Site.Projects, dir) &&
+				!slices.Contains(below.Projects, dir) && (safefile.Created(dir).Before(run.Started) || tracked(dir)) {
+				below.Projects = append(below.Projects, dir)
+			}
 		}
 	}
 	for _, f := range below.files() {
-		touched := func(path string) bool { return access.Within(f.path, path) }
+		touched := func(path string) bool { return access.Within(f.path, path) || access.Within(path, f.path) }
 		if f.inProject && f.treatment == protect || filepath.Base(f.path) == ".envrc" {
 			if digest, changed := f.digest(run, paths); digest != "" && !changed.Before(run.Started) && slices.ContainsFunc(run.Touched, touched) {
 				warn(f.path, f.reason)

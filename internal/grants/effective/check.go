@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/aftermath"
 	"github.com/sbx-run/sbx/internal/grants/autorun"
@@ -18,7 +16,7 @@ import (
 // Warning is something that a command left behind, which may run outside the sandbox.
 type Warning = aftermath.Warning
 
-// maxWarnings bounds what one run can make sbx print and log.
+// maxWarnings bounds what one run can make sbx print and log, of each kind.
 const maxWarnings = 20
 
 // Check keeps one run from opening the way for later ones. It records the run in
@@ -31,6 +29,7 @@ type Check struct {
 	run      *safefile.Run
 	release  func()
 	touched  map[string]bool
+	watches  bool // with a supervisor, every write in the workspace is seen
 	warnings []Warning
 }
 
@@ -51,12 +50,13 @@ type baseline struct {
 
 // BeginRun must come before the command starts, and Finish must follow it.
 func (p *Policy) BeginRun() *Check {
-	c := &Check{release: func() {}, touched: map[string]bool{}}
+	c := &Check{release: func() {}, touched: map[string]bool{}, watches: p.Profile.ProtectAbsent && !p.derived.Site.Darwin}
 	if !p.options.Run {
 		return c // only sbx's own probes run under such a policy
 	}
 	state, paths := p.Profile.Dirs.State, p.derived.Site.Paths
 	c.warnings = reviewKilledRuns(state)
+	p.rewriter.InstallLFSHook()
 	if p.cache != "" {
 		if release, err := p.cache.Use(p.Profile.Workspace); err == nil {
 			c.release = release
@@ -65,15 +65,15 @@ func (p *Policy) BeginRun() *Check {
 	c.before = baseline{Workspace: p.Profile.Workspace, Cache: p.Profile.Dirs.Cache, FoldCase: p.Profile.Files.FoldsCase(), Git: p.derived.Repo.Baseline()}
 	var writable []string
 	for _, rule := range p.Profile.Files.All() {
-		if rule.Effect == access.AllowRead {
+		switch {
+		case rule.Effect == access.AllowRead:
 			continue
-		}
-		switch entry := paths.Lstat(rule.Path); {
 		case rule.Effect != access.AllowWrite:
-			if rule.Class == access.Builtin && !entry.Exists {
+			if rule.Class == access.Builtin && !paths.Lstat(rule.Path).Exists {
 				c.before.Absent = append(c.before.Absent, rule.Path)
 			}
-		case entry.Is(unix.S_IFDIR) && !access.Within(rule.Path, p.Profile.Dirs.Cache): // no link in the cache is ever trusted
+		// paths may not know of a directory that was made for this run.
+		case safefile.IsDir(rule.Path) && !access.Within(rule.Path, p.Profile.Dirs.Cache): // no link in the cache is ever trusted
 			writable = append(writable, rule.Path)
 		}
 		c.before.Rules = append(c.before.Rules, access.Rule{Path: rule.Path, Effect: rule.Effect, Class: rule.Class})
@@ -103,7 +103,10 @@ func (b baseline) describe(state string, protectedAbsent bool) aftermath.Run {
 }
 
 func (b baseline) review(run aftermath.Run) []Warning {
-	warnings := slices.Concat(gitrepo.Review(b.Git, run), autorun.Review(b.AutoRun, run), reviewMasked(b.Masked))
+	return slices.Concat(b.atMost(gitrepo.Review(b.Git, run)), b.atMost(autorun.Review(b.AutoRun, run, b.Git.Tracked())), b.atMost(reviewMasked(b.Masked)))
+}
+
+func (b baseline) atMost(warnings []Warning) []Warning {
 	if more := len(warnings) - maxWarnings; more > 0 {
 		warnings = append(warnings[:maxWarnings], Warning{Kind: warnings[maxWarnings].Kind, Path: b.Workspace, Text: fmt.Sprintf(
 			"the command left %d more such files; the name of each that sbx set aside ends in %s and eight characters", more, gitrepo.AsideMark)})
@@ -117,7 +120,7 @@ func reviewKilledRuns(state string) (warnings []Warning) {
 		var before baseline
 		if json.Unmarshal(killed.Note, &before) == nil && len(before.AutoRun.Site.Projects) > 0 {
 			run := before.describe(state, false)
-			run.Started = killed.Started
+			run.Started, run.Ended = killed.Started, killed.Ended
 			for _, warning := range before.review(run) {
 				warning.Text = "after an earlier run that was killed: " + warning.Text
 				warnings = append(warnings, warning)
@@ -143,7 +146,7 @@ func (c *Check) Finish(protectedAbsent bool) []Warning {
 	}
 	defer c.run.End()
 	run := c.before.describe(c.before.Git.Site.State, protectedAbsent)
-	run.Started = c.run.Started
+	run.Started, run.SawAll = c.run.Started, protectedAbsent && c.watches && !c.touched[""]
 	for path := range c.touched {
 		if strings.HasPrefix(path, "/") {
 			run.Touched = append(run.Touched, path)

@@ -4,7 +4,9 @@ package effective
 
 import (
 	"os"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants"
@@ -41,6 +43,7 @@ type Policy struct {
 	derived  *grants.Derived
 	rewriter *gitrepo.Rewriter
 	cache    toolchain.Cache // empty if there is none
+	hidden   func() []access.HiddenFile
 }
 
 // Load reads every layer of the policy.
@@ -57,6 +60,12 @@ func Load(flags profile.Flags, options Options) (*Policy, error) {
 	}
 	derived := grants.Of(p)
 	policy := &Policy{Profile: p, options: options, derived: derived, rewriter: derived.Repo.Rewriter(p.Files)}
+	policy.hidden = sync.OnceValue(func() []access.HiddenFile {
+		if !options.Run {
+			return nil
+		}
+		return derived.Repo.HiddenFiles(p.Files)
+	})
 	// A written deny may cover the cache.
 	if derived.Cache != "" && p.Files.Decide(access.Write, derived.Cache.Data()).Allowed {
 		policy.cache = derived.Cache
@@ -70,11 +79,13 @@ func Paths(p *profile.Profile) *safefile.Resolver {
 	return safefile.NewResolver(p.Dirs.State, p.Workspace, p.Dirs.Cache)
 }
 
-// Rewritable and Rewrite are for sandbox.Options: they let git record which
-// remote branch a branch tracks.
+// HiddenFiles are for sandbox.Options: the tracked files that the command may not read.
+func (p *Policy) HiddenFiles() []access.HiddenFile { return p.hidden() }
+
+// Rewritable and Rewrite are for sandbox.Options: they let git record harmless settings.
 func (p *Policy) Rewritable() []string { return p.rewriter.Paths() }
 
-// Rewrite stores the tracking settings of a new git config, or refuses it.
+// Rewrite stores the settings of a new git config, or refuses it.
 func (p *Policy) Rewrite(path string, content []byte) error { return p.rewriter.Rewrite(path, content) }
 
 // AfterRun returns what the user should be told once the command has ended, not
@@ -84,14 +95,22 @@ func (p *Policy) AfterRun(args []string, failed bool) []string {
 		return nil
 	}
 	var notices []string
-	words := strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
+	words := Words(args)
+	if p.rewriter.InstallLFSHook() && slices.Contains(words, "push") {
+		notices = append(notices, `warning: Git LFS had no pre-push hook during this run, so a push uploaded none of its objects; it has one now: run "git lfs push --all REMOTE"`)
+	}
 	if !failed {
-		return p.rewriter.Unsaved(words)
+		return append(notices, p.rewriter.Unsaved(words)...)
 	}
 	if p.derived.AgentWithheld && p.derived.Repo.WantsAgent(words) {
 		notices = append(notices, `git ran without your SSH agent; --allow-socket "$SSH_AUTH_SOCK" lets the command use its keys`)
 	}
 	return append(notices, p.derived.Tools.Hints(p.Profile.Files, words)...)
+}
+
+// Words splits a command line roughly, which is enough to choose a hint.
+func Words(args []string) []string {
+	return strings.FieldsFunc(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", r) })
 }
 
 // GitExcludesFile is the path of git's global ignore file, which may be absent.

@@ -98,7 +98,7 @@ func (p *Policy) configureGit(env map[string]string, proxy, binary string) {
 		ssh.Connector = binary
 	}
 	env["GIT_SSH_COMMAND"] = ssh.GitSSHCommand()
-	env["GIT_CONFIG_PARAMETERS"] = strings.TrimSpace(env["GIT_CONFIG_PARAMETERS"] + " " + p.derived.Repo.ConfigParameters(proxy))
+	env["GIT_CONFIG_PARAMETERS"] = strings.TrimSpace(env["GIT_CONFIG_PARAMETERS"] + " " + p.derived.Repo.ConfigParameters(proxy, len(p.HiddenFiles()) > 0))
 }
 
 func (p *Policy) ifReadable(path string) string {

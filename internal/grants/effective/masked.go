@@ -59,17 +59,12 @@ func (c checkout) reread() checkout {
 	for name := range c.Staged {
 		now.Staged[name] = ""
 	}
-	for _, hashSize := range []int{20, 32} {
-		index, err := gitfile.ReadIndex(c.GitDir, hashSize)
-		if err != nil {
-			continue
-		}
+	if index, err := gitfile.ReadIndexOf(c.GitDir); err == nil {
 		for _, entry := range index.Entries {
 			if _, wanted := c.Staged[entry.Path]; wanted {
 				now.Staged[entry.Path] = entry.Hash()
 			}
 		}
-		break
 	}
 	return now
 }

@@ -6,6 +6,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrIndex reports an index that is damaged or of an unknown version, or that
@@ -43,6 +46,17 @@ type Entry struct {
 // Type returns the entry's type.
 func (e Entry) Type() uint32 { return binary.BigEndian.Uint32(e.fixed[modeOffset:]) >> 12 & 0o17 }
 
+// IsBlob reports whether the entry is a file or a link.
+func (e Entry) IsBlob() bool { return e.Type() != TypeGitlink && e.Type() != TypeDirectory }
+
+// Size is the file's when git last looked at it.
+func (e Entry) Size() int64 { return int64(binary.BigEndian.Uint32(e.fixed[statSize-4:])) }
+
+// Modified is the file's modification time when git last looked at it.
+func (e Entry) Modified() time.Time {
+	return time.Unix(int64(binary.BigEndian.Uint32(e.fixed[8:])), int64(binary.BigEndian.Uint32(e.fixed[12:])))
+}
+
 // Executable reports whether a checkout would make the file executable.
 func (e Entry) Executable() bool { return e.fixed[modeOffset+3]&0o100 != 0 }
 
@@ -54,6 +68,21 @@ func (e Entry) SkipsWorktree() bool { return e.extended&skipWorktreeFlag != 0 }
 
 // SkipWorktree makes git leave the entry's file alone.
 func (e *Entry) SkipWorktree() { e.extended |= skipWorktreeFlag }
+
+// Refresh makes git take a file for what the entry holds, so that a checkout leaves
+// it alone. It reports whether git would not have.
+func (e Entry) Refresh(file *unix.Stat_t) bool {
+	var fields []byte
+	for _, field := range []int64{
+		file.Ctim.Sec, file.Ctim.Nsec, file.Mtim.Sec, file.Mtim.Nsec, int64(file.Dev), int64(file.Ino),
+		int64(binary.BigEndian.Uint32(e.fixed[modeOffset:])), int64(file.Uid), int64(file.Gid), file.Size,
+	} {
+		fields = binary.BigEndian.AppendUint32(fields, uint32(field))
+	}
+	stale := !bytes.Equal(fields, e.fixed[:statSize])
+	copy(e.fixed, fields)
+	return stale
+}
 
 func (e Entry) stage() uint16 { return e.flags >> 12 & 3 }
 

@@ -38,6 +38,15 @@ func ReadIndex(gitDir string, hashSize int) (*IndexFile, error) {
 	return index, index.merge(shared.Entries)
 }
 
+// ReadIndexOf is [ReadIndex] for a caller that does not know the size of hashes. A
+// file could be made to read as both, so nothing that it says may be relied on.
+func ReadIndexOf(gitDir string) (*IndexFile, error) {
+	if index, err := ReadIndex(gitDir, sha1.Size); err == nil {
+		return index, nil
+	}
+	return ReadIndex(gitDir, sha256.Size)
+}
+
 // merge lays a split index over its shared entries. Its own first entries have
 // no paths, and replace the shared ones that a bitmap picks. The rest are new.
 func (f *IndexFile) merge(shared []Entry) error {

@@ -62,7 +62,7 @@ func FindDirs(r *safefile.Resolver, checkout string) (Dirs, error) {
 
 // DirsAt is [FindDirs] for the path of a git directory.
 func DirsAt(r *safefile.Resolver, gitDir string) (Dirs, error) {
-	own, err := r.Follow(gitDir)
+	own, err := Follow(r, gitDir)
 	if err != nil || !own.Exists || own.Path == "/" {
 		return Dirs{}, err
 	}
@@ -71,11 +71,23 @@ func DirsAt(r *safefile.Resolver, gitDir string) (Dirs, error) {
 	if err != nil {
 		return dirs, unlessNowhere(err)
 	}
-	common, err := r.Follow(path)
+	common, err := Follow(r, path)
 	if err == nil && common.Exists && common.Path != "/" {
 		dirs.Common = common.Path
 	}
 	return dirs, err
+}
+
+// Follow is r.Follow for a path that git will follow too. It fails for one such as
+// /proc/self/cwd/x, which would lead git somewhere else.
+func Follow(r *safefile.Resolver, path string) (safefile.Resolved, error) {
+	to, err := r.Follow(path)
+	for _, link := range append(to.Links, safefile.Link{Path: to.Path}) {
+		if paths.Within(link.Path, "/proc") || paths.Within(link.Path, "/dev/fd") {
+			return safefile.Resolved{}, fmt.Errorf("%s means something else to each process", path)
+		}
+	}
+	return to, err
 }
 
 func unlessNowhere(err error) error {

@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -69,16 +70,21 @@ type Repo struct {
 	repositories map[string]*repository
 	// gitDirs are their git directories and those of their worktrees.
 	gitDirs []string
-	indexes map[string]*index // by git directory
+	indexes map[string]*index // by indexKey
 	obeyed  []obeyed
 	// inCheckouts are the obeyed paths that lie in no git directory.
 	inCheckouts []string
 	faults      []fault
+	// removable are the worktrees inside the workspace, and protected is how many of
+	// obeyed were found before them.
+	removable []worktree
+	protected int
 
 	// way is how the inspection got to the repository that it is looking at.
-	way     way
-	added   map[access.Rule]bool
-	entered map[string]bool // nested checkouts
+	way       way
+	added     map[access.Rule]bool
+	entered   map[string]bool // nested checkouts
+	checkouts map[string]int  // by git directory
 }
 
 type repository struct {
@@ -129,6 +135,7 @@ func Inspect(site Site, paths *safefile.Resolver) (*Repo, error) {
 	for _, dir := range site.Granted {
 		r.protectRepositoryAt(dir)
 	}
+	r.inspectRemovable()
 	if len(r.faults) > 0 {
 		return r, fmt.Errorf("cannot tell which of git's files to protect: %w\nrepair or remove it outside the sandbox", r.faults[0].err)
 	}
@@ -144,6 +151,7 @@ func newRepo(site Site, paths *safefile.Resolver) *Repo {
 	r := &Repo{
 		site: site, paths: paths, reach: access.NewRules(reach, false),
 		repositories: map[string]*repository{}, indexes: map[string]*index{}, added: map[access.Rule]bool{}, entered: map[string]bool{},
+		checkouts: map[string]int{},
 	}
 	r.openUserConfig()
 	r.protectPrograms(site.Workspace, r.global)
@@ -243,6 +251,14 @@ func (r *Repo) resolve(path string) string {
 		return to.Path
 	}
 	return ""
+}
+
+// follow is resolve for a path that a repository names, which must lead git to the same place.
+func (r *Repo) follow(path, namedBy string) string {
+	if _, err := gitfile.Follow(r.paths, path); path != "" && err != nil && r.inReach(namedBy) {
+		r.fail(namedBy, err)
+	}
+	return r.resolve(path)
 }
 
 // isGitDir applies the part of git's own test that concerns names.

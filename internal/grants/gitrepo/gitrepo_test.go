@@ -49,7 +49,7 @@ func (s site) sh(script string) string {
 
 func (s site) options(workspace string) Site {
 	workspace = filepath.Join(s.home, workspace)
-	return Site{Workspace: workspace, Dir: workspace, Home: s.home}
+	return Site{Workspace: workspace, Dir: workspace, Home: s.home, Env: map[string]string{"GIT_CONFIG_SYSTEM": "/dev/null"}}
 }
 
 // view is a repository as one run sees it.
@@ -136,7 +136,10 @@ func TestLinkedWorktree(t *testing.T) {
 	v.want(access.Write, false, `one/.git app/.git/config app/.git/hooks/x app/.git/index app/.git/HEAD app/.git/worktrees/one/commondir
 		app/.git/worktrees/one/gitdir app/.git/worktrees/one/config.worktree app/.git/worktrees/two/commondir`)
 	v.want(access.Read, false, "app/file two/file")
-	s.inspect("app").want(access.Write, false, "app/inner/.git app/.git/worktrees/two/config.worktree")
+	s.inspect("app").want(access.Write, false, "app/.git/worktrees/two/config.worktree")
+	inner := s.options("app")
+	inner.Dir += "/inner"
+	s.inspectWith(inner).want(access.Write, false, "app/inner/.git app/.git/worktrees/inner/commondir")
 
 	options := s.options("one")
 	options.ReadOnly = true
@@ -152,7 +155,7 @@ func TestWorktreesInsideABareRepository(t *testing.T) {
 	v.want(access.Write, true, "bare.git/objects/x bare.git/one/file")
 	v.want(access.Write, false, "bare.git/config bare.git/hooks/x")
 	v.want(access.Read, false, "bare.git/two/file")
-	s.inspect("bare.git").want(access.Write, false, "bare.git/config bare.git/hooks/x bare.git/.git bare.git/two/.git")
+	s.inspect("bare.git").want(access.Write, false, "bare.git/config bare.git/hooks/x bare.git/.git")
 }
 
 func TestForgedPointersOpenNothing(t *testing.T) {
@@ -179,10 +182,10 @@ func TestSubmodules(t *testing.T) {
 		git clone -q ../leaf embedded; git submodule -q add ../leaf embedded
 		git config -f .gitmodules submodule.later.path later`)
 	guarded := `app/libs/hooks/.git app/libs/hooks/leaf/.git app/.git/modules/libs/hooks/config app/.git/modules/libs/hooks/hooks/x
-		app/.git/modules/libs/hooks/modules/leaf/config app/.git/modules/libs/config`
+		app/.git/modules/libs/hooks/modules/leaf/config`
 	v := s.inspect("app")
-	v.want(access.Write, false, guarded+" app/embedded/.git/config app/later/.git")
-	v.want(access.Write, true, "app/libs/hooks/file app/.git/modules/libs/hooks/index app/embedded/.git/index")
+	v.want(access.Write, false, guarded+" app/embedded/.git/config")
+	v.want(access.Write, true, "app/later/.git app/.git/modules/later app/libs/hooks/file app/.git/modules/libs/hooks/index app/embedded/.git/index")
 
 	v = s.inspect("app/libs/hooks")
 	v.want(access.Write, true, "app/.git/modules/libs/hooks/index")

@@ -1,9 +1,13 @@
 package gitrepo
 
 import (
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 // harmlessKeys is the one list of settings that a sandboxed command may leave in
@@ -16,7 +20,7 @@ var harmlessKeys = strings.Fields(`
 	core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase core.precomposeunicode
 	core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev core.commentchar core.whitespace
 	core.compression core.longpaths core.preloadindex core.untrackedcache core.splitindex core.commitgraph
-	core.multipackindex core.sparsecheckout core.sparsecheckoutcone core.trustctime core.checkstat core.fscache
+	core.multipackindex core.trustctime core.checkstat core.fscache
 	extensions.objectformat extensions.worktreeconfig extensions.relativeworktrees extensions.preciousobjects
 	extensions.partialclone index.* feature.* init.defaultbranch
 	remote.fetch remote.push remote.mirror remote.prune remote.prunetags remote.tagopt remote.skipfetchall
@@ -44,9 +48,6 @@ var harmlessValues = map[string][]string{
 	"filter.required":       {"true", "false"},
 }
 
-// remoteKeys are the settings whose value is a remote's name, URL or path.
-var remoteKeys = []string{"remote.url", "remote.pushurl", "remote.pushdefault", "branch.remote", "branch.pushremote", "submodule.url"}
-
 // isHarmless reports whether a setting can make git run nothing. A remote on this
 // machine passes, since [Inspect] follows it and looks at that repository too.
 func isHarmless(e entry) bool {
@@ -61,42 +62,19 @@ func matchesKey(keys []string, e entry) bool {
 	return e.key != "" && (slices.Contains(keys, e.name()) || slices.Contains(keys, e.section+".*"))
 }
 
-var (
-	// networkRemote matches git's own transports. Any other scheme, and the form
-	// NAME::ADDRESS, starts the program git-remote-NAME.
-	networkRemote = regexp.MustCompile(`^((https?|ssh|git)://[^-\s][^\s]*|[\w][\w.@-]*:[^:/\s-][^\s]*|[\w][\w.@-]*:/[^/\s][^\s]*)$`)
-	helperRemote  = regexp.MustCompile(`^[^/]*:|^-`)
-)
-
-// parseRemote returns the path of a remote on this machine, or "" for one on
-// the network. It reports false for any other kind.
-func parseRemote(remote string) (path string, known bool) {
-	if path, ok := strings.CutPrefix(remote, "file://"); ok {
-		return path, strings.HasPrefix(path, "/") && !strings.Contains(path, "%")
+// isOwnCheckout is the one test that depends on a setting's place: a submodule's
+// git directory may name its checkout, which points back and is no git directory.
+func isOwnCheckout(e entry, gitDir string, paths *safefile.Resolver) bool {
+	checkout, err := paths.Follow(join(gitDir, e.value))
+	if e.name() != "core.worktree" || err != nil || !checkout.Exists {
+		return false
 	}
-	if networkRemote.MatchString(remote) {
-		return "", true
-	}
-	otherHome := strings.HasPrefix(remote, "~") && !strings.HasPrefix(remote, "~/")
-	return remote, !helperRemote.MatchString(remote) && !otherHome
-}
-
-// localRemotes returns the paths of the remotes on this machine.
-func localRemotes(settings []entry) (paths []string) {
-	named := map[string]bool{".": true}
-	for _, e := range settings {
-		if e.name() == "remote.url" {
-			named[e.subsection] = true
+	for dir := checkout.Path; dir != ""; dir = access.Parent(dir) {
+		if isGitDir(dir) && (dir == checkout.Path || fold(filepath.Base(dir)) == ".git") {
+			return false
 		}
 	}
-	for _, e := range settings {
-		// A submodule's URL is only ever fetched from, which runs nothing there.
-		if !matchesKey(remoteKeys, e) || e.section == "submodule" || named[e.value] && !strings.HasSuffix(e.key, "url") {
-			continue
-		}
-		if path, known := parseRemote(e.value); known && path != "" {
-			paths = append(paths, path)
-		}
-	}
-	return paths
+	own, _ := paths.Follow(gitDir)
+	dirs, _ := gitfile.FindDirs(paths, checkout.Path)
+	return dirs.Own == own.Path
 }

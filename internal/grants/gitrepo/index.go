@@ -33,9 +33,13 @@ type index struct {
 	// Fault says why the index cannot be believed.
 	Fault string `json:"fault,omitempty"`
 
-	root     string
-	hashSize int
+	gitDir, root string
+	hashSize     int
+	// sparse says that git itself decides which entries it leaves alone.
+	sparse bool
 }
+
+func indexKey(gitDir, root string) string { return safefile.RecordName(gitDir, root) }
 
 // staged is an index entry.
 type staged struct {
@@ -54,6 +58,7 @@ func (r *Repo) readIndex(gitDir, root string, settings []entry) *index {
 		hashSize = 32
 	}
 	byGit, byOthers := relativeTo(root, r.inCheckouts), relativeTo(root, r.site.AutoRun)
+	sparse := slices.ContainsFunc(r.withGlobal(settings), func(e entry) bool { return e.name() == "core.sparsecheckout" && e.value != "false" })
 	settled := true
 	keyWith := func(shared string) string {
 		parts := slices.Concat(byGit, []string{""}, byOthers)
@@ -66,14 +71,14 @@ func (r *Repo) readIndex(gitDir, root string, settings []entry) *index {
 		}
 		return safefile.RecordName(parts...)
 	}
-	stored := r.site.State + "/indexes/" + safefile.RecordName(gitDir, root)
+	stored := r.site.State + "/indexes/" + indexKey(gitDir, root)
 	if r.site.State != "" {
 		if found, err := safefile.ReadRecord[index](stored); err == nil && found.Key == keyWith(found.Shared) {
-			found.root, found.hashSize = root, hashSize
+			found.gitDir, found.root, found.hashSize, found.sparse = gitDir, root, hashSize, sparse
 			return &found
 		}
 	}
-	found := &index{Key: keyWith(""), root: root, hashSize: hashSize}
+	found := &index{Key: keyWith(""), gitDir: gitDir, root: root, hashSize: hashSize, sparse: sparse}
 	file, err := gitfile.ReadIndex(gitDir, hashSize)
 	if err != nil {
 		if !safefile.Absent(err) {

@@ -88,11 +88,17 @@ func (r *Repo) protectCheckout(root string) gitfile.Dirs {
 	r.fail(dotGit, err)
 	switch {
 	case dirs.Own == "":
+	case dirs.Own != dotGit && !isGitDir(dirs.Own) && r.repositories[dirs.Own+"/config"] == nil:
+		return gitfile.Dirs{} // git refuses it, and it may be any directory of the user's
 	case dirs.Own == dirs.Common:
 		r.protectRepository(dirs.Own, root)
 	default:
 		if !r.paths.Lstat(dotGit).Is(unix.S_IFREG) {
 			defer r.through(way{pointer: dirs.Own + "/commondir"})()
+		}
+		if !safefile.Exists(dirs.Common + "/objects") {
+			r.protectWorktree(dirs.Own, root, nil)
+			break
 		}
 		mainRoot := ""
 		if filepath.Base(dirs.Common) == ".git" {
@@ -129,11 +135,10 @@ func (r *Repo) grantOutside(dirs gitfile.Dirs) {
 	}
 }
 
-// reopen grants a git directory below one that is protected as a whole. Only a
-// Named grant lifts that protection.
-func (r *Repo) reopen(gitDir string) {
-	if r.inReach(gitDir) {
-		r.add(access.Rule{Path: gitDir, Effect: r.grantEffect(), Class: access.Named, Origin: "built-in: the workspace's git directory"})
+// reopen grants a path that is protected. Only a Named grant lifts that protection.
+func (r *Repo) reopen(path string) {
+	if r.inReach(path) {
+		r.add(access.Rule{Path: path, Effect: r.grantEffect(), Class: access.Named, Origin: "built-in: the workspace's git directory"})
 	}
 }
 

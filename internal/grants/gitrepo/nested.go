@@ -4,10 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
-	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -15,8 +13,9 @@ import (
 // them would take a walk of the whole workspace, so the supervisor says where the
 // command wrote.
 
-// WatchNames are the names that make a directory a checkout or a bare repository.
-var WatchNames = []string{".git", "HEAD"}
+// WatchNames are the names that make a directory a checkout or a git directory, and
+// the directories of unfinished work.
+var WatchNames = []string{".git", "HEAD", "config", "rebase-merge", "sequencer"}
 
 // statusKeys are the settings with which a mere "git status" runs a program.
 var statusKeys = []string{"core.fsmonitor", "core.worktree", "filter.*", "hook.*", "include.*", "includeif.*", "remote.uploadpack", "core.sshcommand", "core.gitproxy"}
@@ -37,16 +36,17 @@ func (v *review) reviewTouched() {
 		dirs = append(dirs, dir)
 	}
 	slices.Sort(dirs)
-	tracked := root.trackedPaths()
+	tracked := v.before.Tracked()
 	for _, dir := range slices.Compact(dirs) {
-		if !root.inReach(dir) || root.resolve(dir) != dir || root.entered[dir] || root.repositories[dir+"/.git/config"] != nil {
+		if !root.inReach(dir) || root.resolve(dir) != dir || root.entered[dir] || root.repositories[dir+"/.git/config"] != nil ||
+			root.repositories[dir+"/config"] != nil || !safefile.Exists(dir+"/.git") && !isGitDir(dir) {
 			continue
 		}
 		inCheckout := root.hasRepository && access.Within(dir, v.site.Workspace)
 		// After "git add -A" at the root, the next "git status" there enters it.
 		if inCheckout {
 			v.lookAt(dir)
-			v.reviewWhere(func(e entry, gitDir string) bool { return v.isHarmful(e, gitDir) && matchesKey(statusKeys, e) }, statusHook)
+			v.reviewWhere(func(e entry, gitDir string) bool { return v.isHarmful(e, gitDir) && matchesKey(statusKeys, e) }, v.isSuspect, statusHook)
 		}
 		// The rest runs only for someone who goes there, which nobody does in the
 		// scratch repositories of a test suite.
@@ -56,7 +56,7 @@ func (v *review) reviewTouched() {
 			onlyTell := v.onlyTell
 			v.onlyTell = true
 			v.lookAt(dir)
-			v.reviewWhere(v.isHarmful, hookNames...)
+			v.reviewWhere(v.isHarmful, v.isNew, hookNames...)
 			v.onlyTell = onlyTell
 		}
 	}
@@ -69,34 +69,23 @@ func (v *review) lookAt(dir string) {
 	v.protectRepositoryAt(dir)
 }
 
-// reviewWhere reviews some of the settings and hooks, if this run changed them.
-// Those that the user has kept in a repository of their own stay.
-func (v *review) reviewWhere(harmful func(e entry, gitDir string) bool, hooks ...string) {
-	isNew := func(path string) bool {
+func (v *review) isNew(path string) bool { return v.paths.Lstat(path).ChangedSince(v.Started) }
+
+// reviewWhere reviews some of the settings and hooks, where the file or a link to it
+// is among the chosen. Those that the user has kept in a repository of their own stay.
+func (v *review) reviewWhere(harmful func(e entry, gitDir string) bool, chosen func(path string) bool, hooks ...string) {
+	concerns := func(path string) bool {
 		to, _ := v.paths.Follow(path)
-		return to.ChangedSince(v.Started) || len(to.Links) > 0 && v.paths.Lstat(to.Links[0].Path).ChangedSince(v.Started)
+		return chosen(to.Path) || len(to.Links) > 0 && chosen(to.Links[0].Path)
 	}
 	for _, o := range v.obeyed {
-		if o.role == roleConfig && isNew(o.path) {
+		if o.role == roleConfig && concerns(o.path) {
 			v.reviewConfig(o, harmful)
 		}
-		for _, name := range hooks {
-			if hook := o.path + "/" + name; o.role == roleHooks && isNew(hook) {
-				v.reviewProgram(hook, o.way)
+		for _, path := range append(hooksIn(o), o.path) {
+			if slices.Contains(hooks, filepath.Base(path)) && concerns(path) {
+				v.reviewProgram(path, o)
 			}
 		}
 	}
-}
-
-// trackedPaths returns a test of whether the workspace's index has anything in a directory.
-func (r *Repo) trackedPaths() func(dir string) bool {
-	paths := sync.OnceValue(func() gitfile.Index {
-		if x := r.indexes[r.own]; x != nil {
-			if file, err := gitfile.ReadIndex(r.own, x.hashSize); err == nil {
-				return file.Paths()
-			}
-		}
-		return gitfile.Index{}
-	})
-	return func(dir string) bool { return paths().Tracks(strings.TrimPrefix(dir, r.site.Workspace+"/")) }
 }

@@ -16,11 +16,10 @@ import (
 // How git gets from one repository to its files, and to other repositories.
 
 const (
-	// fewWorktrees is how many linked worktrees are protected file by file. Each
-	// such file costs a mount, so more than that are protected as a whole.
-	fewWorktrees = 16
 	// maxGitDirs bounds the repositories, and the submodules of each.
 	maxGitDirs = 4096
+	// maxCheckouts bounds how often one index is read.
+	maxCheckouts = 4
 )
 
 // protectRepository protects a git directory with all that it leads to, and
@@ -85,7 +84,7 @@ func (r *Repo) protectCommonDir(gitDir, root string) {
 	pointer := gitDir + "/commondir"
 	r.protect(pointer, "pointer")
 	dirs, err := gitfile.DirsAt(r.paths, gitDir)
-	if r.fail(pointer, err); dirs.Common != dirs.Own {
+	if r.fail(pointer, err); dirs.Common != dirs.Own && safefile.Exists(dirs.Common+"/objects") {
 		defer r.through(way{pointer: pointer})()
 		r.protectRepository(dirs.Common, root)
 	}
@@ -103,7 +102,7 @@ func (r *Repo) protectAlternates(gitDir string) {
 		if strings.HasPrefix(line, `"`) && r.inReach(list) {
 			r.fail(list, fmt.Errorf("%s: a path is quoted", list))
 		}
-		if lender, ok := strings.CutSuffix(r.resolve(join(gitDir+"/objects", strings.TrimSuffix(line, "\n"))), "/objects"); ok && r.isTainted(lender) {
+		if lender, ok := strings.CutSuffix(r.follow(join(gitDir+"/objects", strings.TrimSuffix(line, "\n")), list), "/objects"); ok && r.isTainted(lender) {
 			r.protectRepository(lender, "")
 		}
 	}
@@ -120,16 +119,21 @@ func (r *Repo) protectCheckoutFiles(gitDir, root string, settings []entry) {
 	}
 	r.protectHooksPath(root, settings)
 	r.protectPrograms(root, r.withGlobal(settings))
-	if r.indexes[gitDir] != nil {
+	if r.indexes[indexKey(gitDir, root)] != nil {
+		return
+	}
+	// A second checkout that points to the same git directory has the same gitlinks.
+	if r.checkouts[gitDir]++; r.checkouts[gitDir] > maxCheckouts {
+		r.fail(root+"/.git", fmt.Errorf("more than %d checkouts share %s", maxCheckouts, gitDir))
 		return
 	}
 	index := r.readIndex(gitDir, root, settings)
-	r.indexes[gitDir] = index
+	r.indexes[indexKey(gitDir, root)] = index
 
 	// A push to a remote on this machine runs that repository's hooks.
 	for _, path := range localRemotes(r.withGlobal(settings)) {
 		for _, suffix := range []string{"", ".git"} {
-			if dir := r.resolve(r.expand(path+suffix, root)); r.inReach(dir) {
+			if dir := r.follow(r.expand(path+suffix, root), gitDir+"/config"); r.inReach(dir) {
 				r.protectRepositoryAt(dir)
 			}
 		}
@@ -171,75 +175,26 @@ func (r *Repo) protectNested(checkout string) {
 		}
 		return
 	}
-	r.protectCheckout(checkout)
-}
-
-func (r *Repo) protectWorktrees(common string, shared []entry) {
-	dir := common + "/worktrees"
-	worktrees, err := os.ReadDir(dir)
-	r.fail(dir, err)
-	crowded := len(worktrees) > fewWorktrees
-	if crowded {
-		r.protect(dir, "worktrees")
-	}
-	for _, worktree := range worktrees {
-		gitDir := dir + "/" + worktree.Name()
-		root := gitfile.CheckoutOf(r.paths, gitDir)
-		switch {
-		case !crowded:
-			r.protectWorktree(gitDir, root, shared)
-		case r.holdsRun(root) && worktree.IsDir() && r.isOwnWorktree(gitDir, root):
-			r.reopen(gitDir)
-			r.protectWorktree(gitDir, root, shared)
-		case root != "":
-			r.protectNested(root)
-		}
-		// A bare repository may hold its checkouts, which its grant must not open.
-		if access.Within(root, common) && !access.Within(root, r.site.Workspace) && !r.holdsRun(root) && !slices.Contains(r.site.Granted, common) {
-			r.add(access.Rule{Path: root, Effect: access.DenyRead, Class: access.Builtin, Origin: "built-in: another git worktree"})
-		}
+	// One that is absent is for "git submodule update" to make.
+	if safefile.Exists(checkout + "/.git") {
+		r.protectCheckout(checkout)
 	}
 }
 
-// isOwnWorktree reports whether a checkout in the workspace and a git directory
-// point to each other.
-func (r *Repo) isOwnWorktree(gitDir, root string) bool {
-	dirs, _ := gitfile.FindDirs(r.paths, root)
-	return access.Within(root, r.site.Workspace) && !safefile.IsDir(root+"/.git") && dirs.Own == gitDir
-}
-
-// protectWorktree protects one linked worktree. root is "" if its checkout is gone.
-func (r *Repo) protectWorktree(gitDir, root string, shared []entry) {
-	settings := slices.Concat(shared, r.protectConfig(gitDir+"/config.worktree"))
-	r.protectCheckoutFiles(gitDir, root, settings)
-	if slices.Contains(r.gitDirs, gitDir) {
-		return
-	}
-	r.gitDirs = append(r.gitDirs, gitDir)
-	r.protect(gitDir+"/commondir", "pointer")
-	r.protect(gitDir+"/gitdir", "pointer")
-	r.protectModules(gitDir)
-	if r.touchesReach(root) {
-		r.protectNested(root)
-	} else if root != "" {
-		// A checkout there writes what the index names.
-		r.protect(gitDir+"/index", "state of another checkout")
-	}
-}
-
-// protectModules protects the submodules' git directories. "git submodule update"
-// takes over one that it finds, hooks and all, so none may be added.
+// protectModules protects the submodules' git directories, at any depth, since a
+// name may hold slashes. "git submodule update" must be able to add one, hooks
+// directory and config included, so new ones are left to the review.
 func (r *Repo) protectModules(gitDir string) {
-	// Whoever grants the config, as setting up a submodule needs, has opened git anyway.
-	whole := !slices.Contains(r.site.Granted, gitDir+"/config")
-	if whole {
-		r.protect(gitDir+"/modules", "submodules")
+	r.findModules(gitDir+"/modules", new(maxGitDirs))
+	// Whoever grants the config has opened git anyway, and git rewrites these along with it.
+	for config := range r.repositories {
+		if slices.Contains(r.site.Granted, gitDir+"/config") && access.Within(config, gitDir+"/modules") {
+			r.reopen(config)
+		}
 	}
-	r.findModules(gitDir+"/modules", whole, new(maxGitDirs))
 }
 
-// findModules looks at any depth, since a submodule's name may hold slashes.
-func (r *Repo) findModules(dir string, reopen bool, budget *int) {
+func (r *Repo) findModules(dir string, budget *int) {
 	names, err := os.ReadDir(dir)
 	r.fail(dir, err)
 	for _, name := range names {
@@ -252,18 +207,11 @@ func (r *Repo) findModules(dir string, reopen bool, budget *int) {
 			return
 		}
 		config, err := os.Lstat(path + "/config")
-		isModule := err == nil && !config.IsDir() || isGitDir(path)
-		if !isModule {
-			if name.IsDir() {
-				r.findModules(path, reopen, budget)
-			}
-			continue
-		}
-		resolved := r.resolve(path)
-		settings := r.protectRepository(resolved, "")
-		inUse := slices.ContainsFunc(values(settings, "core.worktree"), func(named string) bool { return r.inReach(filepath.Clean(join(path, named))) })
-		if reopen && resolved == path && inUse {
-			r.reopen(path)
+		switch {
+		case err == nil && !config.IsDir() || isGitDir(path):
+			r.protectRepository(r.resolve(path), "")
+		case name.IsDir():
+			r.findModules(path, budget)
 		}
 	}
 }

@@ -7,55 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/aftermath"
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
-
-// Baseline is how git's files stood before a run. It is plain data, so that a
-// later sbx can review a run that was killed.
-type Baseline struct {
-	Site          Site `json:"site"`
-	HasRepository bool `json:"hasRepository"`
-	// ConfigGranted says that the policy lets the command write the config of the
-	// workspace's repository, and so make git run anything.
-	ConfigGranted bool `json:"configGranted,omitempty"`
-	// Indexes are by git directory.
-	Indexes map[string]*index `json:"indexes,omitempty"`
-	// Steps are the commands that unfinished rebases had yet to run, and Links the
-	// symbolic links in the git directories.
-	Steps []string `json:"steps,omitempty"`
-	Links []string `json:"links,omitempty"`
-	// Settings stands for the harmful settings of the user and of the workspace's
-	// repository, which the command cannot change.
-	Settings string `json:"settings"`
-}
-
-// Baseline must be taken before the command starts.
-func (r *Repo) Baseline() Baseline {
-	b := Baseline{Site: r.site, HasRepository: r.hasRepository, Indexes: r.indexes, Settings: r.harmfulSettings()}
-	b.ConfigGranted = r.own != "" && slices.Contains(r.site.Granted, filepath.Dir(r.hooks)+"/config")
-	for _, gitDir := range r.gitDirs {
-		for _, step := range pendingSteps(gitDir) {
-			b.Steps = append(b.Steps, step.key())
-		}
-		b.Links = append(b.Links, linksIn(gitDir)...)
-	}
-	return b
-}
-
-func (r *Repo) harmfulSettings() string {
-	var parts []string
-	for _, e := range r.withGlobal(r.local) {
-		if !isHarmless(e) {
-			parts = append(parts, e.name(), e.subsection, e.value)
-		}
-	}
-	return safefile.RecordName(parts...)
-}
 
 // review is the state of one call of Review.
 type review struct {
@@ -67,8 +23,8 @@ type review struct {
 	// reconfigured says that the user changed a config outside during the run. The
 	// hooks that it names are then likely to be theirs too.
 	reconfigured bool
-	suffix       string // of the files that are set aside
 	told         map[string]bool
+	known        map[string]bool // the baseline's Obeyed
 	warnings     []aftermath.Warning
 	// changed is set when a file has been disarmed, which calls for a new look.
 	changed bool
@@ -80,7 +36,10 @@ const maxRounds = 6
 // Review disarms what a plain git command would now run that the command could
 // have put there, and says what it did. No process of the run may be left.
 func Review(before Baseline, run aftermath.Run) []aftermath.Warning {
-	v := &review{Run: run, before: before, suffix: newAsideSuffix(), told: map[string]bool{}}
+	v := &review{Run: run, before: before, told: map[string]bool{}, known: map[string]bool{}}
+	for _, path := range before.Obeyed {
+		v.known[path] = true
+	}
 	v.inspect()
 	v.onlyTell = before.ConfigGranted
 	v.reconfigured = before.HasRepository && v.harmfulSettings() != before.Settings && !v.isSuspect(v.own+"/commondir") &&
@@ -98,11 +57,21 @@ func Review(before Baseline, run aftermath.Run) []aftermath.Warning {
 		v.tell(before.Site.Workspace, "sbx could not finish disarming what the command left for git to run; do not run git here outside the sandbox")
 	}
 	v.reviewNewPointer()
+	v.reviewDestinations()
 	v.reviewTouched()
 	return v.warnings
 }
 
-func (v *review) inspect() { v.Repo, _ = Inspect(v.before.Site, v.NewResolver()) } // the faults are reviewed
+func (v *review) inspect() {
+	v.Repo, _ = Inspect(v.before.Site, v.NewResolver()) // the faults are reviewed
+	// The user may still work in a worktree that git no longer lists.
+	for _, root := range v.before.Removable {
+		if !v.entered[root] && v.resolve(root) == root && v.paths.Lstat(root).Exists {
+			v.tell(root, "the command left "+root+" in place, but it is no longer a worktree of this repository; check it before you run git there outside the sandbox")
+			v.protectRepositoryAt(root)
+		}
+	}
+}
 
 // place returns where a name is, without following it if it is a link itself.
 func (v *review) place(path string) string {
@@ -115,15 +84,18 @@ func (v *review) place(path string) string {
 func (v *review) isSuspect(path string) bool {
 	at := v.place(path)
 	entry := v.paths.Lstat(at)
-	if !entry.Exists || !v.CouldWrite(at) || v.Names(at) {
+	if !entry.Exists || !v.CouldWrite(at) || v.Names(at) || v.before.Stamps[at] == entry.Stamp() {
 		return false
 	}
-	return entry.ChangedSince(v.Started) || v.paths.Planted(at) || !v.inReach(at)
+	if !v.Ended.IsZero() && entry.ChangedSince(v.Ended) {
+		return false
+	}
+	return entry.ChangedSince(v.Started) || v.paths.ChangedDuringARun(at) || !v.inReach(at)
 }
 
 // culprit returns what to disarm for a harmful file: the file, or the link or
 // pointer that leads git to it, or "" if the command had no hand in any of them.
-func (v *review) culprit(path string, way way) string {
+func (v *review) culprit(path string, by obeyed) string {
 	to, _ := v.paths.Follow(path)
 	for _, link := range to.Links {
 		if v.isSuspect(link.Path) {
@@ -133,10 +105,31 @@ func (v *review) culprit(path string, way way) string {
 	switch {
 	case v.isSuspect(to.Path):
 		return to.Path
-	case way.pointer != "" && v.isSuspect(way.pointer) && !v.CouldWrite(to.Path) && !v.Protected(to.Path):
-		return v.place(way.pointer)
+	case v.known[by.path]:
+	case by.pointer != "" && v.isSuspect(by.pointer):
+		return v.place(by.pointer)
+	case by.index != "" && v.isSuspect(by.index) && v.paths.ChangedDuringARun(to.Path) && !v.Names(to.Path):
+		return v.place(by.index)
 	}
 	return ""
+}
+
+// mention is for a harmful file that seems to be the user's own. If git did not obey
+// it before the run, the command may still have moved it there, or led git to it.
+func (v *review) mention(path string, by obeyed, what string) {
+	if !v.known[by.path] && !v.Names(v.place(path)) && (by.index != "" && v.isSuspect(by.index) || v.isMoved(path)) {
+		v.tell(path, fmt.Sprintf("git now obeys %s in %s; if that is not yours, remove it before you run git here outside the sandbox", what, path))
+	}
+}
+
+// isMoved reports whether the run may have renamed a directory on the way to path.
+func (v *review) isMoved(path string) bool {
+	for dir := filepath.Dir(v.place(path)); v.inReach(dir) && dir != v.site.Workspace && dir != "/"; dir = filepath.Dir(dir) {
+		if v.paths.Lstat(dir).ChangedSince(v.Started) {
+			return true
+		}
+	}
+	return false
 }
 
 func (v *review) reviewConfigs() {
@@ -148,8 +141,8 @@ func (v *review) reviewConfigs() {
 }
 
 func (v *review) reviewConfig(o obeyed, harmful func(e entry, gitDir string) bool) {
-	culprit := v.culprit(o.path, o.way)
-	if culprit == "" {
+	culprit := v.culprit(o.path, o)
+	if culprit == "" && v.known[o.path] {
 		return
 	}
 	content, err := safefile.ReadFollowing(o.path, maxConfigSize)
@@ -157,6 +150,10 @@ func (v *review) reviewConfig(o obeyed, harmful func(e entry, gitDir string) boo
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return !harmful(e, filepath.Dir(o.path)) })
 	switch {
 	case safefile.Absent(err):
+	case culprit == "":
+		if err != nil || errSyntax != nil || len(entries) > 0 {
+			v.mention(o.path, o, "settings that can start a program")
+		}
 	case err != nil || errSyntax != nil:
 		v.setAside(culprit, "a git config that sbx cannot read", nil)
 	case len(entries) == 0:
@@ -168,15 +165,8 @@ func (v *review) reviewConfig(o obeyed, harmful func(e entry, gitDir string) boo
 	}
 }
 
-// isHarmful adds to the list of harmless settings one that depends on its place:
-// a submodule's git directory names its checkout, which points back.
 func (v *review) isHarmful(e entry, gitDir string) bool {
-	if e.name() == "core.worktree" {
-		checkout := v.resolve(join(gitDir, e.value))
-		dirs, _ := gitfile.FindDirs(v.paths, checkout)
-		return checkout == "" || dirs.Own != v.resolve(gitDir)
-	}
-	return !isHarmless(e)
+	return !isHarmless(e) && !isOwnCheckout(e, gitDir, v.paths)
 }
 
 func keysOf(entries []entry) string {
@@ -206,7 +196,7 @@ func (v *review) reviewFaults() {
 	for _, f := range v.faults {
 		what := "something that sbx cannot examine (" + f.err.Error() + ")"
 		candidates := []string{f.path, f.pointer, f.index}
-		if i := slices.IndexFunc(candidates, func(path string) bool { return path != "" && v.isSuspect(path) }); i >= 0 {
+		if i := slices.IndexFunc(candidates, func(path string) bool { return path != "" && v.isSuspect(path) && !v.Shelters(v.place(path)) }); i >= 0 {
 			v.setAside(v.place(candidates[i]), what, nil)
 		} else {
 			v.tell(f.path, "git's files now hold "+what+"; repair it before you run git here outside the sandbox")
@@ -222,13 +212,15 @@ func (v *review) reviewObeyed() {
 		case roleInclude:
 			v.reviewConfig(o, v.isHarmful)
 		case roleProgram:
-			v.reviewProgram(o.path, o.way)
+			v.reviewProgram(o.path, o)
 		case roleHooks:
-			for _, hook := range v.hooksIn(o) {
-				v.reviewProgram(hook, o.way)
+			if to, _ := v.paths.Follow(o.path); len(to.Links) > 0 || !v.known[o.path] || !v.Protected(to.Path) && !slices.Contains(v.Granted, to.Path) {
+				for _, hook := range hooksIn(o) {
+					v.reviewProgram(hook, o)
+				}
 			}
 		case roleRemotes:
-			if culprit := v.culprit(o.path, o.way); culprit != "" && len(safefile.Names(o.path)) > 0 {
+			if culprit := v.culprit(o.path, o); culprit != "" && len(safefile.Names(o.path)) > 0 {
 				v.setAside(culprit, "unreviewed git remotes", nil)
 			}
 		case roleConfig:
@@ -236,16 +228,19 @@ func (v *review) reviewObeyed() {
 	}
 }
 
-func (v *review) reviewProgram(path string, way way) {
-	if culprit := v.culprit(path, way); culprit != "" && safefile.Exists(path) && !v.isFromTemplate(path) && !v.isTrackedProgram(path) {
+func (v *review) reviewProgram(path string, by obeyed) {
+	switch culprit := v.culprit(path, by); {
+	case culprit == "" && v.known[by.path], !safefile.Exists(path), v.isFromTemplate(path), v.isTrackedProgram(path):
+	case culprit == "":
+		v.mention(path, by, "a program")
+	default:
 		v.setAside(culprit, "an unreviewed program for git to run", nil)
 	}
 }
 
-// hooksIn returns the hooks in a directory that was not protected. It asks for
-// each name, since git needs no right to list the directory.
-func (v *review) hooksIn(dir obeyed) (hooks []string) {
-	if to, _ := v.paths.Follow(dir.path); !to.Is(unix.S_IFDIR) || len(to.Links) == 0 && (v.Protected(to.Path) || slices.Contains(v.Granted, to.Path)) {
+// hooksIn asks for each name, since git needs no right to list the directory.
+func hooksIn(dir obeyed) (hooks []string) {
+	if dir.role != roleHooks || !safefile.IsDir(dir.path) {
 		return nil
 	}
 	for _, name := range hookNames {
@@ -256,10 +251,11 @@ func (v *review) hooksIn(dir obeyed) (hooks []string) {
 	return hooks
 }
 
-// isFromTemplate recognises a hook that "git init" copied from the user's templates.
+// isFromTemplate recognises a hook that "git init" copied from the user's templates,
+// or that Git LFS installed.
 func (v *review) isFromTemplate(hook string) bool {
 	content, err := safefile.ReadFollowing(hook, maxConfigSize)
-	return err == nil && slices.ContainsFunc(values(v.global, "init.templatedir"), func(dir string) bool {
+	return err == nil && lfsHook.Match(content) || err == nil && slices.ContainsFunc(values(v.global, "init.templatedir"), func(dir string) bool {
 		template, err := safefile.ReadFollowing(v.expand(dir, "/")+"/hooks/"+filepath.Base(hook), maxConfigSize)
 		return err == nil && string(template) == string(content)
 	})
@@ -268,9 +264,10 @@ func (v *review) isFromTemplate(hook string) bool {
 // isTrackedProgram recognises a checkout, as in a new worktree, of a program that
 // the workspace's index held before the run.
 func (v *review) isTrackedProgram(path string) bool {
-	own := v.before.Indexes[v.own]
-	return own != nil && v.indexes[v.own] != nil && slices.ContainsFunc(own.Staged, func(s staged) bool {
-		return s.ByGit && !s.Skipped && s.Type != gitfile.TypeSymlink && strings.HasSuffix(path, "/"+s.Path) && v.isCheckedOut(path, s, v.indexes[v.own].hashSize)
+	key := indexKey(v.before.Own, v.site.Workspace)
+	own := v.before.Indexes[key]
+	return own != nil && slices.ContainsFunc(own.Staged, func(s staged) bool {
+		return s.ByGit && !s.Skipped && s.Type != gitfile.TypeSymlink && strings.HasSuffix(path, "/"+s.Path) && v.isCheckedOut(path, s)
 	})
 }
 

@@ -139,12 +139,12 @@ func TestScriptsInCommandLines(t *testing.T) {
 
 func TestSummaryOfALargeIndexFollowsIt(t *testing.T) {
 	s := newSite(t)
-	s.sh(`cd app; blob=$(git hash-object -w /dev/null); seq -f "100644 $blob	f%g" 1100 | git update-index --index-info; sleep 0.1`)
+	s.sh(`cd app; blob=$(git hash-object -w /dev/null); seq -f "100644 $blob	f%g" 1100 | git update-index --index-info; git init -q sub; sleep 0.1`)
 	site := s.options("app")
 	site.State = s.home + "/state"
-	s.inspectWith(site).want(access.Write, true, "app/sub/.git")
+	s.inspectWith(site).want(access.Write, true, "app/sub/.git/config")
 	s.sh(`ls state/indexes/*; cd app; git update-index --add --cacheinfo "160000,$(git rev-parse HEAD),sub"; sleep 0.1`)
 	for range 2 {
-		s.inspectWith(site).want(access.Write, false, "app/sub/.git")
+		s.inspectWith(site).want(access.Write, false, "app/sub/.git/config")
 	}
 }

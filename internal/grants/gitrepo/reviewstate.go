@@ -3,6 +3,7 @@ package gitrepo
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/grants/gitfile"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 // The files in a git directory that ordinary work must be able to write, and that
@@ -60,19 +62,19 @@ const maxLinkDepth = 32
 
 // linksIn returns the links in a git directory. git writes files
 // such as COMMIT_EDITMSG and logs/HEAD in place, through any link, so one to
-// .git/config or ~/.bashrc would get text of the command's choosing there. A
-// directory that is too deep or cannot be listed is returned too.
-func linksIn(gitDir string) (links []string) {
+// .git/config or ~/.bashrc would get text of the command's choosing there. It also
+// returns the directories that are too deep or cannot be listed.
+func linksIn(gitDir string) (links, closed []string) {
 	var walk func(dir string, level int)
 	walk = func(dir string, level int) {
 		entries, err := os.ReadDir(dir)
 		if err != nil && !safefile.Absent(err) || level > maxLinkDepth {
-			links = append(links, dir)
+			closed = append(closed, dir)
 			return
 		}
 		for _, entry := range entries {
 			switch path := dir + "/" + entry.Name(); {
-			case strings.Contains(entry.Name(), AsideMark):
+			case level == 1 && strings.Contains(entry.Name(), AsideMark):
 			case entry.Type() == os.ModeSymlink:
 				links = append(links, path)
 			case entry.IsDir() && (level > 1 || !slices.Contains(notWrittenInPlace, entry.Name())):
@@ -81,7 +83,7 @@ func linksIn(gitDir string) (links []string) {
 		}
 	}
 	walk(gitDir, 1)
-	return links
+	return links, closed
 }
 
 func (v *review) reviewGitDirs() {
@@ -89,9 +91,16 @@ func (v *review) reviewGitDirs() {
 		if !v.isTainted(gitDir) {
 			continue
 		}
-		for _, link := range linksIn(gitDir) {
-			if !slices.Contains(v.before.Links, link) && v.isSuspect(link) {
-				v.setAside(link, "a link, or a directory that could hide one, through which git could overwrite another file", nil)
+		// Further down, git could be made to write under any name, by way of a branch's log.
+		links, closed := linksIn(gitDir)
+		for _, link := range links {
+			if !slices.Contains(v.before.Links, link) && v.CouldWrite(link) && (v.isSuspect(link) || v.isMoved(link)) {
+				v.setAsideIn(gitDir, link, "a link through which git could overwrite another file", nil)
+			}
+		}
+		for _, dir := range closed {
+			if v.CouldWrite(dir) && !v.unlock(dir) && v.isSuspect(dir) {
+				v.setAsideIn(gitDir, dir, "a directory that could hide a link, through which git could overwrite another file,", nil)
 			}
 		}
 		if !v.changed {
@@ -100,10 +109,17 @@ func (v *review) reviewGitDirs() {
 	}
 }
 
+// mayHaveWritten is false for the rebase of another run, or of the user's, that is under way.
+func (v *review) mayHaveWritten(file string) bool {
+	var stat unix.Stat_t
+	return !v.SawAll || unix.Lstat(file, &stat) != nil || stat.Nlink > 1 ||
+		slices.ContainsFunc(v.Touched, func(path string) bool { return access.Within(fold(path), fold(filepath.Dir(file))) })
+}
+
 func (v *review) reviewSteps(gitDir string) {
 	planted := map[string]map[string]bool{}
 	for _, s := range pendingSteps(gitDir) {
-		if !slices.Contains(v.before.Steps, s.key()) && v.isSuspect(s.file) {
+		if !slices.Contains(v.before.Steps, s.key()) && (v.isSuspect(s.file) || v.isMoved(s.file) && v.CouldWrite(s.file)) && v.mayHaveWritten(s.file) {
 			if planted[s.file] == nil {
 				planted[s.file] = map[string]bool{}
 			}
@@ -123,9 +139,8 @@ func (v *review) reviewSteps(gitDir string) {
 }
 
 func (v *review) reviewIndexes() {
-	for gitDir, now := range v.indexes {
-		path := gitDir + "/index"
-		before := v.before.Indexes[gitDir]
+	for key, now := range v.indexes {
+		gitDir, path, before := now.gitDir, now.gitDir+"/index", v.before.Indexes[key]
 		if before == nil {
 			before = &index{}
 		}
@@ -148,11 +163,14 @@ func (v *review) reviewStaged(gitDir string, before, now *index) {
 	for _, s := range before.Staged {
 		known[s] = true
 	}
-	var programs []string
+	var programs, current []string
 	for _, s := range now.Staged {
 		path := now.root + "/" + s.Path
 		switch {
-		case known[s] || s.Skipped || s.Type == gitfile.TypeGitlink || slices.Contains(v.Granted, path) || v.isCheckedOut(path, s, now.hashSize):
+		case s.Skipped && (!now.sparse || known[s]) || s.Type == gitfile.TypeGitlink || slices.Contains(v.Granted, path):
+		case s.ByGit && v.isCheckedOut(path, s):
+			current = append(current, s.Path)
+		case known[s] || v.isCheckedOut(path, s):
 		case s.ByGit && !v.onlyTell:
 			programs = append(programs, s.Path)
 		default:
@@ -162,11 +180,14 @@ func (v *review) reviewStaged(gitDir string, before, now *index) {
 	}
 	if len(programs) > 0 {
 		v.skipWorktree(gitDir, now, programs)
+	} else if len(current) > 0 && before.Key != now.Key {
+		v.refresh(now, current)
 	}
 }
 
 // isCheckedOut reports whether the file at path is what the index holds.
-func (v *review) isCheckedOut(path string, s staged, hashSize int) bool {
+func (v *review) isCheckedOut(path string, s staged) bool {
+	hashSize := len(s.Hash) / 2
 	entry := v.paths.Lstat(v.place(path))
 	if s.Type == gitfile.TypeSymlink {
 		return entry.Is(unix.S_IFLNK) && gitfile.BlobHash([]byte(entry.Target), hashSize) == s.Hash

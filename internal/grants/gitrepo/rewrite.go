@@ -18,23 +18,36 @@ import (
 // name is protected: otherwise the command could swap the file in between.
 const stagingName = "config.sbx-new"
 
-// Rewriter lets git record which remote branch a branch tracks, in a config
-// that the command cannot write.
+// Rewriter lets git record harmless settings in a config that the command cannot
+// write, and Git LFS have its hook.
 type Rewriter struct {
 	repo  *Repo
 	files *access.Rules
 	mu    sync.Mutex // serialises Rewrite
 	// asked is true once Rewrite has been called, which takes a supervisor.
 	asked bool
+	// lfsHook is where that hook belongs, or "".
+	lfsHook string
 }
 
 // Rewriter returns the Rewriter for a run under the given rules.
 func (r *Repo) Rewriter(files *access.Rules) *Rewriter {
-	return &Rewriter{repo: r, files: files}
+	w := &Rewriter{repo: r, files: files}
+	if hook := r.missingLFSHook(); hook != "" && files.Decide(access.Write, hook).Rule.Purpose == access.GitProgram {
+		w.lfsHook = hook
+	}
+	return w
 }
 
-// Paths lists the config files that nothing but sbx's own built-in deny protects.
+// Paths lists the files that Rewrite takes. Nothing but a built-in deny protects them.
 func (w *Rewriter) Paths() []string {
+	if w.lfsHook != "" {
+		return append(w.configs(), w.lfsHook)
+	}
+	return w.configs()
+}
+
+func (w *Rewriter) configs() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.repo.repositories)), func(path string) bool { return !w.covers(path) })
 }
 
@@ -44,11 +57,15 @@ func (w *Rewriter) covers(path string) bool {
 		w.files.Decide(access.Write, path+".lock").Allowed
 }
 
-// Rewrite stores the tracking settings of untrusted in the config at path, if
-// they are all that differs. No byte of untrusted is stored as it came.
+// Rewrite stores the settings of untrusted in the config at path, if all that
+// differ are harmless.
 func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if path == w.lfsHook {
+		w.InstallLFSHook()
+		return errors.New("a command cannot choose a hook's content")
+	}
 	w.asked = true
 	if !w.covers(path) {
 		return fmt.Errorf("%s is not the config of one of the workspace's repositories", path)
@@ -72,15 +89,27 @@ func (w *Rewriter) Rewrite(path string, untrusted []byte) error {
 	if err != nil {
 		return err
 	}
-	known := slices.Clone(w.repo.global)
-	for _, file := range w.repo.readConfig(path, ignoreFault) {
-		known = append(known, file.entries...)
-	}
-	updated, err := applyTracking(string(current), string(untrusted), known)
+	updated, err := applyChanges(string(current), string(untrusted), w.judge(path))
 	if err != nil || updated == string(current) {
 		return err
 	}
 	return w.store(dir, updated, info)
+}
+
+// judge returns the test for a new value in the config at path. It is stricter than
+// the review: this is the user's own repository, which they go on using meanwhile.
+func (w *Rewriter) judge(path string) func(entry, []entry) bool {
+	var named map[string]bool
+	return func(e entry, after []entry) bool {
+		if named == nil {
+			named = remoteNames(w.repo.withGlobal(after))
+		}
+		if gitDir := filepath.Dir(path); e.name() == "core.worktree" {
+			return strings.Contains(gitDir, "/.git/") && isOwnCheckout(e, gitDir, safefile.NewResolver(""))
+		}
+		// A push to a directory runs the hooks there, and /dev/null turns the user's off.
+		return isHarmless(e) && localRemote(e, named) == "" && e.name() != "core.hookspath"
+	}
 }
 
 // Unsaved returns a notice if a command line that succeeded, split into words,
@@ -91,7 +120,7 @@ func (w *Rewriter) Unsaved(words []string) []string {
 	says := func(word string) bool { return slices.Contains(words, word) }
 	tracks := says("push") && !says("stash") && !says("--dry-run") && (slices.ContainsFunc(words, isUpstreamFlag) || says("--set-upstream")) ||
 		(says("switch") || says("checkout") || says("branch")) && says("--track")
-	if w.asked || !tracks || !says("git") || len(w.Paths()) == 0 {
+	if w.asked || !tracks || !says("git") || len(w.configs()) == 0 {
 		return nil
 	}
 	return []string{"if git could not write its config, the tracking branch was not saved: the file is protected [built-in: git config]; " +

@@ -10,6 +10,8 @@ import (
 )
 
 const sampleConfig = `# the user's comment
+[pager]
+	log = less
 [core]
 	bare = false
 [remote "origin"]
@@ -27,18 +29,21 @@ func tracks(branch, remote, merge string) string {
 }
 
 func applyToSample(untrusted string) (string, error) {
-	known, _ := parseConfig(sampleConfig)
-	return applyTracking(sampleConfig, untrusted, known)
+	return applyChanges(sampleConfig, untrusted, (&Rewriter{repo: &Repo{}}).judge("/app/.git/config"))
 }
 
-func TestTrackingChangesAreAccepted(t *testing.T) {
+func TestHarmlessChangesAreAccepted(t *testing.T) {
 	withoutOld := strings.Replace(sampleConfig, tracks("old", "origin", "refs/heads/old"), "", 1)
 	for name, c := range map[string]struct{ untrusted, want string }{
 		"none":          {untrusted: sampleConfig},
 		"new branch":    {untrusted: sampleConfig + tracks("feature/é", "origin", "refs/heads/x")},
 		"local":         {untrusted: sampleConfig + tracks("x", ".", `"refs/heads/#1"`)},
+		"fork":          {untrusted: sampleConfig + tracks("x", "https://example.com/fork.git", "refs/heads/x")},
+		"new remote":    {untrusted: sampleConfig + "[remote \"new\"]\n\turl = git@example.com:x.git\n" + tracks("x", "new", "refs/heads/x")},
 		"deleted":       {untrusted: withoutOld},
-		"other target":  {strings.Replace(sampleConfig, "heads/old", "heads/new", 1), withoutOld + tracks("old", "origin", "refs/heads/new")},
+		"other target":  {untrusted: strings.Replace(sampleConfig, "heads/old", "heads/new", 1)},
+		"same section":  {sampleConfig + "[core]\nautocrlf\n", strings.Replace(sampleConfig, "false\n", "false\n\tautocrlf\n", 1)},
+		"text is text":  {untrusted: sampleConfig + "[user]\n\tname = \"a\\n[core]\\npager = \\\"x\\\" # \"\n" + tracks(`x\"] [core`, "origin", "refs/heads/x")},
 		"only its text": {"# planted\n" + sampleConfig + "[alias]\n[branch \"x\"]remote=\"ori\\\ngin\" ; planted", sampleConfig + "[branch \"x\"]\n\tremote = origin\n"},
 	} {
 		if c.want == "" {
@@ -54,20 +59,21 @@ func TestOtherChangesAreRefused(t *testing.T) {
 	for _, untrusted := range []string{
 		"",
 		sampleConfig + "[core]\nfsmonitor = ./x\n",
+		sampleConfig + "[core]\nhooksPath = /dev/null\n",
+		sampleConfig + "[core]\nworktree = /app\n",
+		sampleConfig + "[core]\nsparseCheckout\n",
 		sampleConfig + "[include]\npath = ../x\n",
+		sampleConfig + "[user]\nname = \x1b[2J\n",
 		sampleConfig + "[branch \"x\"]\nmergeOptions = -s x\n",
-		sampleConfig + "[branch \"x\"]\npushRemote = origin\n",
-		sampleConfig + "[branch \"x\"]\nrebase = true\n",
-		sampleConfig + "[branch \"x\"]\nremote\n",
 		sampleConfig + "[branch \"x\"] remote = origin\n[broken",
 		sampleConfig + "[remote \"new\"]\nurl = ./x\n" + tracks("x", "new", "refs/heads/x"),
+		sampleConfig + "[remote \"new\"]\nurl = ext::sh\n",
+		sampleConfig + "[remote \"new\"]\nurl = ssh://`id`.example.com/x\n",
+		sampleConfig + "[remote \"origin\"]\npushurl = file:///x\n",
 		sampleConfig + tracks("x", "./planted", "refs/heads/x"),
-		sampleConfig + tracks("x", "https://example.com/fork.git", "refs/heads/x"),
-		sampleConfig + tracks("x", "origin", "--upload-pack=x"),
-		sampleConfig + tracks("x", "origin", `refs/heads/x\n[core]`),
-		sampleConfig + tracks("x", "origin", "refs/heads/x:refs/heads/main"),
-		sampleConfig + tracks(`x\"] [core`, "origin", "refs/heads/x"),
+		sampleConfig + tracks("x", "unknown", "refs/heads/x"),
 		strings.Replace(sampleConfig, "../remote.git", "./x", 1),
+		strings.Replace(sampleConfig, "less", "more", 1),
 	} {
 		if got, err := applyToSample(untrusted); err == nil {
 			t.Errorf("accepted %q as %q", strings.TrimPrefix(untrusted, sampleConfig), got)
@@ -75,18 +81,15 @@ func TestOtherChangesAreRefused(t *testing.T) {
 	}
 }
 
-func FuzzApplyTracking(f *testing.F) {
+func FuzzApplyChanges(f *testing.F) {
 	f.Add(sampleConfig + tracks("x", "origin", "refs/heads/x"))
+	harmful := func(text string) []entry {
+		entries, _ := parseConfig(text)
+		return slices.DeleteFunc(entries, isHarmless)
+	}
 	f.Fuzz(func(t *testing.T, untrusted string) {
-		got, err := applyToSample(untrusted)
-		if err != nil {
-			return
-		}
-		for line := range strings.Lines(got) {
-			isOurs := func(start string) bool { return strings.HasPrefix(line, start) }
-			if !strings.Contains(sampleConfig, line) && !slices.ContainsFunc([]string{"[branch \"", "\tremote = .\n", "\tmerge = refs/", "\tmerge = \"refs/"}, isOurs) {
-				t.Errorf("stored %q", line)
-			}
+		if got, err := applyToSample(untrusted); err == nil && !sameValues(harmful(got), harmful(sampleConfig)) {
+			t.Errorf("stored %q", got)
 		}
 	})
 }

@@ -71,10 +71,13 @@ func (r *Repo) GuardedHooks(files *access.Rules) []string {
 }
 
 // ConfigParameters returns settings for GIT_CONFIG_PARAMETERS. proxy is the
-// sandbox's host:port, or "".
-func (r *Repo) ConfigParameters(proxy string) string {
+// sandbox's host:port, or "". hidesFiles says that there are [Repo.HiddenFiles].
+func (r *Repo) ConfigParameters(proxy string, hidesFiles bool) string {
 	// Housekeeping in the background would be killed with the run, locks and all.
 	parameters := []string{"'gc.autoDetach=false'", "'maintenance.autoDetach=false'"}
+	if hidesFiles {
+		parameters = append(parameters, "'core.checkStat=minimal'", "'core.trustCtime=false'") // only size and time can be shown
+	}
 	for _, e := range r.settings() {
 		// A proxy named in the config outranks the proxy variables.
 		if proxy != "" && e.key == "proxy" && (e.section == "http" || e.section == "remote") && !strings.ContainsAny(e.subsection, "'=") {

@@ -59,7 +59,7 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 		// A checkout removes a file first, and goes on without it if it cannot. For
 		// a program of git's, the warning after the run has the command.
 		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && rule.Purpose != access.GitProgram && safefile.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
-			fix.note += "; if a checkout left it behind, \"git restore " + text.ShellQuote(":/"+name) + "\" finishes that"
+			fix.note += "; if git switched branches without it, \"git restore " + text.ShellQuote(":/"+name) + "\" finishes that"
 		}
 	}
 	return fix

@@ -156,7 +156,11 @@ func (v *View) furnishProps(p *plan.FileView, keepsOverride bool) error {
 		unix.Mkdirat(v.props, emptyDir, 0o111),
 		unix.Mknodat(v.props, maskFile, maskType, 0))
 	for _, node := range p.Skeleton {
-		err = cmp.Or(err, makeNode(v.props, skeletonRoot+node.Path, node))
+		if node.Closed {
+			err = cmp.Or(err, makeClosed(v.props, skeletonRoot+node.Path, node, maskType))
+		} else {
+			err = cmp.Or(err, makeNode(v.props, skeletonRoot+node.Path, node))
+		}
 	}
 	if p.Hosts != "" {
 		err = errors.Join(err, os.WriteFile(sys.FDPath(v.props)+"/"+hostsFile, []byte(p.Hosts), 0o644))

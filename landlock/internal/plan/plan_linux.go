@@ -149,6 +149,9 @@ type Node struct {
 	Path   string
 	Dir    bool
 	Target string
+	// Closed means that it cannot be opened. Like is then how a file looks to stat.
+	Closed bool
+	Like   access.HiddenFile
 }
 
 // Reopen names the file behind an inherited descriptor.

@@ -39,6 +39,7 @@ func (p *planner) planMounts() {
 	if p.Hosts != "" {
 		v.add(plan.Mount{Kind: plan.HostsFile, Path: p.HostsPath})
 	}
+	v.addHiddenFiles()
 	v.finish(&p.Plan.FileView)
 }
 

@@ -27,6 +27,8 @@ type Request struct {
 	WatchNames []string
 	// MaskedTexts is what the command reads in place of these denied files.
 	MaskedTexts map[string]string
+	// HiddenFiles replace the plain masks.
+	HiddenFiles []access.HiddenFile
 	// SharedTemp is a host directory to use as the temp directory. Without one,
 	// and without namespaces, OwnTemp is the path of one to create.
 	SharedTemp, OwnTemp string

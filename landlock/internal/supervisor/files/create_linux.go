@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/report"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/resolve"
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/trap"
+	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
 // create handles O_CREAT. It creates with O_EXCL, which follows no link, and
@@ -50,6 +52,11 @@ func (r Request) create(o *opening) error {
 
 // createNew answers the call, or returns EEXIST if the entry exists.
 func (r Request) createNew(e resolve.Entry, o *opening) error {
+	if slices.Contains(r.Plan.Rewritable, e.Path) {
+		if _, err := e.Stat(); errors.Is(err, unix.ENOENT) {
+			r.Ask(&wire.Question{Topic: wire.Rewrite, Path: e.Path}) // sbx may have a file of its own to put there
+		}
+	}
 	if err := r.mayAdd(e, report.Plain); err != nil {
 		return err
 	}
