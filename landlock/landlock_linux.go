@@ -33,6 +33,9 @@ func Inside() bool { return filter.Installed() }
 // Describe says what this host guarantees. With an error, which is why no
 // command can run here, it says as much as is known.
 func Describe() (sandbox.Description, error) {
+	if err := checkHangingUp(); err != nil {
+		return sandbox.Description{Backend: "landlock"}, err
+	}
 	s := &session{features: probeHost()}
 	defer s.Close()
 	sys.Close(s.tryNamespaces(helper.AllNamespaces))
@@ -42,6 +45,9 @@ func Describe() (sandbox.Description, error) {
 // Open prepares a sandbox that enforces the profile, or says why this host cannot.
 // It changes nothing in this process, so any number may be open at once.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	if err := checkHangingUp(); err != nil {
+		return nil, err
+	}
 	s := &session{profile: weakenProfile(p), options: options, features: probeHost()}
 	if err := s.open(); err != nil {
 		s.Close()

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 
@@ -10,6 +11,8 @@ import (
 
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/execute"
+	"github.com/sbx-run/sbx/internal/gate/agent/setup"
+	"github.com/sbx-run/sbx/profile"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -17,16 +20,17 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Show which guarantees this host gives, and how",
 		Long: `Show which guarantees this host gives, by which mechanism, and how to get the
-rest. The status is 1 if sbx cannot run commands here.`,
+rest. For each coding agent that is installed, show whether it would run sbx's hook
+in this directory. The status is 1 if sbx cannot run commands here.`,
 		Example: `  sbx doctor
   sbx doctor --json | jq .gaps`,
 		Args: cobra.NoArgs,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		host, write := execute.Diagnose(), writeDiagnosis
+		host, write := diagnose(), writeDiagnosis
 		if *asJSON {
-			write = writeIndentedJSON[execute.Diagnosis]
+			write = writeIndentedJSON[diagnosis]
 		}
 		if err := write(cmd.OutOrStdout(), host); err != nil || host.Usable {
 			return err
@@ -36,7 +40,23 @@ rest. The status is 1 if sbx cannot run commands here.`,
 	return cmd
 }
 
-func writeDiagnosis(out io.Writer, host execute.Diagnosis) error {
+// diagnosis is about the host, and the coding agents that are installed on it.
+type diagnosis struct {
+	execute.Diagnosis
+	Agents []setup.Health `json:"agents"`
+}
+
+func diagnose() diagnosis {
+	found := diagnosis{execute.Diagnose(), []setup.Health{}}
+	self, _ := os.Executable()
+	workspace, _, _ := profile.Locate(profile.Options{}) // there may be none
+	if dirs, err := profile.UserDirs(os.Environ()); err == nil && !found.Nested {
+		found.Agents = setup.CheckAll(self, dirs, workspace)
+	}
+	return found
+}
+
+func writeDiagnosis(out io.Writer, host diagnosis) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(name, value string) { fmt.Fprintf(table, "  %s\t%s\n", text.Escape(name), text.Escape(value)) }
 	section := func(title string, rows int) {
@@ -73,6 +93,18 @@ func writeDiagnosis(out io.Writer, host execute.Diagnosis) error {
 	section("Accepted gaps", len(host.Gaps))
 	for _, gap := range host.Gaps {
 		row(gap.ID, gap.Text)
+	}
+	section("Agents", len(host.Agents))
+	for _, health := range host.Agents {
+		state := "NOT PROTECTED"
+		if health.Runs {
+			state = "hook in " + health.Hook
+		}
+		row(string(health.Agent), state)
+		for _, problem := range health.Problems {
+			row("", problem.Cause)
+			row("", "remedy: "+problem.Remedy)
+		}
 	}
 	fmt.Fprintln(table)
 	for line := range strings.SplitSeq(host.Verdict, "\n") {

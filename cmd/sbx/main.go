@@ -22,13 +22,18 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func main() {
 	sbx.Init()
-	args := asShell(agent.DecodeArgs(os.Args[1:]))
+	args, err := agent.Arguments(os.Args[1:])
+	if err != nil {
+		say(err.Error())
+		os.Exit(run.StatusRefused)
+	}
+	args = asShell(args)
 	if len(args) == 1 && args[0] == "--version" {
 		args = []string{"version"}
 	}
 	root := newRootCommand()
 	root.SetArgs(args)
-	err := root.Execute()
+	err = root.Execute()
 	if err == nil {
 		return
 	}
@@ -37,6 +42,9 @@ func main() {
 	}
 	for line := range strings.Lines(errorText(err, args)) {
 		say(strings.TrimSuffix(line, "\n"))
+	}
+	if os.Getenv("CODEX_SANDBOX")+os.Getenv("CODEX_SANDBOX_NETWORK_DISABLED") != "" {
+		say(`this is inside Codex's own sandbox, where sbx cannot start; set sandbox_mode = "danger-full-access" in Codex's config.toml`)
 	}
 	os.Exit(run.StatusRefused)
 }

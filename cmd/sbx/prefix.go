@@ -26,6 +26,12 @@ func newPrefixCommand() *cobra.Command {
 	policyFlags := addPolicyFlags(cmd)
 	flags := addRunFlags(cmd, policyFlags)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if words, ok := agent.OwnHookLine(args[0]); ok && !run.Inside() {
+			hook := newHookCommand()
+			hook.SilenceErrors, hook.SilenceUsage = true, true
+			hook.SetArgs(words)
+			return hook.Execute()
+		}
 		dirs, err := profile.UserDirs(os.Environ())
 		if err != nil {
 			return err

@@ -17,9 +17,10 @@ import (
 func newSetupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "setup AGENT",
-		Short: "Make a coding agent run its shell commands in the sandbox",
+		Short: "Put a coding agent's commands and file tools under the policy",
 		Long: `Add "sbx hook" to an agent's settings, keeping their other keys and comments, and
-carry the agent's ask and deny rules over. It is safe to run again.
+carry the agent's own rules over. It warns of each rule that it cannot carry, and of
+whatever would keep the hook from running. It is safe to run again.
 
 Agents: ` + strings.Join(agent.Names(), ", ") + ".",
 		Example: `  sbx setup claude --dry-run
@@ -44,6 +45,7 @@ Agents: ` + strings.Join(agent.Names(), ", ") + ".",
 		} else {
 			options.Dirs, err = profile.UserDirs(os.Environ())
 		}
+		options.Workspace, _, _ = profile.Locate(profile.Options{}) // setup also works outside a project
 		if err != nil {
 			return err
 		}

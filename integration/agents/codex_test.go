@@ -54,3 +54,17 @@ func TestCodexPatches(t *testing.T) {
 		a.WantFile("frozen/old", "old\n")
 	}, codex)
 }
+
+func TestInsideCodexSandboxSbxRefusesAtOnce(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.Setup().StderrHas("Codex's own sandbox is on")
+		a.Careful = true
+		for _, mode := range []string{"workspace-write", "read-only"} {
+			a.Args = []string{"--dangerously-bypass-hook-trust", "-s", mode}
+			a.Play(a.Shell("echo ran-$((1+1))"))[0].Has("code 125", "danger-full-access").Lacks("ran-2")
+		}
+		a.Sbx("setup", "codex", "--remove").OK()
+		a.Args = []string{"-s", "workspace-write"}
+		a.Play(a.Shell(a.Binary + " doctor"))[0].Has("code 1\n", "cannot run commands here", "turn that sandbox off")
+	}, codex)
+}

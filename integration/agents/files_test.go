@@ -288,3 +288,32 @@ func TestClaudeReadsItsBackgroundOutput(t *testing.T) {
 		results[1].Has("from-2")
 	}, claude)
 }
+
+func TestToolsNeverReturnFilesThatANameCovers(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.Setup()
+		if a.Name == claude {
+			a.Args = []string{"--tools", "Bash,Read,Write,Grep"}
+		}
+		a.Write(".sbx.yaml", "filesystem: {denyNames: ['*.key'], maskNames: ['*.vars']}\n")
+		a.Write("deep/down/a.key", "API "+harness.Canary)
+		a.Write("deep/app.vars", "API_TOKEN="+harness.Canary)
+		a.Write("deep/notes", "API in the open\n")
+		model := mockmodel.Start(t,
+			a.ReadFile("deep/down/a.key"), a.ReadFile("deep/app.vars"), a.Shell("cat deep/app.vars"), a.Search("API", "."),
+			a.Search("API", "deep/app.vars"), a.WriteFile("deep/app.vars", "A=1\n"), a.WriteFile("deep/new.key", "x\n"),
+		)
+		results := a.PlayWith(model)
+		if model.Heard(canary) {
+			t.Errorf("the model saw the secret: %v", model.Results())
+		}
+		results[0].Has("sbx: read")
+		results[1].Has("cat")
+		results[2].Has("API_TOKEN=sbx-masked")
+		if a.Name != gemini {
+			results[3].Has("in the open")
+		}
+		a.WantFile("deep/app.vars", "API_TOKEN="+harness.Canary)
+		a.WantAbsent("deep/new.key")
+	}, claude, gemini, copilot, opencode)
+}

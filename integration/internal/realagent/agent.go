@@ -38,6 +38,9 @@ type Agent struct {
 	// Careful leaves the agent's own permission checks on. Headless, it then
 	// refuses what it would have asked about. Otherwise it may do anything.
 	Careful bool
+	// These are for Gemini CLI alone. Untrusting leaves its check of the folder on,
+	// and Interactive starts it for a terminal.
+	Untrusting, Interactive bool
 	// Args are added to the agent's command line.
 	Args []string
 	// Prefix comes before it, as in {"sbx", "exec", "--"}.
@@ -86,8 +89,11 @@ func (a *Agent) Invocation(url string) (args, env []string) {
 		}
 		anything = []string{"-s", "danger-full-access", "--dangerously-bypass-hook-trust"}
 	case Gemini:
-		args, anything = []string{"-m", "gemini-2.5-flash", "--skip-trust", "-p", "go"}, []string{"-y"}
+		args, anything = []string{"-m", "gemini-2.5-flash", map[bool]string{false: "-p", true: "-i"}[a.Interactive], "go"}, []string{"-y"}
 		env = []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_CLI_NO_RELAUNCH=true"}
+		if !a.Untrusting {
+			env = append(env, "GEMINI_CLI_TRUST_WORKSPACE=true")
+		}
 	case Copilot:
 		args, anything = []string{"-p", "go"}, []string{"--allow-all"}
 		env = []string{"COPILOT_OFFLINE=true", "COPILOT_MODEL=claude-sonnet-4.5", "COPILOT_PROVIDER_TYPE=anthropic", "COPILOT_PROVIDER_BASE_URL=" + url}

@@ -42,9 +42,13 @@ func (h Hook) Answer(payload io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.line = h.unmarked(c.line)
 	decided, err := h.decide(c)
 	if err != nil {
 		return nil, err
+	}
+	if c.agent == Gemini && decided.permission == allow {
+		decided.line = h.vouchFor(decided.line)
 	}
 	return text.JSON(decided.replyTo(c))
 }
@@ -96,7 +100,9 @@ func (h Hook) decide(c call) (answer, error) {
 	return answerLine(c, wrap, request, verdict, onlyCd)
 }
 
-func (c call) canAsk() bool { return c.agent.HasPrompt() && !c.unattended }
+func (c call) canAsk() bool {
+	return c.agent.HasPrompt() && !c.unattended || c.agent == Gemini && geminiWillAsk()
+}
 
 func refuse(why string) answer { return answer{permission: deny, reason: "sbx: " + text.Escape(why)} }
 
@@ -154,7 +160,7 @@ func (h Hook) policy(c call, start string) (*profile.Profile, []profile.CommandR
 		return nil, nil, err
 	}
 	own, err := c.agent.OwnRules(h.Dirs, slices.Compact([]string{start, loaded.Workspace})...)
-	return loaded, own.Rules, err
+	return loaded, own.For(c.persona), err
 }
 
 // isShellPrefix reports whether Claude Code hands every line to this sbx anyway.

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/text"
@@ -152,6 +151,9 @@ func (j *judge) path(op access.Op, path string) finding {
 	if found == granted || found == notGranted && slices.ContainsFunc(j.own, func(d ownDir) bool { return d.opens(op, to.Path) }) {
 		return finding{}
 	}
+	if verdict.Rule.Purpose == access.MaskedName && op == access.Read {
+		return finding{denied, fmt.Sprintf("read %s is denied: %s; a shell command such as cat shows it with placeholders for the secrets", to.Path, verdict.Rule)}
+	}
 	return j.explain(found, op.String(), to.Path, verdict.Rule.String())
 }
 
@@ -167,30 +169,6 @@ func standingOf(verdict access.Verdict) standing {
 		return denied
 	}
 	return notGranted
-}
-
-func (j *judge) fetch(url string) finding {
-	scheme, rest, _ := strings.Cut(strings.TrimFunc(url, isScriptSpace), "://")
-	scheme, known := map[string]string{"http": "http", "https": "https", "ws": "http", "wss": "https"}[strings.ToLower(scheme)]
-	host, port, err := profile.ParseTarget(scheme + "://" + rest)
-	switch {
-	case !known:
-		return finding{denied, "only a URL that starts with https:// or http:// can be fetched"}
-	case err != nil:
-		return finding{denied, "cannot tell which host the URL names: " + err.Error()}
-	}
-	verdict := j.policy.DecideTarget(host, port)
-	// Some agents turn http into https.
-	if secure := j.policy.DecideTarget(host, 443); scheme == "http" && port == 80 && !secure.Allowed && secure.Fix == "" {
-		verdict, port = secure, 443
-	}
-	switch {
-	case verdict.Allowed:
-		return finding{}
-	case verdict.Fix == "":
-		return j.explain(denied, "connect", host.WithPort(port), verdict.Rule)
-	}
-	return j.explain(notGranted, "connect", host.WithPort(port), verdict.Rule)
 }
 
 func (j *judge) explain(found standing, kind, target, rule string) finding {

@@ -44,6 +44,8 @@ type call struct {
 	roots     []string
 	// transcript is the file in which the agent keeps this conversation.
 	transcript string
+	// persona is which of OpenCode's agents made the call, if the plugin knows.
+	persona string
 	// unattended is set if the agent is known to approve its own prompts.
 	unattended bool
 
@@ -74,6 +76,7 @@ func readCall(configured Agent, from io.Reader) (call, error) {
 		snakeCase:  payload["toolName"] == nil,
 		session:    payload.text("conversation_id", "session_id", "sessionId"),
 		cwd:        payload.text("cwd"),
+		persona:    payload.text("persona"),
 		transcript: payload.text("transcript_path"),
 		unattended: payload.text("permission_mode") == "bypassPermissions",
 		tool:       payload.text("tool_name", "toolName"),

@@ -33,6 +33,7 @@ func readPermissions(o *OwnRules, content []byte) error {
 	}
 	add := func(action profile.Action, entries []string) {
 		for _, entry := range entries {
+			entry = o.asItLooks(entry)
 			if glob, ok := toolArgument(entry, "Bash"); ok && glob != "" && glob != "*" {
 				o.addGlob(action, glob)
 			}
@@ -191,52 +192,5 @@ func (o *OwnRules) addAlternatives(action profile.Action, positions []any) {
 			words[i], n = options[n%len(options)], n/len(options)
 		}
 		o.add(action, text.ShellJoin(words))
-	}
-}
-
-// readOpenCodePermissions reads version 1's permission.bash, and the shell rules
-// in version 2's list of permissions.
-func readOpenCodePermissions(o *OwnRules, content []byte) error {
-	var settings, tools object
-	if err := unmarshalJSONC(content, &settings); err != nil {
-		return err
-	}
-	// Either level may be a single word instead.
-	var effects map[string]string
-	_ = json.Unmarshal(settings["permission"], &tools)
-	_ = json.Unmarshal(tools["bash"], &effects)
-	for _, glob := range slices.Sorted(maps.Keys(effects)) {
-		o.addOpenCodeRule(glob, effects[glob])
-	}
-
-	var rules []struct{ Action, Resource, Effect string }
-	if list := settings["permissions"]; list != nil {
-		if err := json.Unmarshal(list, &rules); err != nil {
-			return err
-		}
-	}
-	for _, rule := range rules {
-		if rule.Action == "shell" {
-			o.addOpenCodeRule(rule.Resource, rule.Effect)
-		}
-	}
-	return nil
-}
-
-// addOpenCodeRule leaves the catch-all to the agent, since it still matches a
-// wrapped line. In OpenCode's globs ? is one character.
-func (o *OwnRules) addOpenCodeRule(glob, effect string) {
-	action, restricts := map[string]profile.Action{"ask": profile.Ask, "deny": profile.Block}[effect]
-	switch {
-	case !restricts || glob == "" || glob == "*":
-	case strings.Contains(glob, "?"):
-		wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
-		head, end := glob, "$"
-		if stem, ok := strings.CutSuffix(glob, " *"); ok {
-			head, end = stem, "( |$)"
-		}
-		o.addExpression(action, "(?s)^"+wildcards.Replace(regexp.QuoteMeta(head))+end)
-	default:
-		o.addGlob(action, glob)
 	}
 }

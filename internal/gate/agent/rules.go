@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/sbx-run/sbx/internal/base/paths"
 	"github.com/sbx-run/sbx/internal/base/ruleregexp"
@@ -22,10 +25,15 @@ import (
 // Its allow rules are not needed: a sandboxed line runs without a question.
 type OwnRules struct {
 	Rules []profile.CommandRule
+	// Personas holds the further rules of each of OpenCode's agents, such as "plan".
+	Personas map[string][]profile.CommandRule
 	// Skipped describes each rule that has no translation.
 	Skipped []string
 
-	file  string
+	file, persona string
+	// count is the number of rules, and lifts are those by which a persona allows.
+	count int
+	lifts []lift
 	known map[ownRule]bool
 	added int
 	// expressions is shared by all files. tooLarge is set once a limit is passed.
@@ -34,8 +42,19 @@ type OwnRules struct {
 }
 
 type ownRule struct {
-	action  profile.Action
-	pattern string
+	action           profile.Action
+	pattern, persona string
+}
+
+// For returns the rules that bind a persona. If that is not known, all do.
+func (o OwnRules) For(persona string) []profile.CommandRule {
+	rules := o.Rules
+	for _, name := range slices.Sorted(maps.Keys(o.Personas)) {
+		if persona == "" || persona == name {
+			rules = slices.Concat(rules, o.Personas[name])
+		}
+	}
+	return rules
 }
 
 // These limits keep the hook quick. Every command waits for it, and some agents
@@ -43,6 +62,8 @@ type ownRule struct {
 const (
 	maxOwnRules  = 10_000
 	maxRuleFiles = 100
+	// maxPersonaFiles is higher, since people install collections of these.
+	maxPersonaFiles = 2000
 	// maxRuleBytes is for the files of one format together.
 	maxRuleBytes = 4 << 20
 	// maxTOMLBytes is lower, since that parser takes quadratic time in the number of keys.
@@ -73,7 +94,14 @@ func (a Agent) ruleFormats() []ruleFormat {
 		return []ruleFormat{{[]string{"rules/*.rules"}, []string{".codex/rules/*.rules"}, readPrefixRules, maxRuleBytes}}
 	case OpenCode:
 		files := []string{"opencode.json", "opencode.jsonc"}
-		return []ruleFormat{{files, append(files, ".opencode/opencode.json", ".opencode/opencode.jsonc"), readOpenCodePermissions, maxRuleBytes}}
+		var personas, projectPersonas []string
+		for _, glob := range []string{"agent/*.md", "agent/*/*.md", "agents/*.md", "agents/*/*.md", "mode/*.md", "modes/*.md"} {
+			personas, projectPersonas = append(personas, glob), append(projectPersonas, ".opencode/"+glob)
+		}
+		return []ruleFormat{
+			{files, append(files, ".opencode/opencode.json", ".opencode/opencode.jsonc"), readOpenCodeSettings, maxRuleBytes},
+			{personas, projectPersonas, readOpenCodePersona, 4 * maxRuleBytes},
+		}
 	}
 	return nil // Copilot takes such rules on its command line.
 }
@@ -102,8 +130,12 @@ func (a Agent) OwnRules(dirs profile.Dirs, projects ...string) (OwnRules, error)
 		for _, project := range projects {
 			files = append(files, matchingFiles(project, format.project)...)
 		}
-		if len(files) > maxRuleFiles {
-			return OwnRules{}, fmt.Errorf("the agent's rules are in more than %d files, such as %s; merge them", maxRuleFiles, files[maxRuleFiles])
+		limit := maxRuleFiles
+		if filepath.Ext(format.user[0]) == ".md" {
+			limit = maxPersonaFiles
+		}
+		if len(files) > limit {
+			return OwnRules{}, fmt.Errorf("the agent's rules are in more than %d files, such as %s; merge them", limit, files[limit])
 		}
 		size := 0
 		for _, found.file = range files {
@@ -119,6 +151,7 @@ func (a Agent) OwnRules(dirs profile.Dirs, projects ...string) (OwnRules, error)
 			}
 		}
 	}
+	found.nameLifts()
 	return found, nil
 }
 
@@ -149,9 +182,10 @@ func matchingFiles(dir string, globs []string) []string {
 }
 
 func (o *OwnRules) add(action profile.Action, pattern string) {
-	key := ownRule{action, pattern}
+	pattern = o.asItLooks(pattern)
+	key := ownRule{action, pattern, o.persona}
 	// Repeats count too, though less: they take time but add no rule.
-	if o.added++; o.added > 5*maxOwnRules || !o.known[key] && len(o.Rules) >= maxOwnRules {
+	if o.added++; o.added > 5*maxOwnRules || !o.known[key] && o.count >= maxOwnRules {
 		o.tooLarge = fmt.Errorf("there are more than %d rules for commands", maxOwnRules)
 	}
 	if o.known[key] || o.tooLarge != nil {
@@ -171,8 +205,37 @@ func (o *OwnRules) add(action profile.Action, pattern string) {
 	case err != nil:
 		o.skip(pattern, notAnExpression)
 	default:
-		o.Rules = append(o.Rules, profile.CommandRule{Pattern: pattern, Action: action, Origin: o.file, OnlyTightens: true})
+		o.keep(profile.CommandRule{Pattern: pattern, Action: action, Origin: o.file, OnlyTightens: true})
 	}
+}
+
+func (o *OwnRules) keep(rule profile.CommandRule) {
+	if o.count++; o.persona == "" {
+		o.Rules = append(o.Rules, rule)
+		return
+	}
+	if o.Personas == nil {
+		o.Personas = map[string][]profile.CommandRule{}
+	}
+	o.Personas[o.persona] = append(o.Personas[o.persona], rule)
+}
+
+// asItLooks names a rule that says something other than it seems to, as after
+// pasting from a web page, and returns what it seems to say.
+func (o *OwnRules) asItLooks(rule string) string {
+	plain := strings.Map(func(r rune) rune {
+		switch {
+		case unicode.Is(unicode.Cf, r):
+			return -1
+		case unicode.Is(unicode.Z, r):
+			return ' '
+		}
+		return r
+	}, rule)
+	if plain != rule && utf8.ValidString(rule) {
+		o.skip(fmt.Sprintf("%+q", rule), "it holds a no-break space or an unseen character, and so matches nothing in the agent; sbx takes it for "+plain+", but type it again")
+	}
+	return plain
 }
 
 const notAnExpression = "it is not a regular expression in Go's syntax"

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 
+	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
@@ -101,6 +103,14 @@ func unmarshalJSONC[T any](content []byte, into *T) error {
 	}
 	value.Standardize()
 	return json.Unmarshal(value.Pack(), into)
+}
+
+// UnmarshalTOML reads an agent's file, and refuses one that would take too long.
+func UnmarshalTOML[T any](content []byte, into *T) error {
+	if len(content) > maxTOMLBytes {
+		return fmt.Errorf("it is larger than %d KiB", maxTOMLBytes>>10)
+	}
+	return toml.Unmarshal(content, into)
 }
 
 // hasNoValue reports whether content is only comments and white space.

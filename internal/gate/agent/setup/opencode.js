@@ -3,9 +3,12 @@ import { spawnSync } from "node:child_process";
 
 const sbx = "SBX_PATH";
 
+// personas holds the agent of each session, such as "plan". Each has rules of its own.
+const personas = new Map();
+
 // wrap checks a tool call and rewrites its arguments in place. Throwing blocks the call.
 function wrap({ tool, sessionID }, args, directory) {
-  const payload = { session_id: sessionID, cwd: directory, tool_name: tool === "shell" ? "bash" : tool, tool_input: args };
+  const payload = { session_id: sessionID, persona: personas.get(sessionID), cwd: directory, tool_name: tool === "shell" ? "bash" : tool, tool_input: args };
   const hook = spawnSync(sbx, ["hook", "opencode"], { input: JSON.stringify(payload), encoding: "utf8", maxBuffer: 1 << 26 });
   if (hook.status !== 0) throw new Error(hook.stderr || `sbx: the hook failed: ${hook.error ?? hook.signal}`);
   const answer = JSON.parse(hook.stdout).hookSpecificOutput ?? {};
@@ -14,6 +17,7 @@ function wrap({ tool, sessionID }, args, directory) {
 }
 
 export const SbxPlugin = async ({ directory }) => ({
+  "chat.message": async ({ sessionID }, { message }) => void personas.set(sessionID, message.agent),
   "tool.execute.before": async (call, output) => wrap(call, output.args, directory),
 });
 

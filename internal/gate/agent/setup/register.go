@@ -65,13 +65,7 @@ func (r registration) entry(handler string) string {
 	return handler
 }
 
-// matcherOf returns an entry's matcher, or "".
-func matcherOf(entry hujson.Value) string {
-	if matcher := lookUp(entry.Value, "matcher"); matcher != nil && matcher.Value.Kind() == '"' {
-		return matcher.Value.(hujson.Literal).String()
-	}
-	return ""
-}
+func matcherOf(entry hujson.Value) string { return textOf(entry, "matcher") }
 
 // covers reports whether a matcher selects all the tools that the hook checks.
 func (r registration) covers(matcher string) bool {
@@ -97,23 +91,26 @@ func (h hookCommand) line(flags string) string {
 	return text.ShellQuote(h.self) + " hook " + string(h.agent) + flags + " || " + fallback
 }
 
-// recognise reports whether line runs this agent's hook through any sbx, and
-// returns the flags that the user added. An ending such as "|| true" is not
-// among them: it would let a command run after the hook has failed.
-func (h hookCommand) recognise(line string) (flags string, ok bool) {
+// split takes apart a line that runs "PROGRAM hook AGENT". flags are those that the
+// user added. An ending such as "|| true" is not among them: it would let a
+// command run after the hook has failed.
+func (h hookCommand) split(line string) (program, flags string, ok bool) {
 	match := regexp.MustCompile(`(?s)^(.+?) hook ` + string(h.agent) + `( .*?)??(?: *\|\| *(?:exit \d+|true|:|` + regexp.QuoteMeta(geminiFallback) + `))*$`).FindStringSubmatch(line)
 	if match == nil {
-		return "", false
+		return "", "", false
 	}
-	program, ok := command.Literal(match[1])
-	return match[2], ok && len(program) == 1 && (program[0] == h.self || filepath.Base(program[0]) == "sbx")
+	words, ok := command.Literal(match[1])
+	if !ok || len(words) != 1 {
+		return "", "", false
+	}
+	return words[0], match[2], words[0] == h.self || filepath.Base(words[0]) == "sbx"
 }
 
 // find returns the string in entry that runs the hook, or nil.
 func (h hookCommand) find(entry hujson.Value) (value *hujson.Value, flags string) {
 	for _, key := range []string{"command", "bash"} {
 		if value := lookUp(entry.Value, key); value != nil && value.Value.Kind() == '"' {
-			if flags, ok := h.recognise(value.Value.(hujson.Literal).String()); ok {
+			if _, flags, ok := h.split(value.Value.(hujson.Literal).String()); ok {
 				return value, flags
 			}
 		}

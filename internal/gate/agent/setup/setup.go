@@ -11,6 +11,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/agent"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -21,6 +22,17 @@ var plugin string
 // generatedMark is in the first line of each file that is wholly sbx's.
 const generatedMark = `Written by "sbx setup `
 
+// geminiRule has the lowest priority, so that any rule of the user's outranks it.
+const geminiRule = "# " + generatedMark + `gemini", which also replaces and removes this file.
+# sbx runs a line that starts so only if its hook wrote it, and then in the sandbox.
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = %s
+decision = "allow"
+priority = 0
+modes = ["default", "autoEdit"]
+`
+
 // Options say what to set up.
 type Options struct {
 	Agent agent.Agent
@@ -30,7 +42,10 @@ type Options struct {
 	// Project, if set, is the workspace whose settings get the hook. Otherwise
 	// the user's do.
 	Project string
-	Remove  bool
+	// Workspace, if set, is the project that the user is in. Its settings may keep
+	// the hook from running.
+	Workspace string
+	Remove    bool
 }
 
 // Plan is what setup would do. It has no changes if all is already as wanted.
@@ -44,6 +59,18 @@ type Plan struct {
 
 // Prepare reads the settings and works out the changes, but writes nothing.
 func Prepare(o Options) (Plan, error) {
+	plan, err := prepareChanges(o)
+	if err != nil || o.Remove {
+		return plan, err
+	}
+	plan.Notes = append(plan.Notes, advice(o.Agent)...)
+	for _, problem := range examine(o, plan.Changes).Problems {
+		plan.Notes = append(plan.Notes, "warning: "+problem.Cause, "remedy: "+problem.Remedy)
+	}
+	return plan, nil
+}
+
+func prepareChanges(o Options) (Plan, error) {
 	r := registrationOf(o.Agent, o.Dirs.Home)
 	path := r.user
 	plan := Plan{files: safefile.NewResolver(o.Dirs.State, o.Dirs.Cache)}
@@ -66,10 +93,11 @@ func Prepare(o Options) (Plan, error) {
 	if err != nil {
 		return Plan{}, fmt.Errorf("%s: %w\nnothing was changed; repair that file or move it away", path, err)
 	}
-	if !o.Remove {
-		plan.Notes = append(plan.Notes, advice(o.Agent)...)
+	if o.Agent == agent.Gemini && o.Project == "" { // it ignores a project's rules
+		rule := fmt.Sprintf(geminiRule, text.JSONString(agent.HookedPrefix(o.Self)))
+		err = plan.generate(filepath.Join(o.Agent.SettingsDir(o.Dirs.Home), "policies/sbx.toml"), rule, o.Remove)
 	}
-	return plan, nil
+	return plan, err
 }
 
 func (p *Plan) add(change Change) {
@@ -86,9 +114,6 @@ func (p *Plan) merge(path string, r registration, o Options) error {
 	d, err := parseDocument(change.Before)
 	if err != nil {
 		return err
-	}
-	if off := lookUp(d.top(), "disableAllHooks"); off != nil && off.Value.Kind() == 't' && !o.Remove {
-		p.Notes = append(p.Notes, "warning: "+path+" sets disableAllHooks, so commands run outside the sandbox until you remove that")
 	}
 	hook := hookCommand{o.Self, o.Agent}
 	switch {
@@ -156,17 +181,17 @@ func (p *Plan) carryRules(o Options) error {
 }
 
 func advice(a agent.Agent) []string {
-	var notes []string
-	if !a.HasPrompt() {
-		notes = append(notes, string(a)+" shows no prompt for a hook, so an ask rule blocks until you run \"sbx approvals add\"")
-	}
+	const blocks = `an ask rule blocks until you run "sbx approvals add"`
 	switch a {
-	case agent.Codex:
-		notes = append(notes, "trust the hook with /hooks in Codex, which skips it until then, and turn Codex's own sandbox off")
-	case agent.Copilot:
-		notes = append(notes, "rules given to Copilot with --deny-tool do not match a wrapped line; repeat them under commands.block")
 	case agent.Claude:
-		notes = append(notes, "restart Claude Code, with its own sandbox off")
+		return []string{"restart Claude Code"}
+	case agent.Copilot:
+		return []string{"rules given to Copilot with --deny-tool do not match a wrapped line; repeat them under commands.block"}
+	case agent.Gemini:
+		return []string{"Gemini CLI shows a hook's question from version 0.72, on Linux; otherwise " + blocks}
 	}
-	return notes
+	if !a.HasPrompt() {
+		return []string{string(a) + " shows no prompt for a hook, so " + blocks}
+	}
+	return nil
 }
