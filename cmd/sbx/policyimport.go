@@ -18,23 +18,24 @@ func newPolicyImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Print another tool's settings as an sbx policy",
-		Long: `Print the settings of VS Code, sandbox-runtime, Claude Code or fence as an sbx
-policy. What could not be carried over is listed on standard error. A FILE of -
-is standard input.`,
+		Long: `Print the settings of Claude Code, Codex, Cursor, Gemini CLI, VS Code,
+sandbox-runtime or fence as an sbx policy. What could not be carried over is
+listed on standard error, with lost denies first. A FILE of - is standard input.`,
 		Example: `  sbx policy import .vscode/settings.json > .sbx.yaml
   sbx policy import --os mac ~/.srt-settings.json`,
 		Args: oneArgument("the settings file, or - for standard input"),
 	}
 	var flags profile.Flags
 	addWorkspaceFlag(cmd, &flags)
-	format := cmd.Flags().String("from", "", "the `TOOL`: vscode, srt, claude or fence (default: by the content)")
+	format := cmd.Flags().String("from", "", "the `TOOL`: "+policyimport.Formats+" (default: by the content)")
+	all := cmd.Flags().Bool("all", false, "list every entry that was left out, not only the first of each kind")
 	system := cmd.Flags().String("os", runtime.GOOS, "take the settings for this `SYSTEM`: linux or mac")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options, files, err := importOptions(flags, args[0], *system)
 		if err != nil {
 			return err
 		}
-		options.Format = policyimport.Format(*format)
+		options.Format, options.Files, options.AllNotes = policyimport.Format(*format), files, *all
 		content, err := readSettingsToImport(files, cmd.InOrStdin(), args[0])
 		if err != nil {
 			return fmt.Errorf("cannot read the settings: %w", err)

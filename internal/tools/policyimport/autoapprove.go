@@ -35,6 +35,15 @@ func (im *importer) vscodeCommands() {
 	entries, named, from := im.approvals()
 	enabled, switchFrom, _ := im.flag("chat.tools.terminal.enableAutoApprove", true)
 	ignoreDefaults, _, _ := im.flag("chat.tools.terminal.ignoreDefaultAutoApproveRules", false)
+	for _, key := range []string{"chat.tools.global.autoApprove", "chat.tools.autoApprove"} {
+		global, _ := im.take(key)
+		if on, _ := global.boolean(); on {
+			if !enabled || len(named) > 0 {
+				im.note(global, "VS Code then runs every command unasked, so the rules for the terminal were not imported; turn it off and import again to get them")
+			}
+			return
+		}
+	}
 	if !enabled {
 		im.add(switchFrom, profile.KeyCommandDefault, "ask", "auto-approval is off")
 		return
@@ -149,7 +158,7 @@ func (im *importer) addAskRule(entry approval, mayApprove func(string) bool) boo
 	if !im.isExpression(entry.value, expression) {
 		expression = jsregexp.Loosen(expression)
 		if !im.isExpression(entry.value, expression) || expression == "" {
-			im.skip(entry.value, entry.name, "Go has no such regular expression")
+			im.leaveOut(entry.value, profile.KeyCommandAsk, entry.name, "Go has no such regular expression")
 			return false
 		}
 		im.note(entry.value, `"%s" became "/%s/", which asks more often: Go has no lookaround or backreferences`, entry.name, expression)

@@ -19,15 +19,7 @@ func hostOfURL(entry string) string {
 // network reads the settings that sandbox-runtime and its relatives share.
 func (im *importer) network(prefix string) {
 	for _, entry := range im.list(prefix + "allowedDomains") {
-		switch text := entry.String(); {
-		case strings.Contains(text, "/"), text == "*" && im.Format != Fence, strings.Contains(text, ":") && im.Format == Fence:
-			im.skip(entry, text, "the other tool rejects this form, so it allowed nothing")
-		case text == "*":
-			im.note(entry, `"*" allows every public host through the proxy; direct connections need network.unrestricted`)
-			fallthrough
-		default:
-			im.add(entry, profile.KeyAllowedDomains, text, "")
-		}
+		im.allowDomain(entry, entry.String())
 	}
 	for _, entry := range im.list(prefix + "deniedDomains") {
 		im.add(entry, profile.KeyDeniedDomains, hostOfURL(entry.String()), "")
@@ -38,6 +30,18 @@ func (im *importer) network(prefix string) {
 	// On Linux a command may always listen on its own loopback.
 	if on, from, _ := im.flag(prefix+"allowLocalBinding", false); on && im.GOOS == "darwin" {
 		im.add(from, profile.KeyLocalServers, "true", "")
+	}
+}
+
+func (im *importer) allowDomain(entry value, text string) {
+	switch {
+	case strings.Contains(text, "/"), text == "*" && im.Format != Fence, strings.Contains(text, ":") && im.Format == Fence:
+		im.skip(entry, text, "the other tool's sandbox rejects this form, so it allowed nothing")
+	case text == "*":
+		im.note(entry, `"*" allows every public host through the proxy; direct connections need network.unrestricted`)
+		fallthrough
+	default:
+		im.add(entry, profile.KeyAllowedDomains, text, "")
 	}
 }
 
@@ -63,7 +67,7 @@ func (im *importer) vscodeDomain(entry value, key profile.Key) {
 	text = text[strings.LastIndexByte(text, '@')+1:]
 	domain, err := profile.ParseDomain(text)
 	if err != nil {
-		im.skip(entry, entry.String(), err.Error())
+		im.leaveOut(entry, key, entry.String(), err.Error())
 		return
 	}
 	if key == profile.KeyDeniedDomains {

@@ -2,6 +2,7 @@ package policyimport
 
 import (
 	"cmp"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -21,15 +22,16 @@ func scratch(t testing.TB, name string) Options {
 		t.Fatal(err)
 	}
 	for _, file := range []string{"app/src/main.go", "app/a.pem", "app/.env.local", "app/.git/hooks/x", "data/x", "data/sub/x", "out/x", ".claude/own/x", "notes"} {
-		path := filepath.Join(home, file)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(path, nil, 0o644); err != nil {
-			t.Fatal(err)
-		}
+		put(t, filepath.Join(home, file), "")
 	}
 	return Options{Path: filepath.Join(home, name), GOOS: "linux", Home: home, Workspace: home + "/app"}
+}
+
+func put(t testing.TB, path, content string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func load(t testing.TB, result Result, options Options) *profile.Profile {
@@ -53,12 +55,16 @@ func load(t testing.TB, result Result, options Options) *profile.Profile {
 }
 
 // Each case is judged by what the loaded result decides. A line of verdicts
-// reads "VERDICT KIND TARGET".
-var cases = []struct {
+// reads "VERDICT KIND TARGET", or "has KEY: VALUE" for what no question shows.
+type importCase struct {
 	name, file, goos, content, verdicts string
 	format                              Format
 	notes                               []string
-}{
+	// others are further files, by their path from home.
+	others map[string]string
+}
+
+var cases = []importCase{
 	{
 		name: "VS Code, older keys", format: VSCode,
 		content: `{
@@ -81,7 +87,7 @@ var cases = []struct {
 			denied write src/main.go
 			denied write .mcp.json
 			allowed run make`,
-		notes: []string{"x.example.com/path", `:5: chat.agent.sandbox.fileSystem.linux.allowRead: "~/data/sub" was not imported: it lies inside`, ".mcp.json", "for mac", "chat.tools.edits.autoApprove"},
+		notes: []string{"x.example.com/path", `:5: chat.agent.sandbox.fileSystem.linux.allowRead: "~/data/sub": not imported: it lies inside`, ".mcp.json", "for mac", "chat.tools.edits.autoApprove"},
 	},
 	{
 		name: "VS Code, newer keys in a workspace file", format: VSCode,
@@ -103,7 +109,7 @@ var cases = []struct {
 		name: "VS Code on a Mac", format: VSCode, goos: "darwin",
 		content:  `{"chat.agent.sandbox.fileSystem.mac": {"allowRead": ["~/data/**", "~/out/*.txt"], "denyRead": ["**/*.pem"]}, "chat.agent.sandbox.fileSystem.linux": {"allowRead": ["~/notes"]}}`,
 		verdicts: "allowed read ~/data/sub/x\ndenied read ~/out/x\ndenied read a.pem\ndenied read ~/notes",
-		notes:    []string{"~/out/*.txt", "only ./a.pem is denied", "for linux"},
+		notes:    []string{"~/out/*.txt", "for linux"},
 	},
 	{
 		name: "VS Code never opens the network by a switch", format: VSCode,
@@ -163,7 +169,7 @@ var cases = []struct {
 			denied read [slug]
 			allowed read ~/data/x
 			denied read ~/notes`,
-		notes: []string{`"*"`, "docker.sock", ".env.*", `"~"`, `"/"`, "$CACHE", "somethingNew.deep"},
+		notes: []string{`"*"`, "docker.sock", `"~"`, `"/"`, "$CACHE", "somethingNew.deep"},
 	},
 	{
 		name: "sandbox-runtime writes only what it lists", format: SRT,
@@ -190,7 +196,7 @@ var cases = []struct {
 			denied read ~/notes
 			denied connect bad.example.net
 			denied connect example.net`,
-		notes: []string{"excludedCommands", "Read(~/notes)", "**/.env"},
+		notes: []string{"excludedCommands", "Read(~/notes)", `LOST: settings.json:3: permissions.deny: "Edit(./src/**)"`},
 	},
 	{
 		name: "Claude Code's user settings, with no sandbox", format: Claude, file: ".claude/settings.json",
@@ -199,26 +205,33 @@ var cases = []struct {
 	},
 	{
 		name: "fence", format: Fence,
-		content: `{"extends": "code", "network": {"allowedDomains": ["*"], "allowLocalOutboundPorts": [5432]}, "filesystem": {"allowWrite": ["."], "defaultDenyRead": true},
+		content: `{"network": {"allowedDomains": ["*"], "allowLocalOutboundPorts": [5432]}, "filesystem": {"allowWrite": ["."], "defaultDenyRead": true},
 			"command": {"deny": ["git push", "dd if="], "allow": ["git push origin docs"]}, "ssh": {"allowedHosts": ["x"]}}`,
-		verdicts: "allowed connect a.example.com\nallowed connect localhost:5432\nblocked run git push origin docs\nblocked run dd if=x\nallowed run git pull",
-		notes:    []string{"extends", "direct connections", "defaultDenyRead", "git push origin docs", "built-in list", "ssh.allowedHosts"},
+		verdicts: "allowed connect a.example.com\nallowed connect localhost:5432\nblocked run git push origin docs\nblocked run dd if=x\nblocked run reboot\nallowed run git pull",
+		notes:    []string{"direct connections", "defaultDenyRead", "git push origin docs", "ssh.allowedHosts"},
 	},
 }
 
 func TestImportKeepsTheMeaning(t *testing.T) {
-	for _, c := range cases {
+	for _, c := range slices.Concat(cases, toolCases) {
 		t.Run(c.name, func(t *testing.T) {
 			options := scratch(t, cmp.Or(c.file, "settings.json"))
 			options.GOOS = cmp.Or(c.goos, "linux")
-			result, err := Import([]byte(c.content), options)
+			for name, content := range c.others {
+				put(t, options.Home+"/"+name, content)
+			}
+			result, err := Import([]byte(strings.ReplaceAll(c.content, "HOME/", options.Home+"/")), options)
 			if err != nil || result.Format != c.format {
 				t.Fatalf("format %q, error %v", result.Format, err)
 			}
 			p := load(t, result, options)
 			for line := range strings.Lines(c.verdicts) {
 				words := strings.SplitN(strings.TrimSpace(line), " ", 3)
-				if answer, err := policyview.Why(p, words[1], words[2]); err != nil || answer.Verdict != words[0] {
+				if words[0] == "has" {
+					if !slices.ContainsFunc(p.Settings, func(s profile.Setting) bool { return s.String() == words[1]+" "+words[2] }) {
+						t.Errorf("want %q in %v", words, p.Settings)
+					}
+				} else if answer, err := policyview.Why(p, words[1], words[2]); err != nil || answer.Verdict != words[0] {
 					t.Errorf("want %q, got %+v, %v", words, answer, err)
 				}
 			}
@@ -247,14 +260,21 @@ func TestElevationSwitches(t *testing.T) {
 
 func TestUnusableFilesAreRefused(t *testing.T) {
 	for content, want := range map[string]string{
-		"":                       "not valid JSON",
-		"{\n\"a\": 1\n\"b\": 2}": "line 3",
-		"[]":                     "braces",
-		`{"name": "package"}`:    "--from",
-		"{\"filesystem\": {\n\"denyRead\": [true]}}":               "s.json:2: filesystem.denyRead: expected",
-		`{"chat.agent.sandbox.allowUnsandboxedCommands": "false"}`: "true or false",
-		strings.Repeat("[", jsonc.MaxDepth+1):                      "limit",
-		strings.Repeat(" ", MaxFileSize+1):                         "1 MiB",
+		"":                             "not valid JSON",
+		"{\n\"a\": 1\n\"b\": 2}":       "line 3",
+		"[]":                           "braces",
+		`name = "package"`:             "--from",
+		`{"extends": "./absent.json"}`: "its denies would be lost",
+		`{"credentials": {"files": [{"path": "a", "mode": "hide"}]}}`: "deny or mask",
+		`{"type": "workspace_other"}`:                                 "one of workspace_readwrite",
+		`sandbox_mode = "readonly"`:                                   "one of read-only",
+		"default_permissions = 'a'\n[permissions.a]\nextends = 'a'":   "circle",
+		"[[rule]]\ndecision = 'never'":                                "ask_user",
+		`{"name": "package"}`:                                         "--from",
+		"{\"filesystem\": {\n\"denyRead\": [true]}}":                  "s.json:2: filesystem.denyRead: expected",
+		`{"chat.agent.sandbox.allowUnsandboxedCommands": "false"}`:    "true or false",
+		strings.Repeat("[", jsonc.MaxDepth+1):                         "limit",
+		strings.Repeat(" ", MaxFileSize+1):                            "1 MiB",
 	} {
 		if _, err := Import([]byte(content), Options{Path: "/s.json"}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", content, err, want)
@@ -265,7 +285,7 @@ func TestUnusableFilesAreRefused(t *testing.T) {
 // FuzzImport checks that whatever is imported parses as a policy, and holds
 // nothing that the translation did not put there.
 func FuzzImport(f *testing.F) {
-	for _, c := range cases {
+	for _, c := range slices.Concat(cases, toolCases) {
 		f.Add([]byte(c.content))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {

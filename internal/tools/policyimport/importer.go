@@ -3,7 +3,8 @@ package policyimport
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/ruleregexp"
 	"github.com/sbx-run/sbx/profile"
@@ -13,11 +14,12 @@ import (
 type importer struct {
 	Options
 	*settings
-	result Result
+	notes  notes
 	policy profile.Builder
 	paths  []pathEntry
-	// globs and globMatches count towards maxGlobs and maxGlobMatches.
-	globs, globMatches int
+	// globs are the denies that are not literal. The counts go towards maxGlobs and maxGlobMatches.
+	globs                  []pathEntry
+	globCount, globMatches int
 	// expressions is spent by every regular expression that is read, imported or not.
 	expressions ruleregexp.Budget
 	// err is the first value that has the wrong type or is over a limit. It stops
@@ -25,39 +27,24 @@ type importer struct {
 	err error
 }
 
-// note records something about a value that the user should know.
-func (im *importer) note(about value, format string, args ...any) {
-	im.result.Notes = append(im.result.Notes, im.locate(about)+": "+fmt.Sprintf(format, args...))
-}
-
-func (im *importer) locate(v value) string {
-	return fmt.Sprintf("%s:%d: %s", filepath.Base(im.Path), im.line(v), v.key)
-}
-
-// skip records that one entry of a list was left out.
-func (im *importer) skip(about value, entry, reason string) {
-	if profile.IsSecretValue(entry) {
-		entry = "(hidden)"
-	}
-	im.note(about, `"%.1000s" was not imported: %s`, entry, reason)
-}
-
 // add carries one value over, or says why a policy cannot hold it.
-func (im *importer) add(from value, key profile.Key, entry, comment string) {
+func (im *importer) add(from value, key profile.Key, entry, comment string) (added bool) {
 	if im.err != nil {
-		return
+		return false
 	}
-	switch err := im.policy.Add(key, entry, comment); {
+	err := im.policy.Add(key, entry, comment)
+	switch {
 	case errors.Is(err, ruleregexp.ErrTooLarge) && (key != profile.KeyCommandAllow || len(entry) <= ruleregexp.MaxLength):
 		im.fail(from, err)
 	case err != nil:
-		im.skip(from, entry, err.Error())
+		im.leaveOut(from, key, entry, err.Error())
 	}
+	return err == nil
 }
 
 func (im *importer) fail(v value, err error) {
 	if im.err == nil {
-		im.err = fmt.Errorf("%s: %w", im.locate(v), err)
+		im.err = fmt.Errorf("%s: %w", v.place(), err)
 	}
 }
 
@@ -82,6 +69,33 @@ func (im *importer) list(keys ...string) []value {
 		}
 	}
 	return entries
+}
+
+// texts returns a string or a list of them, which may be absent.
+func (im *importer) texts(v value) (texts []string) {
+	if v.isNull() {
+		return nil
+	}
+	for _, entry := range v.elements() {
+		text, ok := entry.text()
+		if !ok {
+			im.wrongType(entry, "a list of strings")
+		}
+		texts = append(texts, text)
+	}
+	return texts
+}
+
+// choice returns a setting that is one of some words, or the first of those if it is not set.
+func (im *importer) choice(key string, words ...string) (string, value) {
+	from, isSet := im.take(key)
+	if !isSet {
+		return words[0], from
+	}
+	if text, ok := from.text(); !ok || !slices.Contains(words, text) {
+		im.wrongType(from, "one of "+strings.TrimPrefix(strings.Join(words, ", "), ", "))
+	}
+	return from.String(), from
 }
 
 // flag returns a switch and where it was set, or fallback if it is not.

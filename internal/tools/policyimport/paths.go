@@ -10,14 +10,9 @@ import (
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-const (
-	maxPathLength = 4096
-	// Each glob lists directories, and may match all that they hold.
-	maxGlobs       = 500
-	maxGlobMatches = 10_000
-)
+const maxPathLength = 4096
 
-// pathEntry is a literal path rule that waits to be compared with the others.
+// pathEntry is a path rule that waits to be compared with the others.
 type pathEntry struct {
 	from value
 	key  profile.Key
@@ -62,94 +57,19 @@ func rebase(path, base string) string {
 	if base == "" || path == "" || strings.ContainsRune("/~$", rune(path[0])) {
 		return path
 	}
-	return filepath.Join(base, path)
-}
-
-const globCharacters = "*?[{"
-
-// globPath translates a pattern. A grant that is not a whole directory is left
-// out. A deny is applied to as much as can be named.
-func (im *importer) globPath(from value, key profile.Key, pattern string) {
-	pattern = strings.Replace(pattern, "${workspaceFolder}", ".", 1)
-	if rest, ok := strings.CutPrefix(pattern, "${HOME}"); ok {
-		pattern = "~" + rest
+	if path = filepath.Join(base, path); base[0] == '.' && path[0] != '.' {
+		return "./" + path
 	}
-	endings := []string{"/**/*", "/**"}
-	if isDeny(key) {
-		endings = append(endings, "/*")
-	}
-	path := pattern
-	if path != "" && path[0] == '*' {
-		path = "./" + path
-	}
-	for _, ending := range endings {
-		if dir, ok := strings.CutSuffix(path, ending); ok {
-			path = dir + "/"
-			break
-		}
-	}
-	switch {
-	case !strings.ContainsAny(path, globCharacters):
-		im.literalPath(from, key, path)
-	case !isDeny(key) || len(path) > maxPathLength:
-		im.skip(from, pattern, "it is a glob, and sbx paths are literal; name each path")
-	default:
-		im.denyGlob(from, key, pattern, filepath.Clean(strings.ReplaceAll(path, "/**/", "/")))
-	}
-}
-
-// denyGlob denies the files that match shallow, which is pattern without its "**/".
-func (im *importer) denyGlob(from value, key profile.Key, pattern, shallow string) {
-	matches := []string{shallow}
-	if strings.ContainsAny(shallow, globCharacters) {
-		if im.err != nil {
-			return
-		}
-		matches = im.glob(shallow)
-		if im.globs, im.globMatches = im.globs+1, im.globMatches+len(matches); im.globs > maxGlobs || im.globMatches > maxGlobMatches {
-			im.fail(from, fmt.Errorf("the denies are over the limit of %d globs or %d matching files; deny directories instead", maxGlobs, maxGlobMatches))
-			return
-		}
-	}
-	if len(matches) == 0 {
-		im.skip(from, pattern, "it is a glob for which no match was found, and sbx paths are literal; deny each path by name")
-		return
-	}
-	im.note(from, `"%s" is a glob, and sbx paths are literal: only %s is denied; name any other path`, pattern, strings.Join(matches, ", "))
-	for _, match := range matches {
-		im.literalPath(from, key, match)
-	}
-}
-
-// glob returns today's matches, spelled from the same base as the pattern.
-func (im *importer) glob(pattern string) []string {
-	// A pattern such as /*/*/*/* would list much of the disk.
-	if strings.ContainsAny(filepath.Dir(filepath.Dir(pattern)), globCharacters) {
-		return nil
-	}
-	base, written := im.Workspace+"/", "./"
-	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
-		base, written, pattern = im.Home+"/", "~/", rest
-	} else if filepath.IsAbs(pattern) {
-		base, written = "", ""
-	}
-	quote := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
-	matches, _ := filepath.Glob(quote.Replace(base) + pattern)
-	for i, match := range matches {
-		if rest, ok := strings.CutPrefix(match, base); ok {
-			matches[i] = written + rest
-		}
-	}
-	return matches
+	return path
 }
 
 func (im *importer) literalPath(from value, key profile.Key, path string) {
 	if len(path) > maxPathLength {
-		im.skip(from, path, fmt.Sprintf("the path is longer than the limit of %d bytes", maxPathLength))
+		im.leaveOut(from, key, path, fmt.Sprintf("the path is longer than the limit of %d bytes", maxPathLength))
 		return
 	}
 	if err := profile.CheckLiteral(path); err != nil {
-		im.skip(from, path, err.Error())
+		im.leaveOut(from, key, path, err.Error())
 		return
 	}
 	// A trailing slash would make sbx create the directory.
@@ -177,13 +97,14 @@ func (im *importer) absolute(path string) string {
 // workspace writable.
 func (im *importer) writesWorkspace() bool {
 	return slices.ContainsFunc(im.paths, func(e pathEntry) bool {
-		return e.key == profile.KeyAllowWrite && filepath.Clean(e.path) == "."
+		return e.key == profile.KeyAllowWrite && im.absolute(e.path) == im.Workspace
 	})
 }
 
 // finishPaths adds the path rules. In the other tools a grant reopens part of a
 // denied directory; in sbx a deny always wins.
 func (im *importer) finishPaths() {
+	im.finishGlobs()
 	denials := make(map[string][]pathEntry)
 	hidesHome := false
 	for _, e := range im.paths {
@@ -191,7 +112,7 @@ func (im *importer) finishPaths() {
 		switch {
 		case !isDeny(e.key):
 		case e.key == profile.KeyDenyRead && path == "/":
-			im.skip(e.from, e.path, "nothing could run, since in sbx no grant reopens part of a deny; the system stays readable, though home is not")
+			im.leaveOut(e.from, e.key, e.path, "nothing could run, since in sbx no grant reopens part of a deny; the system stays readable, though home is not")
 			hidesHome = true
 		case e.key == profile.KeyDenyRead && filepath.Clean(e.path) != "." && (path == im.Home || path == "/home" || path == "/Users"):
 			im.skip(e.from, e.path, "sbx hides homes already, apart from toolchains, and a written deny would hide the workspace too")

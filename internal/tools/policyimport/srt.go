@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -18,39 +17,12 @@ func (im *importer) srt() {
 func (im *importer) srtCore() {
 	im.network("network.")
 	im.filesystem("filesystem.", "")
+	im.credentials("credentials.", "")
+	im.take("allowPty") // a command can always have terminals of its own
 	if !im.writesWorkspace() {
 		im.add(value{}, profile.KeyUse, string(profile.PresetReadOnly), `allowWrite did not list "."`)
 	}
 	im.finishPaths()
-}
-
-func (im *importer) fence() {
-	im.srtCore()
-	for _, entry := range im.list("network.allowLocalOutboundPorts") {
-		im.add(entry, profile.KeyAllowPorts, entry.String(), "")
-	}
-	var denied []string
-	for _, entry := range im.list("command.deny") {
-		denied = append(denied, entry.String())
-		im.add(entry, profile.KeyCommandBlock, command.PrefixPattern(entry.String()), "")
-	}
-	overridesDeny := overlapTest(denied)
-	for _, entry := range im.list("command.allow") {
-		if overridesDeny(entry.String()) {
-			im.skip(entry, entry.String(), "in fence it overrides a deny, and in sbx a block always wins; block narrower commands instead")
-		} else {
-			im.add(entry, profile.KeyCommandAllow, command.PrefixPattern(entry.String()), "")
-		}
-	}
-	if on, from, isSet := im.flag("command.useDefaults", true); on {
-		const text = "fence's built-in list of denied commands was not imported; add those you want to commands.block"
-		if isSet {
-			im.note(from, text)
-		} else {
-			im.result.Notes = append(im.result.Notes, text)
-		}
-	}
-	im.noteRest("")
 }
 
 // overlapTest returns a test of whether a text starts with one of starts, or one

@@ -29,7 +29,7 @@ func (im *importer) vscodeSwitch() {
 		case v.String() == "allowNetwork":
 			im.note(v, `"allowNetwork" was `+openNetworkAdvice)
 		case v.String() == "off", isFlag && !on:
-			im.note(v, "the sandbox is off there; sbx always confines, so the other settings now take effect")
+			im.note(v, sandboxIsOff)
 		}
 	}
 }
@@ -86,14 +86,14 @@ func (im *importer) vscodeFiles() {
 	im.pathList(configured+"deniedPaths", profile.KeyDenyRead, "")
 	before := len(im.paths)
 	im.pathList(configured+"readonlyPaths", profile.KeyAllowRead, "")
-	im.keepReadOnly(before)
+	im.keepReadOnly(before, true)
 	im.finishPaths()
 }
 
 // keepReadOnly adds a write denial to each path from index first on that the
 // workspace or another grant would make writable.
-func (im *importer) keepReadOnly(first int) {
-	writable := map[string]bool{im.Workspace: true}
+func (im *importer) keepReadOnly(first int, workspaceIsWritable bool) {
+	writable := map[string]bool{im.Workspace: workspaceIsWritable}
 	for _, e := range im.paths[:first] {
 		if e.key == profile.KeyAllowWrite {
 			writable[im.absolute(e.path)] = true
