@@ -3,6 +3,7 @@ package landlock
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -51,10 +52,11 @@ func missingLandlock(f host.Features) sandbox.Missing {
 }
 
 func missingNamespaces(f host.Features) sandbox.Missing {
+	self, _ := os.Executable() // /proc is there, or nothing would have been tried
 	return sandbox.Missing{
 		Mechanism: sandbox.MechanismEnclosure, Cause: f.NoNamespaces.Error(),
-		Remedy: "allow unprivileged user namespaces: on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0, " +
-			"elsewhere user.max_user_namespaces above 0, and in a container use a profile that permits them",
+		Remedy: "allow unprivileged user namespaces: set user.max_user_namespaces above 0, in a container use a profile that permits them, " +
+			"and on Ubuntu give sbx an AppArmor profile: " + apparmorSteps(self),
 	}
 }
 
@@ -116,6 +118,7 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Namespaces() || f.Listener() && oldUnix, "copied-datagram-sockets", "a datagram socket gives \"Broken pipe\" once it is moved to another descriptor"},
 		{!f.Namespaces(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
 		{f.Namespaces(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},
+		{f.Listener() && f.MayRepeatCalls(), "repeated-calls", "a kernel before 6.18 may lack a fix, without which a signal can make the supervisor perform a call twice, so that it gives \"File exists\" or the like"},
 		{!f.Listener(), "unreported-calls", "a refused system call gives \"Operation not permitted\", and a 32-bit program \"Bad system call\", with no denial in the report"},
 	} {
 		if gap.applies {

@@ -146,6 +146,7 @@ func (s *session) plan(request planner.Request) (err error) {
 	if s.planned, err = planner.Make(request); err != nil {
 		return err
 	}
+	s.planned.Notices = append(s.planned.Notices, volumeNotices(s.profile.Workspace, fileSystemType(s.profile.Workspace))...)
 	weakenPlan(s.planned)
 	return nil
 }

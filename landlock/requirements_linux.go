@@ -37,6 +37,17 @@ func fileSystemType(path string) int64 {
 	return fs.Type
 }
 
+// volumeNotices explains a workspace on which Landlock's grants have no effect. Its
+// files are then denied, which is safe, so the command may still run.
+func volumeNotices(workspace string, fileSystem int64) []string {
+	const fakeowner = 0x6a656a63
+	if fileSystem != fakeowner {
+		return nil
+	}
+	return []string{workspace + " is shared from the host by Docker Desktop, where Landlock denies even granted files; " +
+		"keep the project in a named volume, or run sbx on the host"}
+}
+
 // checkVolumes refuses to write to a Windows drive. Landlock's rules do not
 // hold reliably there, and Windows knows a file under other spellings, such as
 // short names, that no rule lists.

@@ -42,6 +42,8 @@ packages() (
 	"$GNU_TAR" -C "$stage" -xzf "dist/$1.tar.gz"
 	cd "$stage/$1"
 	gzip -n share/man/man1/sbx.1
+	cp -R "$root/mk/deb" deb
+	chmod -R u=rwX,go=rX deb
 	for packager in deb rpm; do
 		ARCH=$arch "$NFPM" package --config "$root/mk/nfpm.yaml" --packager $packager --target "$root/dist/$1.$packager"
 	done

@@ -11,6 +11,9 @@ description: |
   root, no daemon and no container.
 rpm:
   buildhost: localhost
+overrides:
+  deb:
+    scripts: {postinstall: deb/postinst, postremove: deb/postrm}
 contents:
   - {src: bin/sbx, dst: /usr/bin/sbx}
   - {src: share/man/man1/sbx.1.gz, dst: /usr/share/man/man1/sbx.1.gz}
@@ -18,4 +21,5 @@ contents:
   - {src: share/fish/vendor_completions.d/sbx.fish, dst: /usr/share/fish/vendor_completions.d/sbx.fish}
   - {src: share/zsh/site-functions/_sbx, dst: /usr/share/zsh/vendor-completions/_sbx, packager: deb}
   - {src: share/zsh/site-functions/_sbx, dst: /usr/share/zsh/site-functions/_sbx, packager: rpm}
+  - {src: deb/apparmor-profile, dst: /usr/share/sbx/apparmor-profile, packager: deb}
   - {src: share/doc/sbx, dst: /usr/share/doc/sbx, type: tree}

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -116,10 +114,9 @@ func (s *site) directory(path string) (safefile.Resolved, error) {
 func (s *site) findDirs() error {
 	home := lookupEnv(s.environ, "HOME")
 	if home == "" {
-		// A container may run under a user ID that has no home at all.
-		home = "/"
-		if account, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
-			home = account.HomeDir
+		var err error
+		if home, err = accountHome(); err != nil {
+			return err
 		}
 	}
 	if !filepath.IsAbs(home) {

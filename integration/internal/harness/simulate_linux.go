@@ -44,7 +44,8 @@ func refusalsOf(host Host) []refusal {
 	)
 	switch host {
 	case Ubuntu:
-		return refuse(unix.EACCES, mounts...)
+		// A user namespace can be made, but gives no capability, and so no further namespace.
+		return append(refuse(unix.EACCES, mounts...), refusal{call: unix.SYS_UNSHARE, flags: namespaceFlags &^ unix.CLONE_NEWUSER, errno: unix.EPERM})
 	case Docker, DockerOnWSL:
 		return docker
 	case None:

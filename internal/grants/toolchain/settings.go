@@ -143,5 +143,5 @@ func (t *Tools) Hints(files *access.Rules, words []string) []string {
 			hints = append(hints, fmt.Sprintf("%s ran without the credentials in %s, which would explain a 401 or 403 from a registry", filepath.Base(words[used]), path))
 		}
 	}
-	return append(hints, t.msbuildHint(runtime.GOOS, words)...)
+	return slices.Concat(hints, t.msbuildHint(runtime.GOOS, words), t.snapHints(words))
 }

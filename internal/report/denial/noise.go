@@ -1,8 +1,11 @@
 package denial
 
 import (
+	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
@@ -15,7 +18,7 @@ import (
 func (x explainer) isHarmless(d sandbox.Denial) bool {
 	switch d.Kind {
 	case sandbox.KindSocket:
-		return !safefile.Exists(d.Target) || isSystemLookup(d.Target)
+		return !safefile.Exists(d.Target) || isSystemLookup(d.Target) && !isOnlySourceOfUser(d.Target)
 	case sandbox.KindWrite:
 		if parent := filepath.Dir(d.Target); !d.Directory && IsTooWide(x.Profile, parent) && !safefile.Exists(parent) {
 			return true
@@ -35,12 +38,25 @@ func isSystemLookup(socket string) bool {
 		func(dir string) bool { return access.Within(path, dir) })
 }
 
+// isOnlySourceOfUser recognises SSSD's socket when the user comes from LDAP or Active
+// Directory. Without it they have no name, and ssh, for one, refuses to start.
+func isOnlySourceOfUser(socket string) bool {
+	if !strings.HasSuffix(socket, "/lib/sss/pipes/nss") {
+		return false
+	}
+	_, err := user.LookupId(strconv.Itoa(os.Geteuid())) // a static binary reads /etc/passwd alone
+	return err != nil
+}
+
 // isRoutine recognises what programs try on every start and do without.
 func (x explainer) isRoutine(d sandbox.Denial) bool {
 	name := filepath.Base(d.Target)
 	if strings.HasSuffix(name, "_history") || strings.HasPrefix(name, ".zcompdump") ||
 		slices.Contains([]string{".lesshst", "lesshst", ".wget-hsts", ".viminfo"}, name) ||
 		strings.Contains(d.Target, "/go/telemetry") {
+		return true
+	}
+	if d.Kind == sandbox.KindSocket && isSystemLookup(d.Target) {
 		return true
 	}
 	if x.isOwnFile(d.Target) { // an sbx inside the sandbox looks for them

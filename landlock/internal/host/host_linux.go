@@ -44,6 +44,15 @@ func (f Features) WSL1() bool { return strings.HasSuffix(f.Kernel, "-Microsoft")
 // WSL2 reports whether this is Windows' build of Linux.
 func (f Features) WSL2() bool { return strings.Contains(f.Kernel, "microsoft") }
 
+// MayRepeatCalls reports whether the kernel may drop the answer to a trapped call when
+// a signal comes at the same moment, and restart the call. Some older series have
+// the fix too, which the version does not show.
+func (f Features) MayRepeatCalls() bool {
+	var major, minor int
+	_, err := fmt.Sscanf(f.Kernel, "%d.%d", &major, &minor)
+	return err != nil || major < 6 || major == 6 && minor < 18
+}
+
 // Probe finds every feature but namespaces.
 func Probe() Features { return probed() }
 
