@@ -32,6 +32,6 @@ func makeClosed(dirfd int, name string, node plan.Node, maskType uint32) (err er
 	if err != nil {
 		return err
 	}
-	modified := unix.NsecToTimespec(node.Like.Modified.UnixNano())
+	modified := unix.NsecToTimespec(node.Like.Modified)
 	return unix.UtimesNanoAt(dirfd, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 }
