@@ -48,7 +48,7 @@ func fill(value reflect.Value, next *int) {
 		value.SetString("\x00\xff" + string(rune(*next)))
 	case reflect.Bool:
 		value.SetBool(true)
-	case reflect.Int:
+	case reflect.Int, reflect.Int64:
 		value.SetInt(int64(-*next))
 	default:
 		value.SetUint(uint64(*next%255 + 1))
