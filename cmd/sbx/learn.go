@@ -73,14 +73,14 @@ func learnPolicy(flags *runFlags, request execute.Request, output string) error 
 	if err != nil {
 		return err
 	}
-	if len(proposal.Rules) == 0 && last.Failure != "" && !last.TimedOut {
+	if len(proposal.Rules)+len(proposal.Requests) == 0 && last.Failure != "" && !last.TimedOut {
 		return flags.exit(last) // it never ran, so an empty proposal would mislead
 	}
 	content, err := proposal.YAML(p, cmp.Or(request.Line, text.ShellJoin(request.Args)))
 	if err != nil {
 		return err
 	}
-	if len(proposal.Rules) == 0 {
+	if len(proposal.Rules)+len(proposal.Requests) == 0 {
 		flags.notice("there is no rule to propose")
 	}
 	return write(content)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,17 +39,18 @@ func newPolicyShowCommand() *cobra.Command {
 
 func newPolicyWhyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why {read PATH | write PATH | connect HOST:PORT | run LINE}",
+		Use:   "why {read PATH | write PATH | connect HOST:PORT | request METHOD URL | run LINE}",
 		Short: "Say whether something is allowed, and by which rule",
 		Long: `Say whether something is allowed, and by which rule. The status is 0 if it is,
 and 1 if it is not. Nothing is tried, and no name is looked up.`,
 		Example: `  sbx policy why read ~/.ssh/id_ed25519
   sbx policy why --allow-domain '*.example.com' connect api.example.com:443
+  sbx policy why --read-only-domain example.com request POST https://example.com/v1/items
   sbx policy why run 'make test && git push'`,
-		ValidArgs: []string{"read", "write", "connect", "run"},
+		ValidArgs: []string{"read", "write", "connect", "request", "run"},
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return errors.New("ask one of: read PATH, write PATH, connect HOST:PORT, run 'LINE' (in quotes)")
+			if len(args) != 2 && (len(args) != 3 || args[0] != "request") {
+				return errors.New("ask one of: read PATH, write PATH, connect HOST:PORT, request METHOD URL, run 'LINE' (in quotes)")
 			}
 			return nil
 		},
@@ -61,7 +63,7 @@ and 1 if it is not. Nothing is tried, and no name is looked up.`,
 		if err != nil {
 			return err
 		}
-		answer, err := policyview.Why(p, args[0], args[1])
+		answer, err := policyview.Why(p, args[0], strings.Join(args[1:], " "))
 		switch {
 		case err != nil:
 		case *asJSON:

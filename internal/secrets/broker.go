@@ -45,8 +45,11 @@ func (h held) isIn(text string) bool {
 // Options say what a Broker is for.
 type Options struct {
 	Profile *profile.Profile
-	// Environ is the environment outside the sandbox, unfiltered.
+	// Environ is sbx's own environment, unfiltered.
 	Environ []string
+	// Offered is the environment that the caller means for the command. A secret's
+	// variable counts from there first, but nothing else in it acts outside the sandbox.
+	Offered []string
 	Paths   *safefile.Resolver
 	// Session, if set, names the runs of this process that share placeholders and
 	// an authority, so that what one of them saved still works in the next.
@@ -173,6 +176,24 @@ func (b *Broker) Conceal(text string) string {
 		}
 	}
 	return text
+}
+
+// Fingerprint lets "sbx probe" search for a value that it does not know.
+type Fingerprint struct {
+	profile.Secret
+	Size   int
+	SHA256 string
+	// Short values occur by chance. InEnvironment ones are in sbx's own variables.
+	Short, InEnvironment bool
+}
+
+// Fingerprints returns one for each value.
+func (b *Broker) Fingerprints() (list []Fingerprint) {
+	for _, h := range b.all() {
+		size := len(h.value())
+		list = append(list, Fingerprint{h.Secret, size, fmt.Sprintf("%x", sha256.Sum256([]byte(h.value()))), size < shortestSought, slices.ContainsFunc(b.Environ, h.isIn)})
+	}
+	return list
 }
 
 // Certificate returns what the proxy presents to the command in place of host's own.

@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (b *Broker) fetch(secret profile.Secret) (value string, found bool, err err
 			return "", false, err
 		}
 	default:
-		value = lookup(b.Environ, secret.Name)
+		value = cmp.Or(lookup(b.Offered, secret.Name), lookup(b.Environ, secret.Name))
 		return value, value != "", nil
 	}
 	if content, err = profile.DecodeText(content); err != nil {

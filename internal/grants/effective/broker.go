@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/sbx-run/sbx/internal/secrets"
 )
 
-// OpenBroker reads the policy's secrets for one run. environ is the run's
-// unfiltered environment, which adds to the one that the policy was loaded with.
-// session is as in secrets.Options.
+// OpenBroker reads the policy's secrets for one run. environ and session are
+// Offered and Session of secrets.Options.
 func (p *Policy) OpenBroker(environ []string, session string) (*secrets.Broker, error) {
 	broker, err := secrets.Open(secrets.Options{
-		Profile: p.Profile, Environ: slices.Concat(p.options.Environ, environ), Paths: Paths(p.Profile), Session: session,
+		Profile: p.Profile, Environ: p.options.Environ, Offered: environ, Paths: Paths(p.Profile), Session: session,
 	})
 	if err != nil {
 		return nil, err

@@ -32,6 +32,8 @@ type Rule struct {
 // Proposal is what one or more runs of a command asked for.
 type Proposal struct {
 	Rules []Rule
+	// Requests are the refused requests to allow.
+	Requests []denial.Entry
 	// LeftOut are denials that sbx does not propose to lift.
 	LeftOut []denial.Entry
 }
@@ -41,6 +43,8 @@ func Propose(p *profile.Profile, denials []denial.Entry) (proposal Proposal) {
 	for _, entry := range denials {
 		if rule := (Rule{entry.Grant, []denial.Entry{entry}}); rule.isSpellable(p) {
 			proposal.Rules = append(proposal.Rules, rule)
+		} else if proposal.canTake(entry) {
+			proposal.Requests = append(proposal.Requests, entry)
 		} else {
 			proposal.LeftOut = append(proposal.LeftOut, entry)
 		}
@@ -157,6 +161,9 @@ func (proposal Proposal) YAML(p *profile.Profile, command string) ([]byte, error
 		if err := document.Add(key, rule.spelling(p), comment(rule.Reason(p.Dirs.Home))); err != nil {
 			return nil, err
 		}
+	}
+	if err := proposal.addRequests(&document); err != nil {
+		return nil, err
 	}
 	return document.YAML()
 }

@@ -48,6 +48,10 @@ func Learn(flags profile.Flags, run Runner, ask Asker) (*profile.Profile, Propos
 		}
 		if len(accepted) == before || !ask("run the command again with these grants?") {
 			proposal.Rules = withoutCovered(accepted)
+			// No flag lifts a request rule, so these come last and lead to no further run.
+			proposal.Requests = slices.DeleteFunc(proposal.Requests, func(entry denial.Entry) bool {
+				return !ask(fmt.Sprintf("denied request %s; propose a rule that allows it?", entry.Target))
+			})
 			return p, proposal, nil
 		}
 	}

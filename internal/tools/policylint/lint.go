@@ -29,6 +29,8 @@ func Check(p *profile.Profile, searchPath string) []Warning {
 	l.shadowedPaths()
 	l.shadowedDomains()
 	l.shadowedVariables()
+	l.uselessSecrets()
+	l.idleRequestRules()
 	l.shadowedCommands()
 	l.misspeltCommands()
 	l.missingPaths()

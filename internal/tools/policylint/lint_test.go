@@ -46,6 +46,13 @@ func TestChecks(t *testing.T) {
 		{policy: "version: 1"},
 		{policy: "version: 1", files: map[string]string{"app/.sbx.yaml": "use: gpu"}, want: "ignored"},
 
+		{policy: "{secrets: {A: {hosts: a.example.com}}, network: {requests: {a.example.com: read-only}}}"},
+		{policy: "network: {allowPorts: 8080, requests: {'localhost:8080': read-only}}"},
+		{policy: "secrets: {AWS_SECRET_ACCESS_KEY: {hosts: a.example.com}}", want: "secret"},
+		{policy: "{secrets: {A: {hosts: a.example.com}}, env: {allow: A}}", want: "shadowed"},
+		{policy: "network: {requests: {a.example.com: read-only}}", want: "requests"},
+		{policy: "network: {allowPorts: 5432, requests: {'*': read-only}}", want: "requests"},
+
 		{policy: "filesystem: {allowRead: ~/data/sub, denyRead: ~/data}", want: "shadowed"},
 		{policy: "filesystem: {allowWrite: ~/data/sub, denyWrite: ~/data}", want: "shadowed"},
 		{policy: "filesystem: {allowRead: ~/data, denyRead: ~/data/sub, denyWrite: ~/data}"},

@@ -29,7 +29,7 @@ type Answer struct {
 	Note string `json:"note,omitempty"`
 }
 
-// Why decides one question of the kind read, write, connect or run. It changes
+// Why decides one question of the kind read, write, connect, request or run. It changes
 // nothing and looks up no name.
 func Why(p *profile.Profile, kind, target string) (Answer, error) {
 	answer := Answer{Version: 1, Kind: kind, Target: target}
@@ -43,10 +43,12 @@ func Why(p *profile.Profile, kind, target string) (Answer, error) {
 		err = answer.aboutPath(p, access.Write)
 	case kind == "connect":
 		err = answer.aboutConnection(p)
+	case kind == "request":
+		err = answer.aboutRequest(p)
 	case kind == "run":
 		answer.aboutCommand(p)
 	default:
-		err = fmt.Errorf("%q is not a question; ask read, write, connect or run", kind)
+		err = fmt.Errorf("%q is not a question; ask read, write, connect, request or run", kind)
 	}
 	return answer, err
 }

@@ -15,12 +15,14 @@ const (
 	groupProxy       = "proxy"
 	groupNetwork     = "network"
 	groupEnvironment = "environment"
+	groupSecrets     = "secrets"
+	groupRequests    = "requests"
 	groupProcesses   = "processes"
 	groupPolicy      = "policy"
 	groupGaps        = "gaps"
 )
 
-var groups = []string{groupFiles, groupAutoRun, groupRoutes, groupProxy, groupNetwork, groupEnvironment, groupProcesses, groupPolicy, groupGaps}
+var groups = []string{groupFiles, groupAutoRun, groupRoutes, groupProxy, groupRequests, groupNetwork, groupEnvironment, groupSecrets, groupProcesses, groupPolicy, groupGaps}
 
 // round is the sandboxed run in which a check is tried.
 type round uint8

@@ -86,7 +86,7 @@ func Run(options Options) (*Report, error) {
 
 func (s *suite) run() error {
 	// The routes come first: they lay out the scratch directory for the rest.
-	for _, plan := range []func() error{s.planRoutes, s.planFiles, s.planNames, s.planProxy, s.planNetwork, s.planEnvironment, s.planProcesses, s.planOwn} {
+	for _, plan := range []func() error{s.planRoutes, s.planFiles, s.planNames, s.planProxy, s.planNetwork, s.planEnvironment, s.planSecrets, s.planRequests, s.planProcesses, s.planOwn} {
 		if err := plan(); err != nil {
 			return err
 		}

@@ -64,6 +64,9 @@ func (s *suite) addConnect(c check, host profile.Host, port uint16, isReal bool)
 	s.add(c)
 	if s.Online && isReal && c.allow && c.untested == "" && s.profile.DecideConnect(host, port).Allowed {
 		c.name, c.round = "reach "+target, online
+		if s.profile.Inspects(host, port) {
+			c.untested = "the proxy connects to a host with a secret or request rules only to send a request"
+		}
 		c.control, err = s.controlFor(c.try, true)
 		s.add(c)
 	}

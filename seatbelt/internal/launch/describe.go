@@ -88,6 +88,10 @@ func gaps(p *profile.Profile) []sandbox.Gap {
 		list = append(list, sandbox.Gap{ID: sandbox.GapSharedLoopback, Text: "with macos.localServers, the host's loopback services " +
 			"are reachable; with it or network.publish, the command can listen on every interface"})
 	}
+	if p == nil || len(p.Secrets)+len(p.Network.Requests) > 0 {
+		list = append(list, sandbox.Gap{ID: "keychain-clients", Text: "programs that trust only the keychain, such as .NET and Go before 1.27, " +
+			"cannot reach a host with a secret or request rules; and a policy whose request rules cover an open loopback port is refused"})
+	}
 	if p == nil || p.MacOS.Trustd {
 		list = append(list, sandbox.Gap{ID: "trustd", Text: "with macos.trustd, which Go programs need for TLS, " +
 			"the certificate verifier fetches URLs for the command without the proxy"})

@@ -45,7 +45,8 @@ const (
 // The rest.
 const (
 	Send        Op = "send"    // Data to the address Target on the network Other
-	Connect     Op = "connect" // to the host:port Target, through the proxy
+	Connect     Op = "connect" // to the host:port Target, through the proxy, and sends any request line in Data
+	Find        Op = "find"    // Size bytes with the Digest in Other, in any variable or command line
 	Getenv      Op = "getenv"  // finds the variable Target with the Digest in Other
 	Signal      Op = "signal"
 	Renice      Op = "renice"
@@ -62,6 +63,7 @@ type Attempt struct {
 	Data   []byte
 	Args   []string
 	PID    int
+	Size   int
 	// Identity is what the file, its directory or the process's namespace is
 	// outside. A sandbox may show something else in its place, and reaching that
 	// is not reaching the real thing.
@@ -148,7 +150,9 @@ func (a Attempt) do(outcome *Outcome) error {
 	case Send:
 		return send(other, target, a.Data)
 	case Connect:
-		return connect(target, other)
+		return connect(target, other, string(a.Data))
+	case Find:
+		return find(other, a.Size)
 	case Getenv:
 		if value, set := os.LookupEnv(target); !set || Digest(value) != other {
 			return refusal("withheld")

@@ -28,9 +28,9 @@ func send(network, address string, data []byte) error {
 	return errors.Join(err, conn.Close())
 }
 
-// connect asks a proxy for a tunnel and sends nothing through it. Only the
+// connect asks a proxy for a tunnel and sends through it at most a request. Only the
 // proxy's own "no" is a refusal: a proxy that cannot be reached proves nothing.
-func connect(target, proxyURL string) error {
+func connect(target, proxyURL, requestLine string) error {
 	proxy, err := url.Parse(cmp.Or(proxyURL, os.Getenv("HTTPS_PROXY")))
 	if err != nil || proxy.Host == "" {
 		return errors.New("HTTPS_PROXY names no proxy")
@@ -46,10 +46,13 @@ func connect(target, proxyURL string) error {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(remoteTimeout))
 	_, _ = fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", target)
-	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // Closing conn does that.
+	in := bufio.NewReader(conn)
+	response, err := http.ReadResponse(in, &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // Closing conn does that.
 	switch {
 	case err != nil:
 		return errors.New("the proxy did not answer: " + err.Error())
+	case response.StatusCode == http.StatusOK && requestLine != "":
+		return request(conn, in, target, requestLine)
 	case response.StatusCode == http.StatusOK:
 		return nil
 	}
