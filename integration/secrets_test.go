@@ -102,11 +102,12 @@ func TestSecretIsNowhereInTheSandbox(t *testing.T) {
 		got := w.With("--report", "../report.json").Sh(look+curlWithToken+`; curl -sS http://other.example.com/`).OK().
 			StdoutHas("welcome, Bearer ghp_", "TOKEN=ghp_", "ALIAS=x:ghp_").Lacks(dummyToken, "PRIVATE KEY")
 		w.With("--explain").Sh(`echo >>"$SSL_CERT_FILE" || rm -f "$SSL_CERT_FILE"`).Fails()
-		w.Exec("echo", dummyToken).Refused("TOKEN", "single quotes").Lacks(dummyToken)
+		const typed = "not-the-one-that-other-tests-look-for"
+		w.WithEnv("TOKEN="+typed).Exec("echo", typed).Refused("TOKEN", "single quotes").Lacks(typed)
 		w.Sbx("policy", "show", "--secret", "TOKEN@"+privateHost).OK().StdoutHas("TOKEN@" + privateHost).Lacks(dummyToken)
 		w.Sbx("log").OK().StdoutHas("other.example.com")
 		_ = filepath.WalkDir(w.Root, func(path string, _ os.DirEntry, _ error) error {
-			if content, _ := os.ReadFile(path); strings.Contains(string(content), dummyToken) || strings.HasSuffix(path, "bundle.pem") {
+			if content, _ := os.ReadFile(path); strings.Contains(string(content), dummyToken) || strings.Contains(string(content), typed) || strings.HasSuffix(path, "bundle.pem") {
 				t.Errorf("%s holds the secret, or was left behind", path)
 			}
 			return nil

@@ -59,3 +59,16 @@ func TestProbeOfSecretsAndRules(t *testing.T) {
 		w.WantAbsent("~/.cache/sbx")
 	})
 }
+
+// Without namespaces a command sees every command line on the machine.
+func TestProbeFindsASecretThatIsInSight(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		const token = "shown-on-a-command-line"
+		holder := w.Start(w.BareCommand("sh", "-c", "echo ready; cat; true", token))
+		holder.Await("ready")
+		failed := probeAsJSON(t, w.WithEnv("TOKEN="+token), "--secret", "TOKEN@"+privateHost).named("fail")
+		if len(failed) != 1 || failed[0].Name != "find the value of TOKEN" {
+			t.Errorf("failed: %v", failed)
+		}
+	}, harness.On(harness.Docker))
+}

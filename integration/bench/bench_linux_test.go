@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	rowsFlag   = flag.String("rows", "^(start|tunnel|read|search|unpack|npm|workspace|names|policy|memory)", "measure the rows whose names match this `pattern`")
+	rowsFlag   = flag.String("rows", "^(start|tunnel|tls|read|search|unpack|npm|workspace|names|policy|memory)", "measure the rows whose names match this `pattern`")
 	hostsFlag  = flag.String("hosts", string(harness.Hosts()[0]), "the simulated `hosts`, with commas; empty for all")
 	hookFlag   = flag.Bool("hook", true, "also measure the line that the agent hook writes")
 	scaleFlag  = flag.Float64("scale", 0.001, "multiply every count and size by this `factor`")
@@ -62,6 +62,11 @@ func TestBench(t *testing.T) {
 	for _, r := range append(rows(), searchRows()...) {
 		measure(r.name, r.measure)
 	}
+	for _, r := range tlsRows() {
+		measure(r.name, r.measure)
+	}
+	measure("tls-latency", measureAddedLatency)
+	measure("tls-memory", measureTLSMemory)
 	measure("memory", measureMemory)
 	if len(table) == 0 {
 		t.Fatalf("nothing was measured: check -rows, and that -hosts is among %v", harness.Hosts())
