@@ -53,7 +53,7 @@ func credentials(origin, dir string, names []string) []access.Rule {
 	return rules
 }
 
-// builtinRules are the grants and guards of every policy, not yet resolved.
+// builtinRules are the grants and denies of every policy, not yet resolved.
 func (s *site) builtinRules(sources []Source) []access.Rule {
 	own := []string{systemDir, s.written.Config, s.written.Config + "/" + policyName, s.written.Cache, paths.Join(s.workspace, FileName)}
 	for _, source := range sources {
@@ -115,7 +115,7 @@ func (s *site) systemFilesInRun() []string {
 	})
 }
 
-// systemSecretRules returns guards for the secrets that exist. Those that the
+// systemSecretRules returns denies for the secrets that exist. Those that the
 // user cannot open anyway are dormant, which saves a mount each.
 func (s *site) systemSecretRules() (active, dormant []access.Rule) {
 	const canRead, canSearch = 4, 1

@@ -29,10 +29,10 @@ func (p *Profile) DecidePath(op access.Op, path string) access.Verdict {
 			return access.Verdict{Rule: rule}
 		}
 	}
-	for _, guard := range p.dormant {
-		named := verdict.Allowed && verdict.Rule.Class == access.Named && access.Within(verdict.Rule.Path, guard.Path)
-		if access.Within(to.Path, guard.Path) && !named && (op == access.Write || guard.Effect == access.DenyRead) {
-			return access.Verdict{Rule: guard}
+	for _, deny := range p.dormant {
+		named := verdict.Allowed && verdict.Rule.Class == access.Named && access.Within(verdict.Rule.Path, deny.Path)
+		if access.Within(to.Path, deny.Path) && !named && (op == access.Write || deny.Effect == access.DenyRead) {
+			return access.Verdict{Rule: deny}
 		}
 	}
 	return verdict

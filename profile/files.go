@@ -164,7 +164,7 @@ func (f *fileRules) finish(create bool) error {
 			p.Missing = append(p.Missing, grant.Rule)
 		}
 	}
-	rules, err := f.appendGuards(rules, access.NewRules(rules, foldCase))
+	rules, err := f.appendBuiltinDenies(rules, access.NewRules(rules, foldCase))
 	if err != nil {
 		return err
 	}
@@ -207,14 +207,14 @@ func (f *fileRules) createDirectories(denials *access.Rules) error {
 	return nil
 }
 
-// appendGuards adds the built-in denials. others holds every other rule.
-func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]access.Rule, error) {
+// appendBuiltinDenies adds the built-in denials. others holds every other rule.
+func (f *fileRules) appendBuiltinDenies(rules []access.Rule, others *access.Rules) ([]access.Rule, error) {
 	p := f.profile
 	if err := f.addAll(f.whereWritable(grants.Of(p).IfWritable, others)); err != nil {
 		return nil, err
 	}
-	// A grant's path must exist, so a grant that names an absent guarded file
-	// takes effect by removing the guard.
+	// A grant's path must exist, so a grant that names an absent protected file
+	// takes effect by removing the deny.
 	lifted := make(map[string]bool)
 	p.Missing = slices.DeleteFunc(p.Missing, func(grant access.Rule) bool {
 		lifts := grant.Effect == access.AllowWrite && grant.Class == access.Named && others.Decide(access.Write, grant.Path).Allowed &&
@@ -223,17 +223,17 @@ func (f *fileRules) appendGuards(rules []access.Rule, others *access.Rules) ([]a
 		return lifts
 	})
 	var spellings []access.Rule
-	for _, guard := range f.denials {
-		if guard.Class == access.Named || lifted[guard.to.Path] {
+	for _, deny := range f.denials {
+		if deny.Class == access.Named || lifted[deny.to.Path] {
 			continue
 		}
 		op := access.Write
-		if guard.Effect == access.DenyRead {
+		if deny.Effect == access.DenyRead {
 			op = access.Read
 		}
-		spellings = guard.appendSpellings(spellings[:0])
+		spellings = deny.appendSpellings(spellings[:0])
 		for _, rule := range spellings {
-			switch exists := guard.to.Exists || f.Lstat(rule.Path).Exists; {
+			switch exists := deny.to.Exists || f.Lstat(rule.Path).Exists; {
 			case exists:
 				rules = append(rules, rule)
 			case op == access.Write && !p.ProtectAbsent:

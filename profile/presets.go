@@ -49,7 +49,7 @@ func withPresets(settings []Setting) []Setting {
 }
 
 // presetRules are built-in rules, so a grant that names a path lifts them, and
-// none of them needs a backend to guard an absent path.
+// none of them needs a backend to protect an absent path.
 func (s *site) presetRules(preset Preset) []access.Rule {
 	origin := "preset " + string(preset)
 	switch preset {

@@ -62,7 +62,7 @@ const (
 	// Baseline rules describe the host: the system is readable, home is not.
 	// The nearest one decides, and only where no other rule has a say.
 	Baseline Class = iota + 1
-	// Builtin grants open toolchains and devices. Builtin denials guard
+	// Builtin grants open toolchains and devices. Builtin denials protect
 	// credentials and auto-run files: they hold under any wider grant, and
 	// yield only to a Named grant at or below their own path.
 	Builtin
@@ -96,7 +96,7 @@ type Rule struct {
 	// Origin says who asked for the rule, such as ".sbx.yaml:4" or
 	// "built-in: home". It is for display, and nothing may depend on it.
 	Origin string
-	// Credential marks a denial that guards secrets. sbx never suggests
+	// Credential marks a denial that hides secrets. sbx never suggests
 	// lifting one.
 	Credential bool
 	Purpose    Purpose
@@ -174,9 +174,9 @@ func (s *Rules) WithPatterns(denies func(path string) (Rule, bool)) *Rules {
 // the path, not on the number of rules.
 func (s *Rules) Decide(op Op, path string) Verdict {
 	// Walking upwards, the first of each kind is the nearest.
-	var named, guard, grant, baseline *Rule
+	var named, builtinDeny, grant, baseline *Rule
 	for at := s.Key(path); at != ""; at = Parent(at) {
-		var guardHere *Rule
+		var builtinDenyHere *Rule
 		for n := s.first[at]; n != 0; n = s.next[n-1] {
 			rule := &s.list[n-1]
 			switch {
@@ -191,15 +191,15 @@ func (s *Rules) Decide(op Op, path string) Verdict {
 				named = nearest(named, rule)
 			case rule.Effect.Allows():
 				grant = nearest(grant, rule)
-			case guardHere == nil || rule.Credential:
-				guardHere = rule
+			case builtinDenyHere == nil || rule.Credential:
+				builtinDenyHere = rule
 			}
 		}
-		if guardHere != nil && named == nil && (guard == nil || guardHere.Credential && !guard.Credential) {
-			guard = guardHere
+		if builtinDenyHere != nil && named == nil && (builtinDeny == nil || builtinDenyHere.Credential && !builtinDeny.Credential) {
+			builtinDeny = builtinDenyHere
 		}
 	}
-	if rule := nearest(guard, nearest(named, nearest(grant, baseline))); rule != nil {
+	if rule := nearest(builtinDeny, nearest(named, nearest(grant, baseline))); rule != nil {
 		if rule.Effect.Allows() && s.patterns != nil {
 			if byName, denied := s.patterns(path); denied {
 				return Verdict{Rule: byName}

@@ -40,7 +40,7 @@ func (p *Policy) EnvironmentFrom(inherited []string, proxy, tempDir string) (env
 	p.derived.Tools.Configure(env, toolchain.Run{
 		Files: p.Profile.Files, Cache: p.cache, TempDir: tempDir,
 		Proxy: proxy, Direct: p.directHosts(), Reachable: p.reachable, Offline: p.offline(),
-		GuardedHooks: p.derived.Repo.GuardedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
+		ProtectedHooks: p.derived.Repo.ProtectedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
 	})
 	p.configureGit(env, proxy, binary)
 	env[grants.CacheVariable] = string(p.cache)

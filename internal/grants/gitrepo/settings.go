@@ -49,16 +49,16 @@ func isSSHURL(url string) bool {
 	return host == "ssh" || ok && strings.Contains(host, "@") && !strings.HasPrefix(path, "//")
 }
 
-// GuardedHooks returns the workspace's directories of hooks as a message would
+// ProtectedHooks returns the workspace's directories of hooks as a message would
 // spell them, or nil unless the rules keep a tool from setting up hooks.
-func (r *Repo) GuardedHooks(files *access.Rules) []string {
+func (r *Repo) ProtectedHooks(files *access.Rules) []string {
 	var dirs []string
-	guarded := false
+	protected := false
 	for config := range r.repositories {
 		hooks := access.Parent(config) + "/hooks"
-		guarded = guarded || !files.Decide(access.Write, config).Allowed || !files.Decide(access.Write, hooks).Allowed
+		protected = protected || !files.Decide(access.Write, config).Allowed || !files.Decide(access.Write, hooks).Allowed
 	}
-	if !guarded {
+	if !protected {
 		return nil
 	}
 	for _, dir := range slices.Concat([]string{".git/hooks", r.hooks}, values(r.settings(), "core.hookspath")) {

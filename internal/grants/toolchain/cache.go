@@ -53,7 +53,7 @@ func (c Cache) support() string { return string(c) + "/support" }
 
 func (c Cache) label() string { return string(c) + "/" + labelName }
 
-// Rules grants the cache. Only Named grants lift the guard on sbx's directories.
+// Rules grants the cache. Only Named grants lift the built-in deny on sbx's directories.
 func (c Cache) Rules() []access.Rule {
 	const origin = "built-in: the workspace's cache"
 	return []access.Rule{

@@ -64,9 +64,9 @@ var node = toolchain{
 		{path: "$npm_config_cache/_cacache/content-v2", lock: "package-lock.json", variable: "SBX_HOST_NPM", into: "npm_config_cache"},
 		// The rest of pnpm's store has clones, and directories named after URLs.
 		{path: "$PNPM_HOME/store", parts: []string{"v10/index", "v10/files"}, lock: "pnpm-lock.yaml", variable: "SBX_HOST_PNPM", into: "pnpm_config_store_dir"},
-		{path: yarnCache + "/v6", lock: "yarn.lock", variable: "SBX_HOST_YARN", into: "XDG_CACHE_HOME", guard: guardYarnClones},
+		{path: yarnCache + "/v6", lock: "yarn.lock", variable: "SBX_HOST_YARN", into: "XDG_CACHE_HOME", hide: hideYarnClones},
 		{path: "$YARN_GLOBAL_FOLDER/cache", lock: "yarn.lock", variable: "SBX_HOST_YARN_BERRY", into: "YARN_GLOBAL_FOLDER"},
-		{path: "$BUN_INSTALL_CACHE_DIR", lock: "bun.lock", dir: "bun", bring: linkBunDownloads, into: "BUN_INSTALL_CACHE_DIR", guard: guardBunClones},
+		{path: "$BUN_INSTALL_CACHE_DIR", lock: "bun.lock", dir: "bun", bring: linkBunDownloads, into: "BUN_INSTALL_CACHE_DIR", hide: hideBunClones},
 	},
 	settings: []settings{
 		{

@@ -19,17 +19,17 @@ func (f *finder) secretOrigin(config string) string {
 	return ""
 }
 
-func guardBunClones(f *finder, cache string) {
+func hideBunClones(f *finder, cache string) {
 	for _, name := range namesIn(cache) {
 		if strings.HasSuffix(name, ".git") && f.secretOrigin(cache+"/"+name+"/config") != "" {
-			f.guardCredential(cache + "/" + name)
+			f.hideCredential(cache + "/" + name)
 		}
 	}
 }
 
-// guardYarnClones also hides the packages made from those clones, whose metadata
+// hideYarnClones also hides the packages made from those clones, whose metadata
 // repeats the URL.
-func guardYarnClones(f *finder, cache string) {
+func hideYarnClones(f *finder, cache string) {
 	var urls []string
 	for _, name := range namesIn(cache + "/.tmp") {
 		if url := f.secretOrigin(cache + "/.tmp/" + name + "/.git/config"); url != "" {
@@ -39,10 +39,10 @@ func guardYarnClones(f *finder, cache string) {
 	if urls == nil {
 		return
 	}
-	f.guardCredential(cache + "/.tmp")
+	f.hideCredential(cache + "/.tmp")
 	for _, name := range namesIn(cache) {
 		if !strings.HasSuffix(name, "-integrity") && f.yarnPackageNames(cache+"/"+name, urls) { // the others are a registry's
-			f.guardCredential(cache + "/" + name)
+			f.hideCredential(cache + "/" + name)
 		}
 	}
 }

@@ -26,8 +26,8 @@ type Run struct {
 	Reachable func(url string) bool
 	// Offline is true if the policy allows no host at all.
 	Offline bool
-	// GuardedHooks spells the directories in which hooks cannot be set up.
-	GuardedHooks []string
+	// ProtectedHooks spells the directories in which hooks cannot be set up.
+	ProtectedHooks []string
 	// Binary is the path of sbx, or "".
 	Binary string
 	// Browser is true under the browser preset.

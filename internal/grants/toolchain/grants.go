@@ -35,8 +35,8 @@ type finder struct {
 }
 
 // Rules returns read grants for the installs that the environment leads to and
-// for the host's downloads, and guards for what lies on PATH. The grants are
-// built-in ones, so a credential guard always outranks them.
+// for the host's downloads, and denies for what lies on PATH. The grants are
+// built-in ones, so a deny of a credential always outranks them.
 func (t *Tools) Rules() []access.Rule {
 	f := &finder{Tools: t, visited: map[string]bool{}}
 	for entry := range strings.SplitSeq(t.host.Getenv("PATH"), ":") {
@@ -219,7 +219,7 @@ func (f *finder) openInstall(path string) bool {
 		}
 		f.open(part, "PATH")
 	}
-	f.guardNpmrc(filepath.Dir(path))
+	f.hideNpmrc(filepath.Dir(path))
 	return true
 }
 
@@ -234,14 +234,14 @@ func (f *finder) findInstall(path string, locate func(root string) string) *inst
 	return nil
 }
 
-// guardNpmrc hides npm's global settings, which lie in a Node install.
-func (f *finder) guardNpmrc(prefix string) {
+// hideNpmrc hides npm's global settings, which lie in a Node install.
+func (f *finder) hideNpmrc(prefix string) {
 	if path := prefix + "/etc/npmrc"; holdsCredential(f.read(path)) {
-		f.guardCredential(path)
+		f.hideCredential(path)
 	}
 }
 
-func (f *finder) guardCredential(path string) {
+func (f *finder) hideCredential(path string) {
 	f.rules = append(f.rules, access.Rule{Path: path, Effect: access.DenyRead, Class: access.Builtin, Origin: "built-in: credentials", Credential: true})
 }
 

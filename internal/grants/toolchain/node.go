@@ -29,7 +29,7 @@ func configureNode(s *setup) {
 		"registry", "bunfig.toml", ".npmrc")
 	s.offerRegistry("YARN_NPM_REGISTRY_SERVER", yamlValue(s.copyable("~/.yarnrc.yml"), "npmRegistryServer"), "npmRegistryServer", ".yarnrc.yml")
 	s.linkCorepackDownloads()
-	if len(s.GuardedHooks) > 0 {
+	if len(s.ProtectedHooks) > 0 {
 		s.tolerateHookInstallers()
 	}
 }
@@ -55,7 +55,7 @@ func (s *setup) tolerateHookInstallers() {
 		s.env["HUSKY"] = "0"
 		return
 	}
-	s.env[HooksVariable] = strings.Join(s.GuardedHooks, ":")
+	s.env[HooksVariable] = strings.Join(s.ProtectedHooks, ":")
 	s.env[BinaryVariable], s.env[HelpersVariable] = s.Binary, s.helpers
 	// bash expands the value as if it stood in double quotes.
 	if script := s.helpers + "/bash-env.sh"; !strings.ContainsAny(script, "$`\\") && s.env["BASH_ENV"] != script && s.hasBun() {

@@ -27,8 +27,8 @@ type lockedCache struct {
 	// into is the variable that must lead the tool to the workspace's cache. One
 	// that the user has put elsewhere gets nothing of the host's.
 	into string
-	// guard, if set, hides the credentials in the host's cache.
-	guard func(f *finder, host string)
+	// hide, if set, hides the credentials in the host's cache.
+	hide  func(f *finder, host string)
 	bring func(s *setup, host, lock string)
 }
 
@@ -44,8 +44,8 @@ func (f *finder) openLockedCache(cache lockedCache) {
 	for _, part := range cache.parts {
 		f.open(path+"/"+part, "the host's downloads")
 	}
-	if cache.guard != nil {
-		cache.guard(f, resolved)
+	if cache.hide != nil {
+		cache.hide(f, resolved)
 	}
 }
 

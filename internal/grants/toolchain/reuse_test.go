@@ -84,7 +84,7 @@ func TestBashEnvIsOnlyForBunAndGoesUnnoticed(t *testing.T) {
 	s := newSite(t, `mkdir bin; echo 'own=read' >own.sh`, "PATH=~/bin", "BASH_ENV=~/own.sh")
 	configure := func() map[string]string {
 		env := maps.Clone(s.env)
-		s.tools().Configure(env, Run{Files: s.files(), Cache: s.cache(), TempDir: "/tmp", GuardedHooks: []string{".git/hooks"}, Binary: "/bin/sbx"})
+		s.tools().Configure(env, Run{Files: s.files(), Cache: s.cache(), TempDir: "/tmp", ProtectedHooks: []string{".git/hooks"}, Binary: "/bin/sbx"})
 		return env
 	}
 	if got := configure()["BASH_ENV"]; got != s.env["BASH_ENV"] {
