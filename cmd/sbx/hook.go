@@ -85,7 +85,8 @@ func answerHook(cmd *cobra.Command, args []string, flags profile.Flags) (err err
 		answer, _ := policyview.Why(p, kind, target)
 		return answer.Fix, answer.Note
 	}
-	hook.Load = func(dir, workspace string) (*profile.Profile, error) {
+	hook.Load = func(dir, workspace string, further profile.Flags) (*profile.Profile, error) {
+		flags := agent.WithDenies(flags, further)
 		flags.Workspace = workspace
 		return profile.Load(profile.Options{Flags: flags, Dir: dir, Confined: hook.Sandboxed})
 	}

@@ -3,6 +3,7 @@ package agents
 import (
 	"testing"
 
+	"github.com/sbx-run/sbx/integration/internal/harness"
 	"github.com/sbx-run/sbx/integration/internal/realagent"
 )
 
@@ -18,4 +19,25 @@ func TestOpenCodeRulesBindTheirOwnAgent(t *testing.T) {
 		a.WantFile("two/three", "")
 		a.WantAbsent("four")
 	}, opencode)
+}
+
+func TestClaudesDeniesStillBindItsCommands(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Write("~/.claude/settings.json", `{"permissions": {"deny": ["Read(**/*.pem)"]}, "sandbox": {"filesystem": {"allowRead": ["~/notes.txt"]}}}`)
+		a.Write(".claude/settings.json", `{"permissions": {"deny": ["Read(./config/live)", "Edit(./vendor/lib/**)"]}}`)
+		a.Write("deep/a.pem", harness.Canary)
+		a.Write("config/live", harness.Canary)
+		a.Mkdir("vendor/lib")
+		// Claude Code itself looks at a line's words, but not into a script.
+		a.Write("script", "cat deep/a.pem config/live; echo x > vendor/lib/new\n")
+		a.Setup()
+		results := a.Play(a.Shell("sh script"), a.Shell("cat ~/notes.txt"))
+		results[0].Lacks(canary).Has("a.pem", "live")
+		a.WantAbsent("vendor/lib/new")
+		results[1].Has(canary)
+
+		a.Sbx("setup", "claude", "--remove").OK()
+		a.Play(a.Shell("sh script"))[0].Has(harness.Canary + canary)
+		a.WantFile("vendor/lib/new", "x\n")
+	}, claude)
 }

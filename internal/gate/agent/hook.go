@@ -27,8 +27,9 @@ type Hook struct {
 	// flags. Load applies them, and each wrapped line repeats them.
 	Workspace string
 	Flags     []string
-	// Load returns the policy as seen from dir. An empty workspace is the implicit one.
-	Load func(dir, workspace string) (*profile.Profile, error)
+	// Load returns the policy as seen from dir, with the denies among further flags.
+	// An empty workspace is the implicit one.
+	Load func(dir, workspace string, further profile.Flags) (*profile.Profile, error)
 	// Advise says what would allow something that a file or fetch tool is refused.
 	Advise Adviser
 	// Sandboxed is set if the hook itself runs in a sandbox.
@@ -149,17 +150,33 @@ func answerElevation(c call, wrap wrapper, elevation approval.Elevation) (answer
 }
 
 // policy also returns the agent's own ask and deny rules as they stand now, since
-// the agent will test them against the wrapped line in vain.
-func (h Hook) policy(c call, start string) (*profile.Profile, []profile.CommandRule, error) {
-	loaded, err := h.Load(start, h.Workspace)
-	if err == nil && isDirBelow(c.cwd, loaded.Workspace) && c.cwd != start {
-		// A .sbx.yaml on the way there may add rules, which the run will apply.
-		loaded, err = h.Load(c.cwd, loaded.Workspace)
-	}
+// the agent will test them against the wrapped line in vain. Its denies of files and
+// hosts join the policy and h.Flags.
+func (h *Hook) policy(c call, start string) (*profile.Profile, []profile.CommandRule, error) {
+	loaded, err := h.Load(start, h.Workspace, profile.Flags{})
 	if err != nil {
 		return nil, nil, err
 	}
-	own, err := c.agent.OwnRules(h.Dirs, slices.Compact([]string{start, loaded.Workspace})...)
+	projects := slices.Compact([]string{start, loaded.Workspace})
+	own, err := c.agent.OwnRules(h.Dirs, projects...)
+	if err != nil {
+		return nil, nil, err
+	}
+	var denies profile.Flags
+	var words []string
+	if !h.Sandboxed { // a run inside a sandbox cannot add a deny
+		if denies, words, err = c.agent.ownDenies(loaded, projects); err != nil {
+			return nil, nil, err
+		}
+	}
+	h.Flags = slices.Concat(h.Flags, words)
+	dir := start
+	if isDirBelow(c.cwd, loaded.Workspace) {
+		dir = c.cwd // a .sbx.yaml on the way there may add rules, which the run will apply
+	}
+	if dir != start || words != nil {
+		loaded, err = h.Load(dir, loaded.Workspace, denies)
+	}
 	return loaded, own.For(c.persona), err
 }
 

@@ -96,7 +96,7 @@ func TestAnAgentsAskRuleDoesNotSoftenADefaultOfBlock(t *testing.T) {
 	write(t, home+"/.claude/settings.json", `{"permissions": {"ask": ["Bash(git push:*)", "Bash(curl:*)"]}}`)
 	dirs := profile.Dirs{Home: home, State: home}
 	commands := profile.Commands{Default: profile.Block, Rules: []profile.CommandRule{{Pattern: "git", Action: profile.Allow}}}
-	hook := Hook{Agent: Claude, Self: "/bin/sbx", Dirs: dirs, Workspace: home, Load: func(string, string) (*profile.Profile, error) {
+	hook := Hook{Agent: Claude, Self: "/bin/sbx", Dirs: dirs, Workspace: home, Load: func(string, string, profile.Flags) (*profile.Profile, error) {
 		return &profile.Profile{Workspace: home, Dirs: dirs, Commands: commands}, nil
 	}}
 	for line, want := range map[string]string{"git log": "allow", "git push": "ask", "curl example.com": "deny"} {
@@ -139,7 +139,7 @@ func FuzzHook(f *testing.F) {
 	f.Add(`{"tool_name":"run_shell_command","tool_input":null}`)
 	home := scratchHome(f)
 	dirs := profile.Dirs{Home: home, State: home}
-	hook := Hook{Agent: Claude, Self: "/bin/sbx", Dirs: dirs, Workspace: home, Load: func(string, string) (*profile.Profile, error) {
+	hook := Hook{Agent: Claude, Self: "/bin/sbx", Dirs: dirs, Workspace: home, Load: func(string, string, profile.Flags) (*profile.Profile, error) {
 		return &profile.Profile{Workspace: home, Dirs: dirs}, nil
 	}}
 	f.Fuzz(func(t *testing.T, payload string) {

@@ -123,13 +123,7 @@ func (a Agent) OwnRules(dirs profile.Dirs, projects ...string) (OwnRules, error)
 	// these rules only tighten.
 	resolver := safefile.NewResolver(dirs.State, dirs.Cache)
 	for _, format := range a.ruleFormats() {
-		var files []string
-		for _, dir := range a.ruleDirs(dirs.Home) {
-			files = append(files, matchingFiles(dir, format.user)...)
-		}
-		for _, project := range projects {
-			files = append(files, matchingFiles(project, format.project)...)
-		}
+		files := filesIn(a.ruleDirs(dirs.Home), format.user, projects, format.project)
 		limit := maxRuleFiles
 		if filepath.Ext(format.user[0]) == ".md" {
 			limit = maxPersonaFiles
@@ -169,6 +163,17 @@ func withoutQuotes(err error, resolver *safefile.Resolver, file string, projects
 		}
 	}
 	return err
+}
+
+// filesIn lists the user's files, and then the projects'.
+func filesIn(userDirs, userGlobs, projects, projectGlobs []string) (files []string) {
+	for _, dir := range userDirs {
+		files = append(files, matchingFiles(dir, userGlobs)...)
+	}
+	for _, project := range projects {
+		files = append(files, matchingFiles(project, projectGlobs)...)
+	}
+	return files
 }
 
 func matchingFiles(dir string, globs []string) []string {

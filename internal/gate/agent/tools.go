@@ -122,6 +122,8 @@ func (c call) searchRoots(kind useKind) []string {
 		start := globStart(glob)
 		for _, dir := range dirs {
 			switch {
+			case start == "/" && kind == listing: // the root itself is readable, but not all below it
+				roots = append(roots, "~")
 			case filepath.IsAbs(start) || strings.HasPrefix(start, "~/"):
 				roots = append(roots, start)
 			case kind == searching && c.tool != "read_many_files" && !strings.Contains(start, ".."):

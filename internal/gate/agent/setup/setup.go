@@ -79,12 +79,10 @@ func prepareChanges(o Options) (Plan, error) {
 		path, plan.files = filepath.Join(o.Project, r.project), safefile.NewResolver(o.Dirs.State, o.Dirs.Cache, o.Project)
 	}
 	// The rules come first, so that a failure leaves no hook without them.
-	if o.Project == "" {
-		if err := plan.carryRules(o); err != nil {
-			return Plan{}, err
-		}
+	err := plan.carryRules(o)
+	if err != nil {
+		return Plan{}, fmt.Errorf("%w\nnothing was changed", err)
 	}
-	var err error
 	if o.Agent == agent.OpenCode {
 		err = plan.generate(path, strings.Replace(plugin, `"SBX_PATH"`, string(hujson.String(o.Self)), 1), o.Remove)
 	} else {
@@ -149,35 +147,6 @@ func (p *Plan) generate(path, content string, remove bool) error {
 		p.add(change)
 	}
 	return nil
-}
-
-// carryRules copies the user's ask and deny rules into the user's policy.
-func (p *Plan) carryRules(o Options) error {
-	path := o.Dirs.AgentRulesFile(string(o.Agent))
-	if o.Remove {
-		return p.generate(path, "", true)
-	}
-	own, err := o.Agent.OwnRules(o.Dirs)
-	if err != nil {
-		return fmt.Errorf("%w\nnothing was changed", err)
-	}
-	p.Notes = append(p.Notes, own.Skipped...)
-	var policy profile.Builder
-	for _, rule := range own.Rules {
-		key := profile.KeyCommandBlock
-		if rule.Action == profile.Ask {
-			key = profile.KeyCommandAsk
-		}
-		if err := policy.Add(key, rule.Pattern, ""); err != nil {
-			p.Notes = append(p.Notes, fmt.Sprintf("%s: only the hook applies the rule %s: %v", rule.Origin, rule.Pattern, err))
-		}
-	}
-	document := policy.Document(generatedMark + string(o.Agent) + `", which also replaces and removes this file.`)
-	content, err := document.YAML()
-	if err != nil {
-		return err
-	}
-	return p.generate(path, string(content), len(own.Rules) == 0)
 }
 
 func advice(a agent.Agent) []string {
