@@ -6,11 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/gate/command"
+	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/internal/report/audit"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -148,13 +150,36 @@ func (j *judge) path(op access.Op, path string) finding {
 	}
 	verdict := j.policy.DecidePath(op, path)
 	found := standingOf(verdict)
-	if found == granted || found == notGranted && slices.ContainsFunc(j.own, func(d ownDir) bool { return d.opens(op, to.Path) }) {
-		return finding{}
-	}
-	if verdict.Rule.Purpose == access.MaskedName && op == access.Read {
+	isOwn := slices.ContainsFunc(j.own, func(d ownDir) bool { return d.opens(op, to.Path) })
+	switch {
+	case found == denied && op == access.Read && verdict.Rule.Purpose == access.MaskedName:
 		return finding{denied, fmt.Sprintf("read %s is denied: %s; a shell command such as cat shows it with placeholders for the secrets", to.Path, verdict.Rule)}
+	case found == denied:
+	case op == access.Write && j.inGitDir(to.Path):
+		return finding{denied, fmt.Sprintf("write %s is denied: git may run what is in .git, and sbx checks that only after a command; use a shell command", to.Path)}
+	case found == granted || isOwn:
+		return finding{}
+	case op == access.Write:
+		if rule, ok := j.protectedOutside(to.Path); ok {
+			found, verdict.Rule = denied, rule
+		}
 	}
 	return j.explain(found, op.String(), to.Path, verdict.Rule.String())
+}
+
+func (j *judge) inGitDir(path string) bool {
+	return slices.Contains(strings.Split(strings.ToLower(strings.TrimPrefix(path, j.policy.Workspace+"/")), "/"), ".git")
+}
+
+// protectedOutside finds the deny of a file such as ~/.bashrc or the agent's own
+// settings. The policy holds it only where a grant would open the file.
+func (j *judge) protectedOutside(path string) (access.Rule, bool) {
+	for _, rule := range grants.Of(j.policy).IfWritable {
+		if to, err := j.files.Follow(rule.Path); err == nil && access.Within(j.policy.Files.Key(path), j.policy.Files.Key(to.Path)) {
+			return rule, true
+		}
+	}
+	return access.Rule{}, false
 }
 
 // isOwnView reports whether a path means something else to each process, so that
