@@ -108,7 +108,7 @@ func TestAgentSessionKeepsItsWorkspace(t *testing.T) {
 		t.Setenv(name, "")
 	}
 	p := released(t)
-	hook := agent.Hook{Agent: agent.Claude, Self: "/bin/sbx", Dirs: p.Dirs, Load: func(dir, _ string) (*profile.Profile, error) {
+	hook := agent.Hook{Agent: agent.Claude, Self: "/bin/sbx", Dirs: p.Dirs, Load: func(dir, _ string, _ profile.Flags) (*profile.Profile, error) {
 		return &profile.Profile{Workspace: dir, Dirs: p.Dirs}, nil
 	}}
 	answer, err := hook.Answer(strings.NewReader(`{"session_id": "s1", "cwd": "/elsewhere", "tool_name": "Bash", "tool_input": {"command": "make"}}`))
