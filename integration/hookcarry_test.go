@@ -15,11 +15,11 @@ func TestSetupCarriesClaudesDeniesAndSandboxBlock(t *testing.T) {
 		"permissions": {
 			"allow": ["WebFetch(domain:clicked.example.com)", "Edit(~/notes.txt)"],
 			"ask": ["Edit(docs/**)"],
-			"deny": ["Read(./config/prod.json)", "Read(**/*.pem)", "Edit(/skills/**)", "Edit(./vendor/lib/**)", "Edit(**/*.lock)",
+			"deny": ["Read(./config/prod.json)", "Read(~/**/*.pem)", "Write(./built/**)", "Edit(/skills/**)", "Edit(./vendor/lib/**)", "Edit(**/*.lock)",
 				"WebFetch(domain:bad.example.com)", "Bash(git\u00a0push:*)", "mcp__db"]
 		},
 		"sandbox": {
-			"enabled": true, "allowUnsandboxedCommands": true,
+			"enabled": true, "allowUnsandboxedCommands": true, "excludedCommands": ["docker"],
 			"filesystem": {"allowRead": ["~/shared"], "denyRead": ["~/shared/private"]},
 			"network": {"allowedDomains": ["*.example.org"]},
 			"credentials": {"envVars": [{"name": "PLAIN_NAME", "mode": "deny"}]}
@@ -28,7 +28,7 @@ func TestSetupCarriesClaudesDeniesAndSandboxBlock(t *testing.T) {
 	for _, path := range denied {
 		w.With("--allow-read", "~/shared").Exec("cat", w.Write(path, harness.Canary)).StdoutIs(harness.Canary)
 	}
-	w.Sbx("setup", "claude").OK().StderrHas("Edit(docs/**)", "*.lock", `git\u00a0push`, "allowed to every sbx run", "*.example.org", "own sandbox is on").Lacks("mcp__db")
+	w.Sbx("setup", "claude").OK().StderrHas("Edit(docs/**)", "*.lock", `git\u00a0push`, "allowed to every sbx run", "*.example.org", "own sandbox is on", "excludedCommands").Lacks("mcp__db")
 
 	for _, path := range denied {
 		w.Exec("cat", w.Path(path)).Fails().Lacks(harness.Canary)
@@ -36,7 +36,7 @@ func TestSetupCarriesClaudesDeniesAndSandboxBlock(t *testing.T) {
 	w.Exec("cat", w.Path("~/shared/lib.txt")).OK()
 	w.WithEnv("PLAIN_NAME=x").Sh(`echo "[$PLAIN_NAME]"`).StdoutIs("[]\n")
 	for question, status := range map[string]int{
-		"write vendor/lib/x": 1, "write vendor/other": 0, "connect a.example.org": 0, "connect clicked.example.com": 1, "write ~/notes.txt": 1,
+		"write vendor/lib/x": 1, "write built/x": 1, "write vendor/other": 0, "connect a.example.org": 0, "connect clicked.example.com": 1, "write ~/notes.txt": 1,
 	} {
 		w.Sbx(append([]string{"policy", "why"}, strings.Fields(question)...)...).Exits(status)
 	}
@@ -113,5 +113,21 @@ func TestSetupCarriesOrNamesEveryAgentsDenies(t *testing.T) {
 				w.Sbx(why...).OK()
 			}
 		})
+	}
+}
+
+func TestSetupTakesWhatCodexsUserWroteAndNotItsDefaults(t *testing.T) {
+	t.Parallel()
+	w := harness.New(t)
+	w.GitInit()
+	w.Write("keys/a", harness.Canary)
+	const profile = "default_permissions = 'p'\n[permissions.p.filesystem.':workspace_roots']\n'.' = 'write'\n'keys' = 'deny'\n"
+	for _, config := range []string{"model = 'm'\n", profile, "sandbox_mode = 'danger-full-access'\n" + profile} {
+		w.Write("~/.codex/config.toml", config)
+		w.Sbx("setup", "codex").OK().Lacks("not carried", "not imported")
+		hookCodex.call(t, w, "git commit -q --allow-empty -m more", "allow").run(w).OK()
+		if read := w.Exec("cat", "keys/a"); (read.Code == 0) == strings.Contains(config, profile) {
+			t.Errorf("with %q:\n%s", config, read)
+		}
 	}
 }

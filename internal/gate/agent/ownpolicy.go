@@ -19,7 +19,7 @@ import (
 type OwnPolicy struct {
 	// Settings have the agent's file as their origin.
 	Settings []profile.Setting
-	// Lost describes each restriction that has no translation.
+	// Lost describes each rule that has no translation.
 	Lost []string
 }
 
@@ -53,12 +53,10 @@ func (a Agent) policyFormats() []policyFormat {
 	return []policyFormat{{[]string{"config.json", "settings.json"}, []string{".github/copilot/settings.json", ".github/copilot/settings.local.json"}, policyimport.Claude, respellCopilot}}
 }
 
-// anyWorkspace stands in where a translation must hold for every project.
-const anyWorkspace = "/nonexistent/workspace"
-
-// UserPolicy reads the user's settings.
+// UserPolicy reads the user's settings. The translation must hold for every project,
+// so it is made for one in home that does not exist.
 func (a Agent) UserPolicy(dirs profile.Dirs) (OwnPolicy, error) {
-	return a.ownPolicy(dirs, anyWorkspace, a.ruleDirs(dirs.Home), nil, false)
+	return a.ownPolicy(dirs, filepath.Join(dirs.Home, ".sbx-any-project"), a.ruleDirs(dirs.Home), nil, false)
 }
 
 // ProjectPolicy reads a project's settings.
@@ -75,7 +73,7 @@ func (a Agent) ownPolicy(dirs profile.Dirs, workspace string, userDirs, projects
 				continue
 			}
 			if err == nil {
-				options := policyimport.Options{Path: file, Format: format.format, GOOS: runtime.GOOS, Home: dirs.Home, Workspace: workspace, AllNotes: true}
+				options := policyimport.Options{Path: file, Format: format.format, GOOS: runtime.GOOS, Home: dirs.Home, Workspace: workspace, AllNotes: true, Replacing: true}
 				err = withoutQuotes(found.read(content, format, options), resolver, file, projects)
 			}
 			if err != nil {
@@ -110,7 +108,14 @@ func (p *OwnPolicy) read(content []byte, format policyFormat, options policyimpo
 		place += `(?::\d+)?`
 	}
 	result, err := policyimport.Import(content, options)
-	for _, note := range result.Lost {
+	notes := result.Lost
+	if format.respell != nil { // nothing in such a file is beside the point
+		notes = result.Notes
+	}
+	for _, note := range notes {
+		if note == filepath.Base(options.Path)+": "+policyimport.NothingCarried {
+			continue
+		}
 		p.Lost = append(p.Lost, regexp.MustCompile(`^(?:LOST: )?`+place).ReplaceAllLiteralString(note, options.Path))
 	}
 	for _, setting := range result.Document.Settings {

@@ -32,7 +32,20 @@ func respellClaude(content []byte) (settings claudeSettings, err error) {
 		return !ok || argument == ""
 	}
 	settings.Permissions.Ask = slices.DeleteFunc(settings.Permissions.Ask, isOther)
-	settings.Permissions.Deny = slices.DeleteFunc(settings.Permissions.Deny, isOther)
+	denies := settings.Permissions.Deny
+	settings.Permissions.Deny = nil
+	for _, entry := range denies {
+		// A no-break space may be a slip, or part of a file's name.
+		for _, entry := range slices.Compact([]string{entry, plainSpaces(entry)}) {
+			// Claude Code ignores a path under Write, but what the user meant is plain.
+			if path, ok := toolArgument(entry, "Write"); ok {
+				entry = "Edit(" + path + ")"
+			}
+			if !isOther(entry) {
+				settings.Permissions.Deny = append(settings.Permissions.Deny, entry)
+			}
+		}
+	}
 	return settings, err
 }
 

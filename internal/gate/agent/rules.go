@@ -228,7 +228,15 @@ func (o *OwnRules) keep(rule profile.CommandRule) {
 // asItLooks names a rule that says something other than it seems to, as after
 // pasting from a web page, and returns what it seems to say.
 func (o *OwnRules) asItLooks(rule string) string {
-	plain := strings.Map(func(r rune) rune {
+	plain := plainSpaces(rule)
+	if plain != rule && utf8.ValidString(rule) {
+		o.skip(fmt.Sprintf("%+q", rule), "as written it holds a no-break space or an unseen character, and may match nothing in the agent; sbx takes it for "+plain+", but type it again")
+	}
+	return plain
+}
+
+func plainSpaces(rule string) string {
+	return strings.Map(func(r rune) rune {
 		switch {
 		case unicode.Is(unicode.Cf, r):
 			return -1
@@ -237,10 +245,6 @@ func (o *OwnRules) asItLooks(rule string) string {
 		}
 		return r
 	}, rule)
-	if plain != rule && utf8.ValidString(rule) {
-		o.skip(fmt.Sprintf("%+q", rule), "it holds a no-break space or an unseen character, and so matches nothing in the agent; sbx takes it for "+plain+", but type it again")
-	}
-	return plain
 }
 
 const notAnExpression = "it is not a regular expression in Go's syntax"

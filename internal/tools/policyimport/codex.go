@@ -14,6 +14,9 @@ func (im *importer) codex() {
 	im.selectCodexProfile()
 	mode, from := im.choice("sandbox_mode", "", "read-only", "workspace-write", "danger-full-access")
 	permissions, isNamed := im.take("default_permissions")
+	if im.Replacing && isNamed {
+		mode = ""
+	}
 	switch {
 	case mode == "" && isNamed:
 		im.codexPermissions(permissions)
@@ -37,8 +40,10 @@ func (im *importer) codex() {
 	case "on-request", "on-failure":
 		im.add(policy, profile.KeyElevateAll, "true", "Codex can ask to leave its sandbox")
 	}
-	im.codexEnvironment()
-	im.noteRest("shell_environment_policy.", "approval_policy.")
+	if !im.Replacing { // Codex applies these with or without its sandbox
+		im.codexEnvironment()
+		im.noteRest("shell_environment_policy.", "approval_policy.")
+	}
 }
 
 // selectCodexProfile lays the table that "profile" names over the top level.
@@ -78,7 +83,7 @@ func (im *importer) codexWorkspaceWrite() {
 func (im *importer) protectCodexFolders(root string, named map[string]value) {
 	for _, name := range []string{".git", ".agents", ".codex"} {
 		path := strings.TrimSuffix(root, "/") + "/" + name
-		if _, isNamed := named[im.absolute(path)]; isNamed || root != "." && !safefile.Exists(im.absolute(path)) {
+		if _, isNamed := named[im.absolute(path)]; isNamed || im.Replacing || root != "." && !safefile.Exists(im.absolute(path)) {
 			continue
 		}
 		im.add(im.root, profile.KeyDenyWrite, path, map[bool]string{true: "as in Codex; remove this line to let commands commit", false: "as in Codex"}[name == ".git"])

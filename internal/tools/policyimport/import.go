@@ -51,6 +51,9 @@ const ownDefaults = `Where those say nothing, sbx's defaults apply and not the o
 hidden, only listed hosts are reachable (without a port, on 80 and 443), and the
 files that sbx protects in the workspace are those of "sbx policy show".`
 
+// NothingCarried is the last note on an empty translation.
+const NothingCarried = "nothing was carried over, so the policy is sbx's default"
+
 // Options say how to read a settings file.
 type Options struct {
 	// Path is the file's absolute path. Messages use its base name.
@@ -65,6 +68,9 @@ type Options struct {
 	Files *safefile.Resolver
 	// AllNotes turns off the abridging of notes.
 	AllNotes bool
+	// Replacing says that sbx takes the place of the tool's sandbox. The result then
+	// has what the user wrote for that, even if it is now off, and not its defaults.
+	Replacing bool
 }
 
 // Result is a translation.
@@ -101,7 +107,7 @@ func Import(content []byte, options Options) (Result, error) {
 	result.Lost = im.notes.lines(lost, im.AllNotes)
 	result.Notes = slices.Concat(result.Lost, im.notes.lines(other, im.AllNotes))
 	if len(result.Document.Settings) == 0 {
-		result.Notes = append(result.Notes, name+": nothing was carried over, so the policy is sbx's default")
+		result.Notes = append(result.Notes, name+": "+NothingCarried)
 	}
 	return result, nil
 }

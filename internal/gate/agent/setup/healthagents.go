@@ -158,7 +158,7 @@ func (e *examination) checkCodex() {
 		e.skips("the hook is disabled in "+file, "start Codex and enable the hook with /hooks")
 	}
 	if cmp.Or(config.SandboxMode, config.DefaultPermissions) != "danger-full-access" && config.DefaultPermissions != ":danger-full-access" {
-		e.warn("Codex's own sandbox is on, and sbx refuses to start inside it unless that allows writing and the network",
+		e.warn("Codex's own sandbox is on, where sbx cannot use sockets and so refuses to start",
 			`once the hook is trusted, set sandbox_mode = "danger-full-access" in `+file)
 	}
 }
