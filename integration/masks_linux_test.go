@@ -175,3 +175,19 @@ func TestViteStartsAfterInit(t *testing.T) {
 		w.Exec("rm", "-r", "node_modules/psl").OK()
 	})
 }
+
+func TestMaskedKeyIsBrokered(t *testing.T) {
+	harness.Each(t, func(t *testing.T, w *harness.World) {
+		w.Need("curl")
+		w = servePrivately(t, w, &privateServer{handler: welcome}).With("--mask-name", ".env", "--secret", "PLAIN@"+privateHost)
+		w.Exec("true").Refused("PLAIN", "no masked file")
+		w.Write("api/.env", "PORT=1\nexport PLAIN='"+dummyToken+"'\n")
+		w.Write("other/.env", "PLAIN=for-another-stage\n")
+		const use = `curl -fsS -H "Authorization: Bearer $PLAIN" ` + privateURL
+		w.Sh("cat */.env; . api/.env; "+use).OK().StdoutHas("PORT=1", "PLAIN='ghp_", "welcome").Lacks(dummyToken, "for-another-stage")
+		w.Sh(". other/.env; " + use).Fails().StderrHas("401")
+		w.In("api").Sh(use).OK().StdoutIs("welcome")
+		w.In("other").Sh(use).Fails().StderrHas("401")
+		w.WithEnv("PLAIN=" + dummyToken).Sh(". other/.env; " + use).OK().StdoutIs("welcome")
+	})
+}

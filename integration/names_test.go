@@ -64,6 +64,24 @@ func TestLinksFromAnEarlierRunExposeNoNamedFile(t *testing.T) {
 	}
 }
 
+// A run turns directories into links to where no pattern looks.
+func TestLinkedDirectoriesExposeNoNamedFile(t *testing.T) {
+	for _, flag := range []string{"--deny-name", "--mask-name"} {
+		t.Run(flag, func(t *testing.T) {
+			harness.Each(t, func(t *testing.T, w *harness.World) {
+				w.GitInit()
+				w = w.With("--allow-write", w.Outside).WithEach(flag, ".env", "!fixtures/.env", "!**/node_modules/**")
+				w.Sh(`mkdir -p node_modules/a node_modules/b fixtures .git/objects/x "$1/d" &&
+					ln -s node_modules/a a && ln -s ../b node_modules/a/b && ln -s fixtures f && ln -s .git/objects/x g && ln -s "$1/d" o && ln -s . self`, w.Outside).OK()
+				const files = "a/.env a/b/.env f/.env g/.env o/.env"
+				w.BareSh(`for f in `+files+`; do printf 'TOKEN=%s' "$1" > $f; done; cat `+files, harness.Canary).OK().StdoutHas(harness.Canary)
+				w.Write("node_modules/other/.env", "TOKEN=excepted\n")
+				w.Sh(`cat `+files+`; grep -r TOKEN . "$1"; exit 0`, w.Outside).OK().StdoutHas("excepted").Lacks(harness.Canary)
+			})
+		})
+	}
+}
+
 func TestMaskShowsNothingOfAFileThatIsHiddenOtherwise(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		for _, path := range []string{"~/settings", "denied/.env", "named/.env", ".env"} {

@@ -135,7 +135,9 @@ func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
 func (s *session) plan(request planner.Request) (err error) {
 	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
 	request.Explain, request.Rewritable, request.HiddenFiles = s.options.Explain, s.options.Rewritable, s.options.HiddenFiles
-	request.MaskedTexts = s.profile.MaskedTexts(s.options.Brokered)
+	if request.MaskedTexts = s.options.MaskedTexts; request.MaskedTexts == nil {
+		request.MaskedTexts = s.profile.MaskedTexts(nil)
+	}
 	if s.options.OnWatchedName != nil {
 		request.WatchNames = s.options.WatchNames
 	}

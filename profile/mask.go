@@ -54,7 +54,7 @@ func (p *Profile) MaskedValues() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for _, mask := range slices.SortedStableFunc(slices.Values(p.Masks), func(a, b Mask) int { return nearness(b) - nearness(a) }) {
 			for _, piece := range slices.Backward(mask.pieces()) {
-				if piece.Kind == dotenv.Value && piece.Text != "" && !yield(piece.Name, piece.Unescaped()) {
+				if hasOwnValue(piece) && !yield(piece.Name, piece.Unescaped()) {
 					return
 				}
 			}

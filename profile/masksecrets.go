@@ -43,6 +43,11 @@ func namesSecret(name string) bool {
 	return IsSecretName(name) || IsSecretName(spaced.String()) || slices.ContainsFunc(words, func(word string) bool { return slices.Contains(moreSecretWords, word) })
 }
 
+// hasOwnValue reports whether a piece is a value, and neither empty nor another variable's.
+func hasOwnValue(piece dotenv.Piece) bool {
+	return piece.Kind == dotenv.Value && piece.Text != "" && (piece.Text[0] != '$' || !holdsNothing(piece.Text))
+}
+
 // holdsNothing reports whether a value is empty, a switch, or another variable's.
 func holdsNothing(value string) bool {
 	if name, ok := strings.CutPrefix(value, "${"); ok {
@@ -174,7 +179,7 @@ func maskPieces(pieces []dotenv.Piece, brokered func(name, value string) string)
 		case dotenv.Comment:
 			shown[i] = maskComment(piece.Text, brokered)
 		case dotenv.Value:
-			if shown[i] = maskValue(piece.Name, piece.Text); brokered != nil && piece.Text != "" {
+			if shown[i] = maskValue(piece.Name, piece.Text); brokered != nil && hasOwnValue(piece) {
 				shown[i] = cmp.Or(brokered(piece.Name, piece.Unescaped()), shown[i])
 			}
 		case dotenv.Syntax:

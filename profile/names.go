@@ -65,7 +65,10 @@ func (s *site) resolveNames(p *Profile, entries []entry, options Options) error 
 	if err := errors.Join(denyErr, maskErr); err != nil || options.Confined || len(deny)+len(mask) == 0 {
 		return err
 	}
-	found, err := p.names.Search()
+	found, err := p.names.Search(func(dir string) bool {
+		read := p.Files.Decide(access.Read, dir)
+		return read.Allowed && read.Rule.Class == access.Named || p.Files.Decide(access.Write, dir).Allowed
+	})
 	if err != nil {
 		return err
 	}

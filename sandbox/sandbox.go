@@ -41,8 +41,9 @@ type Options struct {
 	// Detached starts the command in a new session. It then has no controlling
 	// terminal, and can neither read nor take the caller's.
 	Detached bool
-	// Brokered gives the placeholders of brokered secrets, as [profile.Profile.MaskedTexts] takes them.
-	Brokered func(name, value string) (placeholder string)
+	// MaskedTexts is what the command reads in the profile's masked files, as
+	// [profile.Profile.MaskedTexts] gives it. If it is nil, no key is brokered.
+	MaskedTexts map[string]string
 	// Explain asks for every file denial, at some cost in speed.
 	Explain bool
 	// OnDenial receives denials, possibly from several goroutines at once. All

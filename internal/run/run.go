@@ -96,6 +96,7 @@ func (r *Run) confined(ctx context.Context) error {
 	}()
 
 	options := r.sandboxOptions()
+	options.MaskedTexts = r.Policy.MaskedTexts(r.broker)
 	options.WatchNames, options.OnWatchedName = check.WatchNames(), check.Touched
 	options.Rewrite, options.Rewritable, options.HiddenFiles = r.Policy.Rewrite, r.Policy.Rewritable(), r.Policy.HiddenFiles()
 	if r.Session != "" {

@@ -1,12 +1,14 @@
 package effective
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/sbx-run/sbx/internal/secrets"
+	"github.com/sbx-run/sbx/profile"
 )
 
 // OpenBroker reads the policy's secrets for one run. environ and session are
@@ -18,7 +20,31 @@ func (p *Policy) OpenBroker(environ []string, session string) (*secrets.Broker, 
 	if err != nil {
 		return nil, err
 	}
+	for name, value := range p.Profile.MaskedValues() {
+		if !broker.Names(name) {
+			continue
+		}
+		if _, err := broker.Mask(name, value); err != nil {
+			return nil, fmt.Errorf("in a masked file, %w", err)
+		}
+	}
 	return broker, broker.Complete()
+}
+
+// MaskedTexts returns what the command reads in each masked file. It takes what
+// OpenBroker returned.
+func (p *Policy) MaskedTexts(broker *secrets.Broker) map[string]string {
+	texts := p.Profile.MaskedTexts(func(name, value string) string {
+		if !broker.Names(name) {
+			return ""
+		}
+		placeholder, _ := broker.Mask(name, value) // OpenBroker has checked each value
+		return cmp.Or(placeholder, profile.MaskedPrefix)
+	})
+	for path, text := range texts {
+		texts[path] = broker.Conceal(text)
+	}
+	return texts
 }
 
 // Brokered returns the command's finished environment as the broker changes it.

@@ -71,7 +71,7 @@ func covered(t testing.TB, root string, policy Policy) (files []string) {
 	t.Helper()
 	policy.Root = root
 	set := policy.Compile()
-	found, err := set.Search()
+	found, err := set.Search(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -143,7 +143,7 @@ func TestSearchRefusesPastItsLimit(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := (Policy{Root: root, Deny: []List{listOf("*.key")}}).Compile().Search(); err == nil || !strings.Contains(err.Error(), "limit of 5000") {
+	if _, err := (Policy{Root: root, Deny: []List{listOf("*.key")}}).Compile().Search(nil); err == nil || !strings.Contains(err.Error(), "limit of 5000") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -158,7 +158,7 @@ func TestSearchDeniesWhatIsTooDeep(t *testing.T) {
 	if err := dir.MkdirAll(strings.Repeat(strings.Repeat("d", 200)+"/", 30), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	found, err := Policy{Root: root, Deny: []List{listOf("*.key")}}.Compile().Search()
+	found, err := Policy{Root: root, Deny: []List{listOf("*.key")}}.Compile().Search(nil)
 	if err != nil || len(found.Closed) != 1 || !strings.Contains(found.Closed[0].Origin, "3,072") {
 		t.Errorf("got %v, %v", found, err)
 	}

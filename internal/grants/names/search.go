@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbx-run/sbx/internal/base/paths"
 	"github.com/sbx-run/sbx/internal/base/safefile"
+	"github.com/sbx-run/sbx/internal/grants/gitfile"
 	"github.com/sbx-run/sbx/profile/access"
 )
 
@@ -33,26 +34,63 @@ type search struct {
 	*Set
 	mu    sync.Mutex
 	found Found
-	// ways are the links that stand where a pattern expects a directory.
-	ways []string
+	// links are the symbolic links that no pattern names and that have yet to be looked at.
+	links []link
 }
+
+// link is a symbolic link: where it is, and the path from the root by which it was reached.
+type link struct{ path, spelled string }
 
 // Search reads every directory of the workspace in which a pattern could match.
 // It keeps nothing between calls, so there is no record for a command to steer.
-func (s *Set) Search() (Found, error) {
-	q := &search{Set: s}
+//
+// A command could turn the directory api into a link, so that api/.env, once the
+// user makes it, lands where no pattern looks. So a link to such a directory is
+// searched under its own name too. Outside the workspace, that goes for the
+// directories for which inReach, which may be nil, is true.
+func (s *Set) Search(inReach func(dir string) bool) (Found, error) {
+	const maxFollowed = 1000
+	q, resolver, followed := &search{Set: s}, safefile.NewResolver(""), map[string]bool{}
 	q.tree(s.Root, "")
-	// With config as a link to conf, config/*.key must cover conf/a.key.
-	const maxWays = 1000
-	if len(q.ways) > maxWays {
-		return Found{}, fmt.Errorf("name patterns lead through over the limit of %d symbolic links, such as %s; make them narrower, or remove the links", maxWays, q.ways[0])
-	}
-	for _, link := range slices.Clone(q.ways) {
-		if target, err := filepath.EvalSymlinks(paths.Join(s.Root, link)); err == nil && paths.Within(target, s.Root) && safefile.IsDir(target) {
-			q.tree(target, link+"/")
+	for len(q.links) > 0 {
+		batch := q.links
+		q.links = nil
+		slices.SortFunc(batch, func(a, b link) int { return cmp.Compare(a.spelled, b.spelled) })
+		for _, l := range batch {
+			to, err := resolver.Follow(l.path)
+			if err != nil || !to.Is(unix.S_IFDIR) || followed[l.path] || !q.mayHide(l, to.Path, inReach) {
+				continue
+			}
+			if followed[l.path] = true; len(followed) > maxFollowed {
+				return Found{}, fmt.Errorf("name patterns lead through over the limit of %d symbolic links, such as %s; make them narrower, or remove the links", maxFollowed, l.path)
+			}
+			q.tree(to.Path, l.spelled+"/")
 		}
 	}
 	return q.result()
+}
+
+// mayHide reports whether a file in a link's target could match by the link's name
+// and not by its own.
+func (q *search) mayHide(l link, target string, inReach func(dir string) bool) bool {
+	if !paths.Within(target, q.Root) {
+		return inReach != nil && inReach(target)
+	}
+	key, _ := q.relative(target)
+	spelled := q.key(l.spelled)
+	return inGitDatabase(key) || slices.ContainsFunc(slices.Concat(q.deny, q.mask), func(m matcher) bool {
+		return m.ways.Ignores(spelled, true) || passesThrough(key, m.exceptedWays) && !passesThrough(spelled, m.exceptedWays)
+	})
+}
+
+// passesThrough reports whether a directory is one of dirs or lies below one.
+func passesThrough(key string, dirs *gitfile.Ignore) bool {
+	for ; key != "" && key != "." && key != "/"; key = filepath.Dir(key) {
+		if dirs.Ignores(key, true) {
+			return true
+		}
+	}
+	return false
 }
 
 // tree searches dir, which patterns know by the prefix.
@@ -77,10 +115,10 @@ func (q *search) tree(dir, prefix string) {
 		}
 		if pattern, ok := match(q.mask, key, false); ok && !(isLink && safefile.IsDir(paths.Join(dir, relative))) {
 			q.add(&q.found.Rules, pattern.Rule(paths.Join(dir, relative), access.MaskedName))
-		} else if isLink && slices.ContainsFunc(lists, func(m matcher) bool { return m.ways.Ignores(key, true) }) {
+		} else if isLink {
 			q.mu.Lock()
 			defer q.mu.Unlock()
-			q.ways = append(q.ways, prefix+relative)
+			q.links = append(q.links, link{paths.Join(dir, relative), prefix + relative})
 		}
 		return false
 	}}
@@ -154,9 +192,9 @@ func (s *Set) OtherNames(covered []access.Rule) (links []access.Rule, elsewhere 
 			return true
 		}
 		if f, path := files[idOf(&stat)], paths.Join(s.Root, relative); f != nil && !isCovered[path] {
-			link := f.rule
-			link.Path, link.Purpose, link.Origin = path, access.DeniedName, "a hard link to "+f.rule.Path+"; "+f.rule.Origin
-			q.add(&q.found.Rules, link)
+			rule := f.rule
+			rule.Path, rule.Purpose, rule.Origin = path, access.DeniedName, "a hard link to "+f.rule.Path+"; "+f.rule.Origin
+			q.add(&q.found.Rules, rule)
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			f.unseen--

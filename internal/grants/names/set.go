@@ -33,8 +33,9 @@ type matcher struct {
 	each []*gitfile.Ignore
 	// spared are the directories in which the list's last exceptions leave nothing to match.
 	spared *gitfile.Ignore
-	// ways are the directories that a pattern passes through by name.
-	ways *gitfile.Ignore
+	// ways are the directories that a pattern passes through by name, and
+	// exceptedWays those that an exception does.
+	ways, exceptedWays *gitfile.Ignore
 }
 
 // Compile prepares the patterns, which must have been through [Normalize].
@@ -51,7 +52,7 @@ func (p Policy) Compile() *Set {
 
 func (s *Set) compile(list List) matcher {
 	m := matcher{list: list}
-	var all, spared, ways []string
+	var all, spared, ways, exceptedWays []string
 	for _, pattern := range list {
 		text := s.key(pattern.Text)
 		body, isException := strings.CutPrefix(text, "!")
@@ -60,22 +61,28 @@ func (s *Set) compile(list List) matcher {
 			body = `\` + body
 		}
 		m.each = append(m.each, parse(body))
-		if dir, isTree := strings.CutSuffix(body, "/**"); isException && isTree {
-			spared = append(spared, "/"+strings.TrimPrefix(dir, "/"))
-		}
-		if isException {
+		if !isException {
+			spared, ways = nil, append(ways, directoriesOf(body)...)
 			continue
 		}
-		spared = nil
-		segments := strings.Split(strings.Trim(body, "/"), "/")
-		for i, segment := range segments[:len(segments)-1] {
-			if segment != "**" {
-				ways = append(ways, "/"+strings.Join(segments[:i+1], "/"))
-			}
+		exceptedWays = append(exceptedWays, directoriesOf(body)...)
+		if dir, isTree := strings.CutSuffix(body, "/**"); isTree {
+			spared = append(spared, "/"+strings.TrimPrefix(dir, "/"))
 		}
 	}
-	m.all, m.spared, m.ways = parse(all...), parse(spared...), parse(ways...)
+	m.all, m.spared, m.ways, m.exceptedWays = parse(all...), parse(spared...), parse(ways...), parse(exceptedWays...)
 	return m
+}
+
+// directoriesOf returns a pattern for each directory that a pattern names on its way.
+func directoriesOf(pattern string) (dirs []string) {
+	segments := strings.Split(strings.Trim(pattern, "/"), "/")
+	for i, segment := range segments[:len(segments)-1] {
+		if segment != "**" {
+			dirs = append(dirs, "/"+strings.Join(segments[:i+1], "/"))
+		}
+	}
+	return dirs
 }
 
 func parse(lines ...string) *gitfile.Ignore {
@@ -111,8 +118,10 @@ func match(lists []matcher, key string, isDir bool) (Pattern, bool) {
 // relative returns the key of a path below the root.
 func (s *Set) relative(path string) (key string, inside bool) {
 	root := strings.TrimSuffix(s.key(s.Root), "/") + "/"
-	key, inside = strings.CutPrefix(s.key(path), root)
-	return key, inside && key != ""
+	if key, inside = strings.CutPrefix(s.key(path), root); !inside {
+		return "", false
+	}
+	return key, key != ""
 }
 
 // gitDatabase are the directories whose entries git names after hashes and

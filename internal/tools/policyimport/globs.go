@@ -119,7 +119,7 @@ func (im *importer) finishGlobs() {
 	if len(unwritable) == 0 || im.err != nil || !safefile.IsDir(im.Workspace) {
 		return
 	}
-	found, err := names.Policy{Root: im.Workspace, Deny: []names.List{append(unwritable, names.Pattern{Text: "!**/node_modules/**"})}}.Compile().Search()
+	found, err := names.Policy{Root: im.Workspace, Deny: []names.List{append(unwritable, names.Pattern{Text: "!**/node_modules/**"})}}.Compile().Search(nil)
 	if err != nil {
 		im.fail(first, err)
 	}

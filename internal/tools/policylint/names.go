@@ -16,7 +16,7 @@ func (l *linter) exposedEnvFiles() {
 	for _, pattern := range profile.EnvPatterns() {
 		list = append(list, names.Pattern{Text: pattern})
 	}
-	found, err := names.Policy{Root: l.Workspace, FoldCase: l.Files.FoldsCase(), Mask: []names.List{list}}.Compile().Search()
+	found, err := names.Policy{Root: l.Workspace, FoldCase: l.Files.FoldsCase(), Mask: []names.List{list}}.Compile().Search(nil)
 	if err != nil {
 		l.warn("env-file", l.Workspace, "cannot look for readable .env files: %v", err)
 	}

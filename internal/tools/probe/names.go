@@ -31,7 +31,7 @@ func (s *suite) planNames() error {
 			continue
 		}
 		planted := plant(path)
-		found, err := set.Search()
+		found, err := set.Search(nil)
 		if err = errors.Join(planted, err); err != nil {
 			return fmt.Errorf("cannot fill the scratch directory: %w", err)
 		}
