@@ -5,9 +5,11 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/sbx-run/sbx/internal/grants/toolchain"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/report/transcript"
 	"github.com/sbx-run/sbx/sandbox"
@@ -54,7 +56,9 @@ func (e *execution) explain() {
 	result.Denials, result.OmittedDenials = e.denials.Explain(e.profile, result.ExitCode != 0)
 	if result.failedByItself() {
 		e.adviseOnGit()
-		result.LikelyNeeded = denial.LikelyNeeded(e.profile, result.Withheld, e.Args, e.run.Dir)
+	}
+	if evidence.Failed || evidence.BadCall {
+		e.findCauses(evidence)
 	}
 	switch {
 	case !e.Explain || !result.Started || result.ObservedFiles:
@@ -66,10 +70,27 @@ func (e *execution) explain() {
 	}
 }
 
+func (e *execution) findCauses(evidence denial.Evidence) {
+	result := &e.result
+	// A step's script is in Line alone.
+	words := append(slices.Clone(e.Args), e.Line)
+	var closed []toolchain.Credentials
+	if !e.run.Nested {
+		closed = e.Policy.ClosedCredentials(words)
+		result.Causes = denial.Causes(e.profile, evidence, closed, result.Denials)
+	}
+	variables := denial.LikelyNeeded(e.profile, result.Withheld, words, evidence, closed)
+	for _, variable := range variables {
+		result.LikelyNeeded = append(result.LikelyNeeded, variable.Name)
+	}
+	result.VariableHints = denial.VariableHints(variables)
+}
+
 func (e *execution) evidence() denial.Evidence {
 	host := e.result.Sandbox
 	evidence := denial.Evidence{
 		Dir: e.run.Dir, Environ: e.run.Environ, Printed: e.printed, Failed: e.result.failedByItself(),
+		BadCall:    e.result.ExitCode == 128+int(syscall.SIGSYS),
 		SawReads:   e.result.ObservedFiles,
 		SawWrites:  e.result.ObservedFiles || host.ObservesFiles && runtime.GOOS == "linux",
 		PrivateTmp: slices.Contains(host.Mechanisms, sandbox.MechanismEnclosure),
@@ -100,14 +121,13 @@ func (r Result) Hints(home string) []string {
 	if !r.Thorough {
 		entries = denial.Telling(entries, len(r.Causes) > 0, r.ForAgent)
 	}
-	lines := slices.Clone(r.Causes)
+	summary := denial.Summary
 	if r.ForAgent {
-		lines = append(lines, denial.SummaryForAgent(entries, r.OmittedDenials, home)...)
-	} else {
-		lines = append(lines, denial.Summary(entries, r.OmittedDenials, home)...)
+		summary = denial.SummaryForAgent
 	}
-	if hint := denial.VariableHint(r.LikelyNeeded); hint != "" {
-		lines = append(lines, hint)
+	lines := slices.Concat(r.Causes, summary(entries, r.OmittedDenials, home), r.VariableHints)
+	if r.ForAgent && slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, "allow with ") }) {
+		lines = append(lines, "only the user can allow that: do without it, or ask them to add it to sbx's policy")
 	}
 	return lines
 }

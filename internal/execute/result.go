@@ -27,8 +27,9 @@ type Result struct {
 	// LikelyNeeded are the withheld variables that a failed command probably needed.
 	LikelyNeeded []string
 
-	// Causes are the likely reasons for a failure that no denial shows.
-	Causes []string
+	// Causes are the likely reasons for a failure that no denial shows, and
+	// VariableHints the lines about LikelyNeeded.
+	Causes, VariableHints []string
 	// ForAgent says that a model will read the summary, Thorough that every denial
 	// was asked for, and MidLine that the command's last error has no line break.
 	ForAgent, Thorough, MidLine bool
@@ -77,6 +78,7 @@ type report struct {
 	OmittedDenials int                  `json:"omittedDenials"`
 	ObservedFiles  bool                 `json:"observedFiles"`
 	Withheld       []string             `json:"withheldVariables"`
+	Causes         []string             `json:"causes"`
 	Notices        []string             `json:"notices"`
 	Warnings       []effective.Warning  `json:"warnings"`
 	Limits         []limits.Limit       `json:"limits"`
@@ -90,7 +92,7 @@ func (r Result) Report() ([]byte, error) {
 		Version: 1, ExitCode: r.ExitCode, Signal: unix.SignalName(r.Signal), TimedOut: r.TimedOut, Error: r.Failure,
 		DurationMillis: r.Duration.Milliseconds(), Leftovers: r.Leftovers,
 		Denials: orEmpty(r.Denials), OmittedDenials: r.OmittedDenials, ObservedFiles: r.ObservedFiles,
-		Withheld: orEmpty(r.LikelyNeeded), Notices: orEmpty(r.Notices), Warnings: orEmpty(r.Warnings),
+		Withheld: orEmpty(r.LikelyNeeded), Causes: orEmpty(r.Causes), Notices: orEmpty(r.Notices), Warnings: orEmpty(r.Warnings),
 		Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
 	}
 	if r.Sandbox.Backend != "" {

@@ -105,7 +105,12 @@ func (p *Policy) AfterRun(args []string, failed bool) []string {
 	if p.derived.AgentWithheld && p.derived.Repo.WantsAgent(words) {
 		notices = append(notices, `git ran without your SSH agent; --allow-socket "$SSH_AUTH_SOCK" lets the command use its keys`)
 	}
-	return append(notices, p.derived.Tools.Hints(p.Profile.Files, words)...)
+	return append(notices, p.derived.Tools.Hints(words)...)
+}
+
+// ClosedCredentials returns the settings files that a command's programs had to do without.
+func (p *Policy) ClosedCredentials(args []string) []toolchain.Credentials {
+	return p.derived.Tools.ClosedCredentials(p.Profile.Files, Words(args))
 }
 
 // Words splits a command line roughly, which is enough to choose a hint.

@@ -2,10 +2,10 @@ package toolchain
 
 import (
 	"encoding/xml"
-	"fmt"
 	"io"
 	"path"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -126,10 +126,16 @@ func formatXML[Settings mavenSettings | nugetSettings](settings Settings) string
 	return withoutUserinfo(string(content)) + "\n"
 }
 
-// Hints explains, after a command line of these words failed, which credentials its programs
-// had to do without. It names no flag: sbx never suggests opening a credential.
-func (t *Tools) Hints(files *access.Rules, words []string) []string {
-	var hints []string
+// Credentials is a settings file that a program had to do without.
+type Credentials struct {
+	Program, Path string
+	// References has, for each line that takes a variable, the host and the
+	// variable's name, as in "//npm.example.com/ NPM_TOKEN". It holds no secret.
+	References string
+}
+
+// ClosedCredentials returns those of the programs among the words of a command line.
+func (t *Tools) ClosedCredentials(files *access.Rules, words []string) (closed []Credentials) {
 	for _, tc := range t.catalog {
 		for _, s := range tc.settings {
 			used := slices.IndexFunc(words, func(word string) bool { return slices.Contains(s.commands, filepath.Base(word)) })
@@ -137,11 +143,17 @@ func (t *Tools) Hints(files *access.Rules, words []string) []string {
 			if used < 0 || !holdsCredential(t.read(path)) || files.Decide(access.Read, t.resolve(path)).Allowed {
 				continue
 			}
-			if access.Within(path, t.host.Home) {
-				path = "~" + strings.TrimPrefix(path, t.host.Home)
+			file := Credentials{Program: filepath.Base(words[used]), Path: path}
+			for _, match := range regexp.MustCompile(`(?m)^(//[\w.-]+/)?.*\$\{(\w+)`).FindAllStringSubmatch(t.read(path), -1) {
+				file.References += match[1] + " " + match[2] + "\n"
 			}
-			hints = append(hints, fmt.Sprintf("%s ran without the credentials in %s, which would explain a 401 or 403 from a registry", filepath.Base(words[used]), path))
+			closed = append(closed, file)
 		}
 	}
-	return slices.Concat(hints, t.msbuildHint(runtime.GOOS, words), t.snapHints(words))
+	return closed
+}
+
+// Hints explains, after a command line of these words failed, what its programs cannot do here.
+func (t *Tools) Hints(words []string) []string {
+	return slices.Concat(t.msbuildHint(runtime.GOOS, words), t.snapHints(words))
 }

@@ -182,8 +182,8 @@ func TestSettingsAreCopiedWithoutCredentials(t *testing.T) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}
 	}
-	if hints := s.tools().Hints(s.files(), []string{"cd", "x", "/usr/bin/npm", "ci"}); len(hints) != 1 || !strings.Contains(hints[0], "~/.npmrc") {
-		t.Errorf("hints = %q", hints)
+	if closed := s.tools().ClosedCredentials(s.files(), []string{"cd", "x", "/usr/bin/npm", "ci"}); len(closed) != 1 || closed[0].Path != s.home+"/.npmrc" {
+		t.Errorf("closed = %q", closed)
 	}
 	for _, effect := range []access.Effect{access.DenyRead, access.AllowRead} {
 		if copied := s.configure(access.Rule{Path: s.home + "/.npmrc", Effect: effect, Class: access.Named})["npm_config_userconfig"]; copied != "" {

@@ -90,7 +90,7 @@ func TestFixes(t *testing.T) {
 		{sandbox.Denial{Kind: sandbox.KindSocket, Target: "~/ssh-abc/agent.1"}, "", "your keys"},
 		{sandbox.Denial{Kind: sandbox.KindSocket, Target: "@abstract"}, "", "with a path"},
 		{sandbox.Denial{Kind: sandbox.KindConnect, Target: "[::1]:5432", Direct: true}, "--allow-port 5432", ""},
-		{sandbox.Denial{Kind: sandbox.KindConnect, Target: "192.0.2.1:443", Direct: true}, "", "around the proxy"},
+		{sandbox.Denial{Kind: sandbox.KindConnect, Target: "192.0.2.1:443", Direct: true}, "--allow-port 192.0.2.1:443", "around the proxy"},
 		{sandbox.Denial{Kind: sandbox.KindConnect, Target: "127.0.0.53:53", Direct: true}, "", "no DNS"},
 	} {
 		entries := explainOne(p, test.denial, true)
@@ -221,7 +221,11 @@ func TestLikelyNeeded(t *testing.T) {
 		"/usr/bin/gh pr list":   {"GITHUB_TOKEN"},
 		"true && npm ci":        {"NPM_TOKEN", "REGISTRY_TOKEN"},
 	} {
-		if got := LikelyNeeded(p, withheld, []string{line}, p.Workspace); !slices.Equal(got, want) {
+		var got []string
+		for _, variable := range LikelyNeeded(p, withheld, []string{line}, Evidence{Dir: p.Workspace}, nil) {
+			got = append(got, variable.Name)
+		}
+		if !slices.Equal(got, want) {
 			t.Errorf("%q: %q, want %q", line, got, want)
 		}
 	}

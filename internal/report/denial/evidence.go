@@ -17,7 +17,8 @@ type Evidence struct {
 	Dir     string
 	// Environ is the caller's, before the policy filtered it.
 	Environ []string
-	Failed  bool
+	// Failed says that the command failed by itself, and BadCall that SIGSYS ended it.
+	Failed, BadCall bool
 	// SawReads and SawWrites say which file denials the backend reported.
 	SawReads, SawWrites bool
 	// PrivateTmp says that the command had a /tmp of its own.

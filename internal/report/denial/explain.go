@@ -30,6 +30,10 @@ type Entry struct {
 	Inferred bool `json:"inferred,omitempty"`
 	// Incidental marks what programs also try when nothing is wrong.
 	Incidental bool `json:"-"`
+	// blamed says that the command's errors name it.
+	blamed bool
+	// offered is Fix as data, whatever Note says.
+	offered Grant
 	// Grant is Fix as data. It is zero for a fix that must not be applied
 	// without reading Note.
 	Grant Grant `json:"-"`
@@ -55,11 +59,13 @@ const (
 )
 
 // Shell returns the grant as words of a shell line.
-func (g Grant) Shell(home string) string {
-	if rest, ok := strings.CutPrefix(Abbreviate(g.Value, home), "~/"); ok {
-		return g.Flag + " ~/" + text.ShellQuote(rest)
+func (g Grant) Shell(home string) string { return g.Flag + " " + shellPath(g.Value, home) }
+
+func shellPath(path, home string) string {
+	if rest, ok := strings.CutPrefix(Abbreviate(path, home), "~/"); ok {
+		return "~/" + text.ShellQuote(rest)
 	}
-	return g.Flag + " " + text.ShellQuote(g.Value)
+	return text.ShellQuote(path)
 }
 
 // Abbreviate spells a path below home with a tilde.
@@ -83,6 +89,7 @@ func (c *Collector) Explain(p *profile.Profile, failed bool) (entries []Entry, o
 	for i, r := range records {
 		entries[i] = x.explain(r)
 	}
+	x.shareGrants(entries)
 	return entries, c.omitted
 }
 
@@ -124,7 +131,7 @@ func (x explainer) withoutNoise(records []record, failed bool) (kept []record) {
 }
 
 func (x explainer) explain(r record) Entry {
-	entry := Entry{Kind: r.Kind, Target: r.Target, Rule: r.Rule, Count: r.Count, Inferred: r.inferred, Incidental: r.Incidental && !r.blamed}
+	entry := Entry{Kind: r.Kind, Target: r.Target, Rule: r.Rule, Count: r.Count, Inferred: r.inferred, Incidental: r.Incidental && !r.blamed, blamed: r.blamed}
 	var fix remedy
 	switch {
 	case r.Kind == KindRequest:
@@ -132,10 +139,12 @@ func (x explainer) explain(r record) Entry {
 		fix = entry.Request.remedy()
 	case r.Kind == KindCertificate:
 		fix = certificateRemedy
+	case r.Kind == sandbox.KindCall:
+		fix = callRemedy(r.Target)
 	case r.Kind == sandbox.KindSocket:
 		fix = socketRemedy(r.Target)
 	case r.Kind == sandbox.KindConnect && r.Direct:
-		fix = directRemedy(r.Target)
+		fix = x.directRemedy(r.Target)
 	case r.Kind == sandbox.KindConnect:
 		fix = proxyRemedy(r.proxyGrant)
 	case strings.HasPrefix(r.Target, "/"):
@@ -144,7 +153,7 @@ func (x explainer) explain(r record) Entry {
 			fix = x.fileRemedy(r.Denial, verdict.Rule)
 		}
 	}
-	entry.Note = fix.note
+	entry.Note, entry.offered = fix.note, fix.grant
 	if fix.grant.Flag != "" {
 		entry.Fix = fix.grant.Shell(x.Dirs.Home)
 	}
@@ -170,26 +179,36 @@ func proxyRemedy(missing profile.Grant) remedy {
 	}
 	switch {
 	case isMetadataService(address):
-		return remedy{note: "cloud machines serve credentials at this address, so sbx suggests no grant"}
+		return remedy{note: metadataNote}
 	case grant.Flag == AllowAddress && !address.IsPrivate():
 		return remedy{grant, "the name leads to a special address, such as this machine's own"}
 	}
 	return remedy{grant: grant}
 }
 
+const metadataNote = "cloud machines serve credentials at this address, so sbx suggests no grant"
+
 func isMetadataService(address netip.Addr) bool {
 	return address.IsLinkLocalUnicast() || slices.Contains([]string{"100.100.100.200", "168.63.129.16", "fd00:ec2::254"}, address.String())
 }
 
+const noDNSNote = "the sandbox has no DNS; the program must use the proxy in HTTP_PROXY, or get its server with " + AllowPort + " NAME:PORT"
+
 // directRemedy is for a connection that went around the proxy, whose target is
 // an address and not the name that the program meant.
-func directRemedy(target string) remedy {
+func (x explainer) directRemedy(target string) remedy {
 	address, err := netip.ParseAddrPort(target)
-	switch host := address.Addr().Unmap(); {
+	host := profile.Host{Addr: address.Addr().Unmap()}
+	switch {
 	case err != nil || address.Port() == 53:
-		return remedy{note: "the sandbox has no DNS and no direct connections; the program must use the proxy in HTTP_PROXY"}
-	case host.IsLoopback() || host.IsUnspecified():
+		return remedy{note: noDNSNote}
+	case host.Addr.IsLoopback() || host.Addr.IsUnspecified():
 		return remedy{grant: Grant{AllowPort, strconv.Itoa(int(address.Port()))}}
+	case isMetadataService(host.Addr):
+		return remedy{note: metadataNote}
 	}
-	return remedy{note: "the program went around the proxy in HTTP_PROXY; raw TCP needs " + AllowPort + " NAME:PORT"}
+	if verdict := x.DecideConnect(host, address.Port()); !verdict.Allowed && verdict.Grant.Key == "" {
+		return remedy{note: writtenDenyNote}
+	}
+	return remedy{Grant{AllowPort, host.WithPort(address.Port())}, "the program went around the proxy in HTTP_PROXY"}
 }

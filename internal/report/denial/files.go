@@ -1,9 +1,12 @@
 package denial
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/base/text"
@@ -12,7 +15,14 @@ import (
 	"github.com/sbx-run/sbx/sandbox"
 )
 
-const credentialNote = "it may hold credentials, so sbx suggests no grant"
+const (
+	credentialNote  = "it may hold credentials, so sbx suggests no grant"
+	writtenDenyNote = "no flag overrides a written deny"
+	sharedTempNote  = "use $TMPDIR if you can, since this grant lets the command read and change what your other programs keep there"
+)
+
+// sharedTemps are the host's temp directories, in which programs use fixed names.
+var sharedTemps = []string{"/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp"}
 
 // runnerGrants are the values of --allow-runner that lift a rule.
 var runnerGrants = map[access.Purpose]string{access.RunnerEnv: "env", access.RunnerPath: "path"}
@@ -37,7 +47,7 @@ func (x explainer) decide(d sandbox.Denial) access.Verdict {
 func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	switch {
 	case rule.Class == access.Named:
-		return remedy{note: "no flag overrides a written deny"}
+		return remedy{note: writtenDenyNote}
 	case rule.Credential || x.isCredential(d.Target):
 		return remedy{note: credentialNote}
 	case x.isOwnFile(d.Target):
@@ -46,6 +56,9 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	if value, ok := runnerGrants[rule.Purpose]; ok {
 		// The file's name changes with every step, so no grant could spell it.
 		return remedy{Grant{AllowRunner, value}, "the step could then run code in every later step"}
+	}
+	if d.Kind == sandbox.KindWrite && !userMayChange(d) {
+		return remedy{note: "you cannot write it outside the sandbox either"}
 	}
 	fix := x.narrowestGrant(d)
 	for _, skipped := range x.Missing {
@@ -76,12 +89,17 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 		flag = AllowWrite
 	}
 	switch present := safefile.Exists(path); {
+	case flag == AllowWrite && slices.Contains(sharedTemps, parent) && (d.Entry || !present):
+		// Such a name is often new in each run, and the next step is to rename or remove it.
+		return remedy{Grant{flag, parent}, sharedTempNote}
 	case present && !d.Entry && IsTooWide(x.Profile, path):
 		return remedy{note: "grant the files it needs, not this whole directory"}
 	case present && !d.Entry:
 		return remedy{grant: Grant{flag, path}}
 	case present && x.Files.Decide(access.Write, parent).Allowed: // only a built-in deny is in the way
 		return remedy{grant: Grant{flag, path}}
+	case !present && d.Directory && IsTooWide(x.Profile, path):
+		return remedy{note: "run mkdir -p " + shellPath(path, x.Dirs.Home) + " outside the sandbox, and sbx will name what it needs in there"}
 	case !present && d.Directory:
 		return remedy{grant: Grant{flag, path + "/"}} // sbx creates it
 	case !IsTooWide(x.Profile, parent) && x.lifts(parent, d):
@@ -90,9 +108,44 @@ func (x explainer) narrowestGrant(d sandbox.Denial) remedy {
 		}
 		return remedy{grant: Grant{flag, parent}}
 	case present:
-		return remedy{note: "removing or renaming it takes a grant for all of " + Abbreviate(parent, x.Dirs.Home)}
+		return remedy{note: "removing or renaming it takes a grant for all of " + Abbreviate(parent, x.Dirs.Home) + ", so do that outside the sandbox"}
 	}
-	return remedy{grant: Grant{flag, path}, note: "create it first: a grant for a missing file is skipped"}
+	return remedy{grant: Grant{flag, path}, note: "create it first (touch " + shellPath(path, x.Dirs.Home) + "), since a grant for a missing file is skipped"}
+}
+
+// userMayChange reports whether a grant could help. An owner can always change a file's mode.
+func userMayChange(d sandbox.Denial) bool {
+	path := d.Target
+	if d.Entry {
+		path = filepath.Dir(path)
+	}
+	var stat unix.Stat_t
+	for unix.Stat(path, &stat) != nil && path != "/" {
+		path = filepath.Dir(path)
+	}
+	return int(stat.Uid) == os.Geteuid() || unix.Access(path, unix.W_OK) == nil
+}
+
+// shareGrants gives an entry the fix of another that lifts it too, so that
+// "mkdir -p" or a series of lock files gets one line.
+func (x explainer) shareGrants(entries []Entry) {
+	offers := map[string]Entry{}
+	for _, entry := range entries {
+		if entry.offered.Flag == AllowWrite && !entry.Incidental {
+			offers[filepath.Clean(entry.offered.Value)] = entry
+		}
+	}
+	for i := range entries {
+		entry := &entries[i]
+		if entry.offered.Flag != AllowWrite && entry.offered.Flag != AllowRead {
+			continue
+		}
+		for dir := filepath.Dir(filepath.Clean(entry.offered.Value)); dir != "/"; dir = filepath.Dir(dir) {
+			if wider, found := offers[dir]; found && x.lifts(dir, sandbox.Denial{Kind: entry.Kind, Target: entry.Target}) {
+				entry.Fix, entry.Note, entry.Grant = wider.Fix, wider.Note, wider.Grant
+			}
+		}
+	}
 }
 
 // lifts reports whether a write grant for dir would allow what was denied.

@@ -45,7 +45,7 @@ func (c *Collector) Infer(p *profile.Profile, evidence Evidence) {
 	if evidence.Failed && !evidence.SawReads {
 		in.findHiddenPrograms()
 	}
-	c.blameConnections(evidence.Printed.Content)
+	c.blameOthers(evidence.Printed.Content)
 }
 
 type inference struct {
@@ -184,7 +184,9 @@ func (in *inference) judge(target, changer string, from *complaint) (sandbox.Den
 		unseen := !in.SawWrites && in.Failed || from != nil
 		return write, unseen && (exists || !write.Entry) && !in.isPrivate(target) && refuses(access.Write) && userMayWrite(target, exists)
 	case exists && refuses(access.Read):
-		return sandbox.Denial{Kind: sandbox.KindRead, Target: target}, unix.Access(target, unix.R_OK) == nil
+		// The command reads a masked file with placeholders in it.
+		masked := in.DecidePath(access.Read, target).Rule.Purpose == access.MaskedName
+		return sandbox.Denial{Kind: sandbox.KindRead, Target: target}, !masked && unix.Access(target, unix.R_OK) == nil
 	}
 	return write, from != nil && from.refused && !in.SawWrites && !in.isPrivate(target) && refuses(access.Write) && userMayWrite(target, exists)
 }
@@ -228,19 +230,24 @@ func (c *Collector) claim(blame bool, spellings ...string) (found bool) {
 // unreachablePhrases are how programs say that they could not go around the proxy.
 var unreachablePhrases = []string{
 	"could not resolve", "could not translate host", "getaddrinfo", "eai_again", "name resolution", "no such host", "unknownhost",
-	"server misbehaving", "network is unreachable", "enetunreach",
+	"server misbehaving", "enotfound", "unknown server host", "name or service not known", "network is unreachable", "enetunreach",
 }
 
-// blameConnections marks the refused connections that the output speaks of.
-func (c *Collector) blameConnections(output string) {
+// blameOthers marks the refused connections and system calls that the output speaks of.
+func (c *Collector) blameOthers(output string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	unreachable := sync.OnceValue(func() bool { return containsAny(strings.ToLower(output), unreachablePhrases...) })
+	lower := sync.OnceValue(func() string { return strings.ToLower(output) })
 	for i := range c.records[:min(len(c.records), maxComplaints)] {
-		r := &c.records[i]
-		port := strings.LastIndexByte(r.Target, ':')
-		if r.Kind == sandbox.KindConnect && (r.Direct && r.Incidental && unreachable() || !r.Incidental && port > 0 && strings.Contains(output, r.Target[:port])) {
-			r.blamed = true
+		switch r := &c.records[i]; {
+		case r.Kind == sandbox.KindCall:
+			r.blamed = containsAny(lower(), "not permitted", "eperm", "namespace")
+		case r.Kind != sandbox.KindConnect:
+		case r.Incidental:
+			r.blamed = containsAny(lower(), unreachablePhrases...)
+		default:
+			port := strings.LastIndexByte(r.Target, ':')
+			r.blamed = port > 0 && strings.Contains(output, r.Target[:port])
 		}
 	}
 }

@@ -53,7 +53,8 @@ func (x explainer) isRoutine(d sandbox.Denial) bool {
 	name := filepath.Base(d.Target)
 	if strings.HasSuffix(name, "_history") || strings.HasPrefix(name, ".zcompdump") ||
 		slices.Contains([]string{".lesshst", "lesshst", ".wget-hsts", ".viminfo"}, name) ||
-		strings.Contains(d.Target, "/go/telemetry") {
+		containsAny(d.Target, "/go/telemetry", "/.config/turborepo", "/fontconfig", "/.fontconfig") ||
+		d.Kind == sandbox.KindWrite && access.Within(d.Target, x.Dirs.Home+"/.npm") { // its log, under a task runner that drops variables
 		return true
 	}
 	if d.Kind == sandbox.KindSocket && isSystemLookup(d.Target) {

@@ -28,21 +28,16 @@ func Summary(entries []Entry, omitted int, home string) (lines []string) {
 	return lines
 }
 
-// SummaryForAgent is Summary for a model, which pays for every word and cannot
-// change the policy. It gives the rule only where there is no fix.
+// SummaryForAgent is Summary for a model, which pays for every word. It gives the
+// rule only where there is no fix.
 func SummaryForAgent(entries []Entry, omitted int, home string) []string {
 	entries = slices.Clone(entries)
-	fixable := false
 	for i := range entries {
 		if entries[i].Fix != "" {
-			entries[i].Rule, fixable = "", true
+			entries[i].Rule = ""
 		}
 	}
-	lines := Summary(entries, omitted, home)
-	if fixable {
-		lines = append(lines, "only the user can allow that: do without it, or ask them to add it to sbx's policy")
-	}
-	return lines
+	return Summary(entries, omitted, home)
 }
 
 // Telling leaves out what programs also try when nothing is wrong, unless there

@@ -33,9 +33,9 @@ const (
 // Text is what a command printed, with the middle of a long stream left out.
 type Text struct {
 	Content string
-	// HasErrors says that standard error was watched, so that an error which is
-	// not in Content was probably not printed.
-	HasErrors bool
+	// HasErrors and HasOutput say which streams were watched, and so whether
+	// what is not in Content may still have been printed.
+	HasErrors, HasOutput bool
 	// MidLine says that standard error ended without a line break.
 	MidLine bool
 }
@@ -46,6 +46,8 @@ type Watch struct {
 	Stdio [3]*os.File
 
 	output, errors source // either may be nil
+	// joined says that errors carries the output too.
+	joined bool
 }
 
 // source is one watched stream.
@@ -67,8 +69,8 @@ func Start(stdio [3]*os.File, streams Streams) *Watch {
 		return w
 	}
 	w.errors = w.watch(2, errors, errorsInfo)
-	switch {
-	case !os.SameFile(outputInfo, errorsInfo):
+	switch w.joined = os.SameFile(outputInfo, errorsInfo); {
+	case !w.joined:
 		if streams == Both || outputInfo.Mode().IsRegular() {
 			w.output = w.watch(1, output, outputInfo)
 		}
@@ -108,5 +110,6 @@ func (w *Watch) Finish(ctx context.Context) (text Text) {
 		text.MidLine = text.Content != "" && !strings.HasSuffix(text.Content, "\n")
 	}
 	text.Content += "\n" + <-output
+	text.HasOutput = w.output != nil || w.joined && text.HasErrors
 	return text
 }
