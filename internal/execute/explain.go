@@ -74,12 +74,12 @@ func (e *execution) findCauses(evidence denial.Evidence) {
 	result := &e.result
 	// A step's script is in Line alone.
 	words := append(slices.Clone(e.Args), e.Line)
-	var closed []toolchain.Credentials
+	var settings []toolchain.Credentials
 	if !e.run.Nested {
-		closed = e.Policy.ClosedCredentials(words)
-		result.Causes = denial.Causes(e.profile, evidence, closed, result.Denials)
+		settings = e.Policy.Credentials(words)
+		result.Causes = denial.Causes(e.profile, evidence, settings, result.Denials)
 	}
-	variables := denial.LikelyNeeded(e.profile, result.Withheld, words, evidence, closed)
+	variables := denial.LikelyNeeded(e.profile, result.Withheld, words, evidence, settings)
 	for _, variable := range variables {
 		result.LikelyNeeded = append(result.LikelyNeeded, variable.Name)
 	}

@@ -3,7 +3,7 @@
 # with a directory of its own for PATH. With "node" it leaves out conda-forge's.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "$1/npm"
+mkdir -p "$1"
 cd "$1"
 
 # offer TOOL PROGRAM TARGET
@@ -12,12 +12,18 @@ offer() {
 	ln -sfn "$PWD/$3" "path/$1/$2"
 }
 
-if ! cmp -s "$here/package.json" npm/installed.json; then
-	cp "$here/package.json" npm/
+# install_from_npm MANIFEST DIR
+install_from_npm() {
+	! cmp -s "$here/$1" "$2/installed.json" || return 0
+	mkdir -p "$2"
+	cp "$here/$1" "$2/package.json"
 	# The scripts of half of these would set up git hooks.
-	(cd npm && npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts)
-	cp "$here/package.json" npm/installed.json
-fi
+	(cd "$2" && npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts)
+	cp "$here/$1" "$2/installed.json"
+}
+
+install_from_npm package.json npm
+install_from_npm libraries.json libraries
 modules=npm/node_modules
 offer pnpm pnpm $modules/pnpm/bin/pnpm.cjs
 offer yarn1 yarn $modules/yarn1/bin/yarn.js

@@ -108,9 +108,9 @@ func (p *Policy) AfterRun(args []string, failed bool) []string {
 	return append(notices, p.derived.Tools.Hints(words)...)
 }
 
-// ClosedCredentials returns the settings files that a command's programs had to do without.
-func (p *Policy) ClosedCredentials(args []string) []toolchain.Credentials {
-	return p.derived.Tools.ClosedCredentials(p.Profile.Files, Words(args))
+// Credentials returns the settings files of a command's programs that may hold some.
+func (p *Policy) Credentials(args []string) []toolchain.Credentials {
+	return p.derived.Tools.Credentials(p.Profile.Files, Words(args))
 }
 
 // Words splits a command line roughly, which is enough to choose a hint.

@@ -126,31 +126,33 @@ func formatXML[Settings mavenSettings | nugetSettings](settings Settings) string
 	return withoutUserinfo(string(content)) + "\n"
 }
 
-// Credentials is a settings file that a program had to do without.
+// Credentials is a settings file of a program that may hold some.
 type Credentials struct {
 	Program, Path string
+	// Closed says that the program had to do without it.
+	Closed bool
 	// References has, for each line that takes a variable, the host and the
 	// variable's name, as in "//npm.example.com/ NPM_TOKEN". It holds no secret.
 	References string
 }
 
-// ClosedCredentials returns those of the programs among the words of a command line.
-func (t *Tools) ClosedCredentials(files *access.Rules, words []string) (closed []Credentials) {
+// Credentials returns those of the programs among the words of a command line.
+func (t *Tools) Credentials(files *access.Rules, words []string) (found []Credentials) {
 	for _, tc := range t.catalog {
 		for _, s := range tc.settings {
 			used := slices.IndexFunc(words, func(word string) bool { return slices.Contains(s.commands, filepath.Base(word)) })
 			path := t.expand(s.path)
-			if used < 0 || !holdsCredential(t.read(path)) || files.Decide(access.Read, t.resolve(path)).Allowed {
+			if used < 0 || !holdsCredential(t.read(path)) {
 				continue
 			}
-			file := Credentials{Program: filepath.Base(words[used]), Path: path}
+			file := Credentials{Program: filepath.Base(words[used]), Path: path, Closed: !files.Decide(access.Read, t.resolve(path)).Allowed}
 			for _, match := range regexp.MustCompile(`(?m)^(//[\w.-]+/)?.*\$\{(\w+)`).FindAllStringSubmatch(t.read(path), -1) {
 				file.References += match[1] + " " + match[2] + "\n"
 			}
-			closed = append(closed, file)
+			found = append(found, file)
 		}
 	}
-	return closed
+	return found
 }
 
 // Hints explains, after a command line of these words failed, what its programs cannot do here.

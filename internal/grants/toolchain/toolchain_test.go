@@ -182,8 +182,8 @@ func TestSettingsAreCopiedWithoutCredentials(t *testing.T) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}
 	}
-	if closed := s.tools().ClosedCredentials(s.files(), []string{"cd", "x", "/usr/bin/npm", "ci"}); len(closed) != 1 || closed[0].Path != s.home+"/.npmrc" {
-		t.Errorf("closed = %q", closed)
+	if closed := s.tools().Credentials(s.files(), []string{"cd", "x", "/usr/bin/npm", "ci"}); len(closed) != 1 || closed[0].Path != s.home+"/.npmrc" || !closed[0].Closed {
+		t.Errorf("closed = %+v", closed)
 	}
 	for _, effect := range []access.Effect{access.DenyRead, access.AllowRead} {
 		if copied := s.configure(access.Rule{Path: s.home + "/.npmrc", Effect: effect, Class: access.Named})["npm_config_userconfig"]; copied != "" {

@@ -16,7 +16,7 @@ import (
 // Causes returns the likely reasons for a failure that no denial shows, or whose
 // denials would lead to the wrong fix. Each needs evidence: most commands fail for
 // reasons of their own. It marks as incidental the entries that a cause says better.
-func Causes(p *profile.Profile, evidence Evidence, closed []toolchain.Credentials, entries []Entry) (lines []string) {
+func Causes(p *profile.Profile, evidence Evidence, files []toolchain.Credentials, entries []Entry) (lines []string) {
 	f := failure{explainer{p}, evidence, strings.ToLower(evidence.Printed.Content), entries}
 	network := f.strictTurborepo()
 	if network == "" {
@@ -25,7 +25,7 @@ func Causes(p *profile.Profile, evidence Evidence, closed []toolchain.Credential
 	for i, entry := range entries {
 		entries[i].Incidental = entry.Incidental || network != "" && entry.Note == noDNSNote
 	}
-	lines = append([]string{network, f.mockBehindProxy(), f.closedBrowser(), f.noNewPrivileges(), f.unseenCall()}, f.closedCredentials(closed)...)
+	lines = append([]string{network, f.mockBehindProxy(), f.closedBrowser(), f.noNewPrivileges(), f.unseenCall()}, f.closedCredentials(files)...)
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }
 
@@ -72,7 +72,11 @@ func (f failure) strictTurborepo() string {
 	if !ran || !configured || loose || !f.foundNoNetwork() && (f.SawWrites || f.Printed.HasOutput) {
 		return ""
 	}
-	return "Turborepo's strict mode keeps sbx's proxy variables from its tasks, which then reach no host; allow with --env TURBO_ENV_MODE=loose"
+	const line = "Turborepo's strict mode keeps sbx's proxy variables from its tasks; allow with --env TURBO_ENV_MODE=loose"
+	if containsAny(f.output, unreachablePhrases...) {
+		return line
+	}
+	return "if a task could not reach a host: " + line
 }
 
 // mockBehindProxy: axios addresses the proxy, so nock does not see the host that it mocks.
@@ -111,14 +115,18 @@ func (f failure) noNewPrivileges() string {
 	return "nothing in the sandbox can gain privileges; " + runOutside
 }
 
-// unseenCall stands in for the denials of system calls, which only a supervisor sees.
+// unseenCall stands in for the denials of system calls that no supervisor saw:
+// there is none, or a container's own filter refused the call first.
 func (f failure) unseenCall() string {
 	switch {
+	case f.denied(func(entry Entry) bool { return entry.Kind == sandbox.KindCall }):
+	case containsAny(f.output, "no usable sandbox", "unshare failed", "create new namespace", "move to new namespace", "creating new namespace"):
+		return nestedSandboxNote
 	case f.SawWrites || f.denied(func(entry Entry) bool { return !entry.Incidental }):
 	case f.BadCall || strings.Contains(f.output, "bad system call"):
 		return "a program was ended for a system call that the sandbox cannot check, as those of 32-bit programs are; " + foreignNote
 	case strings.Contains(f.output, "operation not permitted"):
-		return "the sandbox may have refused a system call, such as one for namespaces, mounts or raw sockets; " + runOutside
+		return "the sandbox may have refused a system call, such as one for mounts or raw sockets; " + runOutside
 	}
 	return ""
 }
@@ -140,20 +148,21 @@ func (e Evidence) asksRegistry(programs ...string) bool {
 
 // refusedLogin also takes npm's answer for a private package, which is that there is none.
 func (e Evidence) refusedLogin() bool {
-	return regexp.MustCompile(`(?i)\bE40[13]\b|(?:[ _(]|^)40[13](?:[^\w.,]|$)|unauthori[sz]ed|ENEEDAUTH|authenticat(?:e|ion)\b|404 +(?:The requested resource )?'@`).
+	return regexp.MustCompile(`(?i)\bE40[13]\b|(?:status|code|error|http|response|got|fetch)[\s:=_("]*40[13]\b|40[13]\W+(?:forbidden|client error)|unauthori[sz]ed|` +
+		`ENEEDAUTH|unable to authenticate|authentication (?:failed|required|is required)|invalid authentication|404 +(?:The requested resource )?'@| - 40[13]\b`).
 		MatchString(e.Printed.Content)
 }
 
-func (f failure) closedCredentials(closed []toolchain.Credentials) (lines []string) {
-	if len(closed) == 0 || f.denied(func(entry Entry) bool { return refusedByProxy(entry) && entry.blamed }) {
+func (f failure) closedCredentials(files []toolchain.Credentials) (lines []string) {
+	if len(files) == 0 || f.denied(func(entry Entry) bool { return refusedByProxy(entry) && entry.blamed }) {
 		return nil // the proxy's own refusal is a 403
 	}
 	certain := f.refusedLogin()
 	online := f.Network.Unrestricted || len(f.Network.Domains)+len(f.Network.AllowPorts) > 0
-	for _, file := range closed {
+	for _, file := range files {
 		line := file.Program + " ran without the credentials in " + Abbreviate(file.Path, f.Dirs.Home)
 		switch {
-		case !online:
+		case !online || !file.Closed:
 			continue
 		case certain:
 			line += ", and the registry wants some"
@@ -172,8 +181,9 @@ func (f failure) closedCredentials(closed []toolchain.Credentials) (lines []stri
 }
 
 const (
-	runOutside  = "no grant allows that, so run this step outside the sandbox"
-	foreignNote = "use a 64-bit build, or run it outside the sandbox"
+	runOutside        = "no grant allows that, so run this step outside the sandbox"
+	nestedSandboxNote = "a sandbox or container cannot start inside sbx; turn the program's own off (Chromium: --no-sandbox), or run this step outside the sandbox"
+	foreignNote       = "use a 64-bit build, or run it outside the sandbox"
 )
 
 // callRemedy has no grant: no policy allows these calls.
@@ -182,7 +192,7 @@ func callRemedy(name string) remedy {
 	case strings.HasPrefix(name, sandbox.ForeignProgram):
 		return remedy{note: foreignNote}
 	case slices.Contains([]string{"unshare", "clone", "setns", "mount", "chroot", "pivot_root"}, name):
-		return remedy{note: "a sandbox or container cannot start inside sbx; turn the program's own off (Chromium: --no-sandbox), or run this step outside the sandbox"}
+		return remedy{note: nestedSandboxNote}
 	}
 	return remedy{note: runOutside}
 }

@@ -114,7 +114,8 @@ func (x explainer) withoutNoise(records []record, failed bool) (kept []record) {
 	for _, r := range records {
 		if r.Kind != sandbox.KindConnect && strings.HasPrefix(r.Target, "/") {
 			r.Target = resolve(r.Target, !r.Entry)
-			if x.isHarmless(r.Denial) {
+			// A directory that is hidden looks absent, and making it fails.
+			if x.isHarmless(r.Denial) && (!r.blamed || !r.Directory) {
 				continue
 			}
 			r.Incidental = r.Incidental || x.isRoutine(r.Denial)

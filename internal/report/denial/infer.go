@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
@@ -34,6 +35,7 @@ var (
 func (c *Collector) Infer(p *profile.Profile, evidence Evidence) {
 	in := inference{explainer: explainer{p}, Evidence: evidence, collector: c, dirs: []string{evidence.Dir}, tried: map[string]bool{}}
 	in.readCalls()
+	in.followMkdir()
 	for _, complaint := range evidence.complaints() {
 		for _, name := range complaint.names {
 			in.consider(name, &complaint)
@@ -94,6 +96,23 @@ func (in *inference) readCalls() {
 		}
 		if (program == "cd" || program == "pushd") && len(call.Words) == 2 && len(in.dirs) < maxDirs {
 			in.enter(call.Words[1])
+		}
+	}
+}
+
+// followMkdir is for "mkdir -p ~/.config/tool", which stops at the hidden ~/.config.
+// The denial moves down to the directory that a grant should name.
+func (in *inference) followMkdir() {
+	in.collector.mu.Lock()
+	defer in.collector.mu.Unlock()
+	for i := range in.collector.records[:min(len(in.collector.records), maxComplaints)] {
+		r := &in.collector.records[i]
+		for path, changer := range in.changed {
+			for changer == "mkdir" && r.Directory && strings.HasPrefix(path, r.Target+"/") && IsTooWide(in.Profile, r.Target) && safefile.Exists(r.Target) {
+				next, _, _ := strings.Cut(path[len(r.Target)+1:], "/")
+				in.tried[r.Target] = true
+				r.Target, r.blamed = r.Target+"/"+next, in.Failed
+			}
 		}
 	}
 }

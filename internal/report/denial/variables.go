@@ -58,9 +58,9 @@ type Variable struct {
 
 // LikelyNeeded returns the withheld variables that the command's output, line or
 // scripts mention. Those that merely belong to one of its programs, as NPM_TOKEN
-// does to npm, count only if the failure may have been about credentials. closed
-// are the settings files that it ran without.
-func LikelyNeeded(p *profile.Profile, withheld, args []string, evidence Evidence, closed []toolchain.Credentials) (needed []Variable) {
+// does to npm, count only if the failure may have been about credentials. settings
+// are its programs' files in home.
+func LikelyNeeded(p *profile.Profile, withheld, args []string, evidence Evidence, settings []toolchain.Credentials) (needed []Variable) {
 	if len(withheld) == 0 {
 		return nil
 	}
@@ -81,7 +81,7 @@ func LikelyNeeded(p *profile.Profile, withheld, args []string, evidence Evidence
 			}
 		}
 		scripts += readScripts(p, files, evidence.Dir)
-		for _, file := range closed {
+		for _, file := range settings {
 			scripts += "\n" + file.References
 		}
 	}
