@@ -158,9 +158,6 @@ func TestStepReportsDenials(t *testing.T) {
 		r := newStepRunner(w, w.Home)
 		r.World = r.WithEnv("ODD=" + r.Write("~/50%|`\n::add-mask::x ##[error]y", harness.Canary))
 		result := r.step(`printf mine >>"$GITHUB_STEP_SUMMARY"; cat "$ODD" 2>/dev/null`).Fails().StdoutIs("").Lacks("##[", "\n::add-mask")
-		if r.Host == harness.WSL2 {
-			return // nothing observes files there
-		}
 		result.StderrHas("\n::error title=sbx::denied read ~/50%25|`\\n::add-mask::x")
 		summary := r.Read(r.Getenv("GITHUB_STEP_SUMMARY"))
 		if !strings.HasPrefix(summary, "mine\n\n### Denied by sbx\n") || !strings.Contains(summary, "| read | `~/50%\\x7c\\x60\\n::add-mask") {

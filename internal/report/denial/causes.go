@@ -54,8 +54,11 @@ func (f failure) foundNoNetwork() bool {
 	if f.Network.Unrestricted {
 		return false
 	}
-	return containsAny(f.output, unreachablePhrases...) ||
-		(f.blind() || !f.Printed.HasOutput) && f.denied(func(entry Entry) bool { return entry.Note == noDNSNote })
+	lookedUp := f.denied(func(entry Entry) bool { return entry.Note == noDNSNote })
+	if containsAny(f.output, unreachablePhrases...) {
+		return lookedUp || !f.SawWrites
+	}
+	return lookedUp && (f.blind() || !f.Printed.HasOutput)
 }
 
 // names reports whether the command's words, or its project's package.json, hold name.

@@ -248,8 +248,8 @@ func (c *Collector) claim(blame bool, spellings ...string) (found bool) {
 
 // unreachablePhrases are how programs say that they could not go around the proxy.
 var unreachablePhrases = []string{
-	"could not resolve", "could not translate host", "getaddrinfo", "eai_again", "name resolution", "no such host", "unknownhost",
-	"server misbehaving", "enotfound", "unknown server host", "name or service not known", "network is unreachable", "enetunreach",
+	"could not resolve host", "could not translate host", "getaddrinfo", "eai_again", "name resolution", "no such host", "unknownhost",
+	"server misbehaving", "unknown server host", "name or service not known", "network is unreachable", "enetunreach",
 }
 
 // blameOthers marks the refused connections and system calls that the output speaks of.

@@ -26,7 +26,7 @@ func (f failure) unreachableService() string {
 		return f.refusedOnLoopback()
 	}
 	name, port := f.serviceInArguments()
-	if named := firstGroup(`(?:host ?name|host[=:]|server host|lookup|enotfound|eai_again|unknownhostexception:|redis at) ?["']?([a-z0-9][a-z0-9.-]*)`, f.unreachableLines()); named != "" && named != name {
+	if named := firstGroup(`\b(?:host ?name|host[=:]|server host|lookup|enotfound|eai_again|unknownhostexception:|redis at) ?["']?([a-z0-9][a-z0-9.-]*)`, f.unreachableLines()); named != "" && named != name {
 		name, port = named, ""
 	}
 	host, err := profile.ParseHost(name)
