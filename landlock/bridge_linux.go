@@ -13,7 +13,6 @@ import (
 
 	"github.com/sbx-run/sbx/internal/base/pump"
 	"github.com/sbx-run/sbx/landlock/internal/sys"
-	"github.com/sbx-run/sbx/sandbox"
 )
 
 // bridge carries one published port between the two networks, one way at a time.
@@ -25,24 +24,23 @@ type bridge struct {
 }
 
 // openBridges lets the command reach, from its first instruction, the servers
-// that other runs publish already.
-func (s *session) openBridges() {
-	for _, port := range s.profile.Network.Publish {
+// that other runs publish already. It returns the bridges that are new.
+func (s *session) openBridges(ports []uint16) (opened []*bridge) {
+	for _, port := range ports {
 		// A port that is also allowed has sbx's own listener on it inside.
-		if s.ownNetwork && !slices.ContainsFunc(s.services, func(l sandbox.ServiceListener) bool {
-			return addressOf(l.Listener) == netip.AddrPortFrom(loopback4, port)
-		}) {
+		if !s.hasServiceAt(netip.AddrPortFrom(loopback4, port)) && !slices.ContainsFunc(s.bridges, func(b *bridge) bool { return b.port == port }) {
 			b := &bridge{session: s, port: port}
 			b.update(nil)
-			s.bridges = append(s.bridges, b)
+			s.bridges, opened = append(s.bridges, b), append(opened, b)
 		}
 	}
+	return opened
 }
 
 // startPublishing follows the command's listeners. Nothing announces them in a
 // network namespace, so it looks: often at first, when servers start, then less.
-func (s *session) startPublishing() {
-	if len(s.bridges) == 0 {
+func (s *session) startPublishing(bridges []*bridge) {
+	if len(bridges) == 0 {
 		return
 	}
 	s.chores.Go(func() {
@@ -53,7 +51,7 @@ func (s *session) startPublishing() {
 			case <-time.After(wait):
 			}
 			inside := listenersOf(s.helper.PID)
-			for _, b := range s.bridges {
+			for _, b := range bridges {
 				b.update(inside)
 			}
 		}

@@ -45,10 +45,19 @@ func Describe() (sandbox.Description, error) {
 // Open prepares a sandbox that enforces the profile, or says why this host cannot.
 // It changes nothing in this process, so any number may be open at once.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	s, err := openIn(nil, p, options)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// openIn takes nil for a sandbox that is in no group.
+func openIn(g *group, p *profile.Profile, options sandbox.Options) (*session, error) {
 	if err := checkHangingUp(); err != nil {
 		return nil, err
 	}
-	s := &session{profile: weakenProfile(p), options: options, features: probeHost()}
+	s := &session{group: g, profile: weakenProfile(p), options: options, features: probeHost()}
 	if err := s.open(); err != nil {
 		s.Close()
 		return nil, err
@@ -74,13 +83,16 @@ func (s *session) open() (err error) {
 	proxyListener := s.tryNamespaces(mode)
 	err = errors.Join(checkHost(s.features), checkVolumes(s.features, s.profile, fileSystemType))
 	if err == nil && s.helper == nil {
-		if s.helper, err = helper.Start(helper.NoNamespaces, s.files, s.options.Detached); err != nil {
+		if s.helper, err = s.startHelper(helper.NoNamespaces); err != nil {
 			err = fmt.Errorf("starting the helper process: %w", err)
 		}
 	}
 	if err != nil {
 		sys.Close(proxyListener)
 		return err
+	}
+	if s.group != nil {
+		request.Keeper = s.group.settle(s)
 	}
 	// 3. Open the ways out, whose addresses go into the plan.
 	if err := s.openNetwork(proxyListener, &request); err != nil {
@@ -109,10 +121,17 @@ func (s *session) open() (err error) {
 	return nil
 }
 
+func (s *session) startHelper(mode helper.Mode) (*helper.Client, error) {
+	if s.group != nil {
+		return s.group.startHelper(mode, s)
+	}
+	return helper.Start(mode, s.files, s.options.Detached)
+}
+
 // tryNamespaces starts a helper in namespaces, and returns the proxy's listener
 // there, or -1. If any part of that fails it records why, and there is no helper.
 func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
-	client, err := helper.Start(mode, s.files, s.options.Detached)
+	client, err := s.startHelper(mode)
 	if err != nil {
 		s.features.NoNamespaces = fmt.Errorf("creating namespaces: %w", err)
 		return -1

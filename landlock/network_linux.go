@@ -22,6 +22,8 @@ type network struct {
 	ownNetwork bool
 	expected   expected
 	publishing
+	// standIns are the loopback addresses of the named services.
+	standIns map[string]netip.Addr
 	// hostServices remembers which loopback addresses of the host had a listener.
 	hostServices map[netip.AddrPort]bool
 }
@@ -45,7 +47,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 	request.Routes = proxyRoute(addressOf(s.proxy))
 
 	var hosts strings.Builder
-	standIns := map[string]netip.Addr{}
+	named := map[string]bool{}
 	opened := map[netip.AddrPort]bool{}
 	for _, service := range s.profile.Network.AllowPorts {
 		addresses := []netip.Addr{loopback4, loopback6}
@@ -53,12 +55,11 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 			addresses = []netip.Addr{literal.Unmap()}
 		} else if service.Host != "" && service.Host != "localhost" {
 			// The command has no resolver, so the name gets a loopback address of its own.
-			if _, ok := standIns[service.Host]; !ok {
-				n := len(standIns) + 1
-				standIns[service.Host] = netip.AddrFrom4([4]byte{127, 77, byte(n >> 8), byte(n)})
-				fmt.Fprintf(&hosts, "%s %s\n", standIns[service.Host], service.Host)
+			addresses = []netip.Addr{s.owner().standIn(service.Host)}
+			if !named[service.Host] {
+				named[service.Host] = true
+				fmt.Fprintf(&hosts, "%s %s\n", addresses[0], service.Host)
 			}
-			addresses = []netip.Addr{standIns[service.Host]}
 		}
 		for i, address := range addresses {
 			inside := netip.AddrPortFrom(address, service.Port)
@@ -72,16 +73,34 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 			}
 		}
 	}
-	s.openBridges()
+	if owner := s.owner(); s.ownNetwork {
+		if opened := owner.openBridges(s.profile.Network.Publish); owner != s {
+			owner.startPublishing(opened)
+		}
+	}
 	return extendHosts(request, hosts.String())
+}
+
+func (s *session) standIn(host string) netip.Addr {
+	if s.standIns == nil {
+		s.standIns = map[string]netip.Addr{}
+	}
+	if _, ok := s.standIns[host]; !ok {
+		n := len(s.standIns) + 1
+		s.standIns[host] = netip.AddrFrom4([4]byte{127, 77, byte(n >> 8), byte(n)})
+	}
+	return s.standIns[host]
 }
 
 func (s *session) openService(service profile.Service, inside netip.AddrPort, request *planner.Request) (err error) {
 	route := plan.Route{Inside: inside}
 	var listener net.Listener
+	owner := s.owner()
 	switch {
+	case s.ownNetwork && owner.hasServiceAt(inside): // since an earlier sandbox of the group
+		route.Relay = inside
 	case s.ownNetwork:
-		listener, err = s.listenInside(inside)
+		listener, err = owner.listenInside(inside)
 	case service.Host == "" && !s.profile.InspectsService(service): // the supervisor connects straight to it
 	case inside.Addr().Is4():
 		listener, err = s.listenOnHost(loopback4)
@@ -93,7 +112,7 @@ func (s *session) openService(service profile.Service, inside netip.AddrPort, re
 	}
 	if listener != nil {
 		route.Relay = addressOf(listener)
-		s.services = append(s.services, sandbox.ServiceListener{Service: service, Listener: listener})
+		owner.services = append(owner.services, sandbox.ServiceListener{Service: service, Listener: listener})
 	}
 	request.Routes = append(request.Routes, route)
 	return nil

@@ -27,7 +27,11 @@ func newRulesets(planned *planner.Result) (*ruleset.Pair, error) {
 	}
 	var err error
 	if planned.Plan.Supervised {
-		pair.Supervisor, _, err = config.NewRulesetFD()
+		wider := config
+		if planned.SupervisorUnscoped {
+			wider.Scoped = 0
+		}
+		pair.Supervisor, _, err = wider.NewRulesetFD()
 	}
 	if planned.DenyTCP {
 		config.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP

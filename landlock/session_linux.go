@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,7 @@ type session struct {
 	options  sandbox.Options
 	files    helper.Files
 	features host.Features
+	group    *group // nil for a sandbox that is alone
 
 	planned  *planner.Result
 	rulesets *ruleset.Pair
@@ -36,6 +38,11 @@ type session struct {
 	supervisor *wire.Conn
 	network
 	queues queues
+
+	// asking lets one question to the supervisor be open at a time, once it is running.
+	asking  sync.Mutex
+	answers chan bool
+	running atomic.Bool
 
 	started chan *wire.Started
 	events  chan sandbox.Event
@@ -64,6 +71,13 @@ func (s *session) notify(notice string) {
 	}
 }
 
+func (s *session) takeNotices() (notices []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	notices, s.notices = s.notices, nil
+	return notices
+}
+
 // send fails with the reason why the sandbox broke down, if it has.
 func (s *session) send(message wire.Message, fds ...int) error {
 	err := s.supervisor.Send(message, fds...)
@@ -80,10 +94,10 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 	}
 	p := &s.planned.Plan
 	start := &wire.Start{
-		Supervision: p.Supervision, OwnPIDNamespace: p.Namespaced, SharedStderr: s.options.Stdio[unix.Stderr] == nil,
+		Supervision: p.Supervision, OwnPIDNamespace: p.Namespaced && s.group == nil, MayLinger: s.group != nil, SharedStderr: s.options.Stdio[unix.Stderr] == nil,
 		Launch: wire.Launch{
 			Filter: p.Filter, Supervised: p.Supervised,
-			Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground, Rlimits: c.Rlimits,
+			Args: c.Args, Env: c.Env, Dir: c.Dir, Foreground: c.Foreground, Rlimits: c.Rlimits, Umask: c.Umask,
 		},
 	}
 	fds := []int{s.rulesets.Command}
@@ -100,7 +114,7 @@ func (s *session) Start(c sandbox.Command) (sandbox.Process, error) {
 	if started.Errno != 0 {
 		return nil, &sandbox.ExecError{Program: c.Args[0], Errno: started.Errno}
 	}
-	s.startPublishing()
+	s.running.Store(true)
 	return s, nil
 }
 
@@ -114,6 +128,8 @@ func (s *session) Foreground() error { return s.send(&wire.Foreground{}) }
 // every other process if the other is killed, so this waits for both.
 func (s *session) listen() {
 	s.started, s.events, s.over = make(chan *wire.Started, 1), make(chan sandbox.Event, 64), make(chan struct{})
+	s.answers = make(chan bool, 1)
+	s.startPublishing(s.bridges)
 	s.chores.Go(func() {
 		_, _ = s.helper.Wait()
 		s.supervisor.CloseWrite()
@@ -149,13 +165,20 @@ func (s *session) serve() sandbox.Event {
 				s.answerOnQueue(m)
 				continue
 			}
-			_ = s.supervisor.Send(&wire.Answer{Yes: s.answer(m)}) // a dead supervisor shows at the next receive
+			answer := func() { _ = s.supervisor.Send(&wire.Answer{Yes: s.answer(m)}) } // a dead supervisor shows at the next receive
+			if m.Topic == wire.Owned {
+				go answer() // another supervisor may be waiting for this one's answer
+			} else {
+				answer()
+			}
+		case *wire.Answer:
+			s.answers <- m.Yes
 		case *wire.Status:
-			event := sandbox.Event{Status: syscall.WaitStatus(m.Wait), Leftovers: m.Leftovers}
-			if !m.Wait.Stopped() {
+			event := sandbox.Event{Status: syscall.WaitStatus(m.Wait), Leftovers: m.Leftovers, Lingers: m.Lingers}
+			if !m.Wait.Stopped() && !m.Lingers {
 				return event
 			}
-			if len(s.events) < cap(s.events)-1 { // the end must always fit
+			if m.Lingers || len(s.events) < cap(s.events)-2 { // the exit and the end must always fit
 				s.events <- event
 			}
 		case *wire.Failed:
@@ -176,6 +199,8 @@ func (s *session) answer(q *wire.Question) bool {
 		s.withdraw(q.Address)
 	case wire.Published:
 		return s.isPublished(q.Address)
+	case wire.Owned:
+		return s.group != nil && s.group.othersOwn(s, q.Socket)
 	case wire.Touched:
 		s.options.OnWatchedName(q.Path)
 	case wire.Notice:
@@ -215,6 +240,14 @@ func (s *session) Close() []string {
 	}
 	s.closeNetwork()
 	s.queues.close()
+	if s.group != nil {
+		s.group.leave(s)
+	}
+	if owner := s.owner(); owner != s {
+		for _, notice := range owner.takeNotices() {
+			s.notify(notice)
+		}
+	}
 	if s.rulesets != nil {
 		sys.Close(s.rulesets.Descriptors()...)
 		s.rulesets = nil

@@ -44,6 +44,9 @@ type Options struct {
 	// MaskedTexts is what the command reads in the profile's masked files, as
 	// [profile.Profile.MaskedTexts] gives it. If it is nil, no key is brokered.
 	MaskedTexts map[string]string
+	// OwnTerminal, in a SharedGroup, makes the first of Stdio that is a terminal the
+	// command's controlling one. It must be a new pseudo-terminal.
+	OwnTerminal bool
 	// Explain asks for every file denial, at some cost in speed.
 	Explain bool
 	// OnDenial receives denials, possibly from several goroutines at once. All
@@ -129,9 +132,14 @@ type Command struct {
 	// before the program starts.
 	Foreground bool
 	Rlimits    []Rlimit
+	// Umask, if set, replaces the one that the command would inherit.
+	Umask *Umask
 	// CgroupProcs, if set, is an open cgroup.procs file that the command joins.
 	CgroupProcs *os.File
 }
+
+// Umask is a mask for the modes of new files.
+type Umask struct{ Bits int }
 
 // Rlimit sets both the soft and the hard limit of a resource.
 type Rlimit struct {
@@ -175,6 +183,10 @@ type Event struct {
 	Status syscall.WaitStatus
 	// Leftovers counts the processes that were ended because the command had.
 	Leftovers int
+	// Lingers, in a SharedGroup, says that the command has exited and some of its
+	// processes go on. The last event follows, with the same Status, when they have
+	// ended too, or after a SIGKILL to Everyone.
+	Lingers bool
 	// Err is set if the sandbox broke down; Status then means nothing.
 	Err error
 }

@@ -37,6 +37,9 @@ func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) 
 	return host.Open(p, options)
 }
 
+// NewGroup returns an empty group. Init must have been called.
+func NewGroup() sandbox.SharedGroup { return launch.NewGroup(thisHost) }
+
 // Describe says what this host guarantees. With an error, the description is
 // filled as far as it is known.
 func Describe() (sandbox.Description, error) {

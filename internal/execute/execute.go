@@ -61,7 +61,9 @@ func ShellArgs(line string) []string {
 // Run runs a command to its end. An error means that sbx refused or failed, and
 // the Result then says so too. A command that fails or cannot be executed is no error.
 func Run(ctx context.Context, request Request) (Result, error) {
-	request.Session = request.Caller.SessionID()
+	if request.Session = request.Caller.SessionID(); request.Caller.Agent != "" {
+		request.Session = run.AgentSession(request.Session, request.Policy.Profile.Workspace)
+	}
 	e := &execution{Request: request, profile: request.Policy.Profile}
 	if err := e.admit(); err != nil {
 		e.result.refuse(err)

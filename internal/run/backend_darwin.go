@@ -12,6 +12,8 @@ func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, 
 	return seatbelt.Open(p, options)
 }
 
+func newGroup() sandbox.SharedGroup { return seatbelt.NewGroup() }
+
 // Describe says what this host guarantees. With an error, it says as much as is known.
 func Describe() (sandbox.Description, error) { return seatbelt.Describe() }
 

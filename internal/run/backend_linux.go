@@ -12,6 +12,8 @@ func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, 
 	return landlock.Open(p, options)
 }
 
+func newGroup() sandbox.SharedGroup { return landlock.NewGroup() }
+
 // Describe says what this host guarantees. With an error, it says as much as is known.
 func Describe() (sandbox.Description, error) { return landlock.Describe() }
 

@@ -25,7 +25,13 @@ type job struct {
 	// sent are the signals that a program sends the command through the Go API.
 	sent          <-chan syscall.Signal
 	hasNamespaces bool
+	// inSession sends those to the command's whole group, as an agent does.
+	inSession bool
+	stopped   func(syscall.Signal)
 
+	deadline <-chan time.Time
+	// interrupted is set once the command has been asked to end. It then leaves nothing running.
+	interrupted bool
 	// stopAsked is set while a stop signal that sbx forwarded is unanswered.
 	stopAsked bool
 	timedOut  bool
@@ -34,9 +40,8 @@ type job struct {
 // wait returns the command's end.
 func (j *job) wait(ctx context.Context) sandbox.Event {
 	cancelled := ctx.Done()
-	var deadline <-chan time.Time
 	if j.timeout > 0 {
-		deadline = time.After(j.timeout)
+		j.deadline = time.After(j.timeout)
 	}
 	for {
 		select {
@@ -44,9 +49,14 @@ func (j *job) wait(ctx context.Context) sandbox.Event {
 			if !open {
 				return sandbox.Event{Err: errors.New("the sandbox ended without the command's status")}
 			}
+			if event.Lingers && (j.interrupted || j.timedOut) {
+				j.send(unix.SIGKILL, sandbox.Everyone)
+				continue
+			}
 			if event.Err != nil || event.Status.Exited() || event.Status.Signaled() {
 				return event
 			}
+			notify(j.stopped, stopSignal(event.Status))
 			j.commandStopped(stopSignal(event.Status))
 		case sig := <-j.signals.caught:
 			j.forward(sig.(syscall.Signal))
@@ -54,12 +64,12 @@ func (j *job) wait(ctx context.Context) sandbox.Event {
 			j.terminal.noteContinued()
 			j.resume(j.terminal.eager, sandbox.Group)
 		case sig := <-j.sent:
-			j.send(sig, sandbox.Leader)
+			j.pass(sig)
 		case <-cancelled:
-			cancelled = nil
+			cancelled, j.interrupted = nil, true
 			j.send(unix.SIGKILL, sandbox.Everyone)
-		case <-deadline:
-			deadline = j.expire()
+		case <-j.deadline:
+			j.deadline = j.expire()
 		}
 	}
 }
@@ -69,6 +79,15 @@ func stopSignal(status syscall.WaitStatus) syscall.Signal { return syscall.Signa
 
 // send ignores failure: the command may have ended, and its event is on the way.
 func (j *job) send(sig syscall.Signal, scope sandbox.Scope) { _ = j.process.Signal(sig, scope) }
+
+func (j *job) pass(sig syscall.Signal) {
+	if !j.inSession {
+		j.send(sig, sandbox.Leader)
+		return
+	}
+	j.interrupted = j.interrupted || sig == unix.SIGINT || sig == unix.SIGTERM || sig == unix.SIGQUIT || sig == unix.SIGHUP
+	j.send(sig, sandbox.Group)
+}
 
 // expire takes the next step in ending a command that ran out of time.
 func (j *job) expire() (next <-chan time.Time) {

@@ -26,6 +26,11 @@ type Request struct {
 	Detached, Explain bool
 	// Session, if set, names the runs that share one temp directory.
 	Session string
+	// Shared, if set, is where those runs also find one another's servers and
+	// processes. OwnTerminal is as in sandbox.Options, and Umask as in sandbox.Command.
+	Shared      *Shared
+	OwnTerminal bool
+	Umask       *sandbox.Umask
 	// ChosenWorkspace says that the user named the workspace. Inside another
 	// sandbox that is a restriction, which the outer policy must already have.
 	ChosenWorkspace bool
@@ -34,7 +39,8 @@ type Request struct {
 	// started it: it forwards signals, lends the terminal, and stops when the
 	// command does. Without it a run leaves signals and the terminal alone.
 	StandIn bool
-	// Signals, which may be nil, are sent to the command's first process.
+	// Signals, which may be nil, are sent to the command's first process or, with
+	// Shared, to its process group.
 	Signals <-chan syscall.Signal
 	// AdjustProxy, if set, edits the proxy's configuration before it starts.
 	AdjustProxy func(*netproxy.Config)
@@ -44,6 +50,7 @@ type Request struct {
 // Any function may be nil. The command may have chosen any of the text.
 type Observer struct {
 	Started func()
+	Stopped func(syscall.Signal)
 	// Denied gets what the sandbox denied, and Refused what the proxy did.
 	Denied  func(sandbox.Denial)
 	Refused func(netproxy.Denial)
@@ -73,6 +80,8 @@ type Outcome struct {
 	SearchPath  string
 	// Leftovers counts the processes that were ended because the command had.
 	Leftovers int
+	// Background is set if, with Request.Shared, some were left running instead.
+	Background *Background
 
 	// Withheld names the variables that the policy kept from the command, and
 	// Provided those that sbx set for it.

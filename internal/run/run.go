@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run/execvp"
 	"github.com/sbx-run/sbx/internal/run/limits"
 	"github.com/sbx-run/sbx/internal/secrets"
@@ -42,6 +43,9 @@ type Run struct {
 	signals        *signals
 	observer       Observer
 	outcome        Outcome
+	check          *effective.Check
+	lastSteps      []func()
+	generation     *generation // with Request.Shared
 }
 
 // Prepare checks a request, and sets nothing up yet.
@@ -86,55 +90,85 @@ func (r *Run) Exec(ctx context.Context, observer Observer) (Outcome, error) {
 // A program that is exiting keeps them, so that a late one cannot cut off its report.
 func (r *Run) ReleaseSignals(exiting bool) { r.signals.release(exiting) }
 
-// confined sets the sandbox up around the command, and takes it down.
+// confined sets the sandbox up around the command. It takes it down again,
+// unless the command leaves a Background.
 func (r *Run) confined(ctx context.Context) error {
-	check := r.Policy.BeginRun()
-	r.say(check.Notices...)
+	r.check = r.Policy.BeginRun()
+	r.say(r.check.Notices...)
 	defer func() {
-		gap := slices.ContainsFunc(r.outcome.Sandbox.Gaps, func(gap sandbox.Gap) bool { return gap.ID == sandbox.GapAbsentAutoRun })
-		r.outcome.Warnings = check.Finish(!gap)
+		if r.outcome.Background == nil {
+			r.outcome.Warnings = r.takeDown()
+		} else {
+			r.outcome.Warnings = r.outcome.Background.Review()
+		}
 	}()
 
 	options := r.sandboxOptions()
 	options.MaskedTexts = r.Policy.MaskedTexts(r.broker)
-	options.WatchNames, options.OnWatchedName = check.WatchNames(), check.Touched
+	options.WatchNames, options.OnWatchedName = r.check.WatchNames(), r.check.Touched
 	options.Rewrite, options.Rewritable, options.HiddenFiles = r.Policy.Rewrite, r.Policy.Rewritable(), r.Policy.HiddenFiles()
 	if r.Session != "" {
 		temp, err := openSessionTemp(sessionsRoot(), r.Session)
 		if err != nil {
 			return err
 		}
-		defer temp.close()
+		r.atEnd(temp.close)
 		options.SharedTemp = temp.path
 	}
-	box, err := openSandbox(r.profile, options)
+	box, err := r.open(options)
 	if err != nil {
 		return err
 	}
 	r.catchSignals()
 	r.outcome.Sandbox = box.Description()
-	bounds, err := limits.Prepare(r.profile.Limits, r.hasNamespaces())
+	bounds, err := limits.Prepare(r.profile.Limits, r.hasNamespaces() && r.Shared == nil)
 	if err != nil {
 		box.Close()
 		return err
 	}
+	r.atEnd(func() { r.say(bounds.Release()...) })
+	r.atEnd(func() { r.say(box.Close()...) })
 	r.outcome.Limits = bounds.Limits
 	env, releaseFiles, err := r.environment(box)
-	defer releaseFiles()
-	if err == nil {
-		env, asOuter := r.introduce(box, env)
-		proxy := r.startProxy(box, asOuter)
-		err = r.supervise(ctx, box.Start, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs()})
-		proxy.Close() // first, since it delivers what the command sent last
+	r.atEnd(releaseFiles)
+	if err != nil {
+		return err
 	}
-	r.say(box.Close()...)
-	r.say(bounds.Release()...)
+	env, asOuter := r.introduce(box, env)
+	r.atEnd(r.startProxy(box, asOuter).Close) // before the sandbox, since it delivers what the command sent last
+
+	err = r.supervise(ctx, box.Start, sandbox.Command{Env: env, Rlimits: bounds.Rlimits, CgroupProcs: bounds.CgroupProcs(), Umask: r.Umask})
+	if r.Shared != nil {
+		return r.Shared.explain(r.generation, err)
+	}
 	return err
+}
+
+func (r *Run) open(options sandbox.Options) (sandbox.Sandbox, error) {
+	if r.Shared != nil {
+		return r.Shared.open(r, options)
+	}
+	return openSandbox(r.profile, options)
+}
+
+// atEnd is like defer, for a sandbox that may outlive Exec.
+func (r *Run) atEnd(step func()) { r.lastSteps = append(r.lastSteps, step) }
+
+// takeDown ends whatever still runs, and reviews what the run has left behind.
+func (r *Run) takeDown() []effective.Warning {
+	for _, step := range slices.Backward(r.lastSteps) {
+		step()
+	}
+	return r.check.Finish(r.protectsAbsent())
+}
+
+func (r *Run) protectsAbsent() bool {
+	return !slices.ContainsFunc(r.outcome.Sandbox.Gaps, func(gap sandbox.Gap) bool { return gap.ID == sandbox.GapAbsentAutoRun })
 }
 
 func (r *Run) sandboxOptions() sandbox.Options {
 	return sandbox.Options{
-		Stdio: r.Stdio, ExtraFiles: r.ExtraFiles, KeepFDs: r.KeepFDs, Detached: r.Detached,
+		Stdio: r.Stdio, ExtraFiles: r.ExtraFiles, KeepFDs: r.KeepFDs, Detached: r.Detached, OwnTerminal: r.OwnTerminal,
 		Explain: r.Explain, OnDenial: func(d sandbox.Denial) { notify(r.observer.Denied, d) },
 	}
 }
@@ -204,13 +238,17 @@ func override(env, changes []string) []string {
 	return env
 }
 
-func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
-	config := netproxy.Config{
+func (r *Run) proxyConfig() netproxy.Config {
+	return netproxy.Config{
 		Profile: r.profile, Broker: r.broker, Environ: os.Environ(),
 		OnDenial:  func(d netproxy.Denial) { notify(r.observer.Refused, d) },
 		OnFailure: func(err error) { r.say(err.Error()) },
-		LocalHost: outerHost, LocalHandler: asOuter,
 	}
+}
+
+func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
+	config := r.proxyConfig()
+	config.LocalHost, config.LocalHandler = outerHost, asOuter
 	if r.AdjustProxy != nil {
 		r.AdjustProxy(&config)
 	}
@@ -234,7 +272,7 @@ func (r *Run) supervise(ctx context.Context, start func(sandbox.Command) (sandbo
 		term = newTerminal()
 	}
 	defer term.close()
-	command.Args, command.Dir, command.Foreground = r.Args, r.Dir, term.eager
+	command.Args, command.Dir, command.Foreground = r.Args, r.Dir, term.eager || r.OwnTerminal
 
 	process, err := start(command)
 	if term.eager {
@@ -256,12 +294,16 @@ func (r *Run) supervise(ctx context.Context, start func(sandbox.Command) (sandbo
 	j := &job{
 		process: process, signals: r.signals, sent: r.Signals, terminal: term,
 		timeout: r.profile.Limits.Timeout, hasNamespaces: r.hasNamespaces(),
+		inSession: r.Shared != nil, stopped: r.observer.Stopped,
 	}
 	end := j.wait(ctx)
 	if end.Err != nil {
 		return end.Err
 	}
 	r.ended(end, j.timedOut)
+	if end.Lingers {
+		r.outcome.Background = &Background{run: r, process: process, deadline: j.deadline}
+	}
 	return nil
 }
 

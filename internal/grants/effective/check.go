@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/grants/aftermath"
@@ -25,6 +26,8 @@ type Check struct {
 	// Notices say what could not be recorded.
 	Notices []string
 
+	// mu guards all that follows, since a review may come while the command runs.
+	mu       sync.Mutex
 	before   baseline
 	run      *safefile.Run
 	release  func()
@@ -135,16 +138,34 @@ func reviewKilledRuns(state string) (warnings []Warning) {
 func (c *Check) WatchNames() []string { return slices.Concat(gitrepo.WatchNames, autorun.WatchNames) }
 
 // Touched notes a path that the command wrote, or with "" that some were lost.
-func (c *Check) Touched(path string) { c.touched[path] = true }
+func (c *Check) Touched(path string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.touched[path] = true
+}
 
 // Finish must come after the last of the run's processes has ended. It takes
 // whether the host could protect paths that did not exist.
 func (c *Check) Finish(protectedAbsent bool) []Warning {
 	defer c.release()
-	if c.run == nil {
-		return c.warnings
+	warnings := c.Review(protectedAbsent)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.run != nil {
+		c.run.End()
+		c.run = nil
 	}
-	defer c.run.End()
+	return warnings
+}
+
+// Review is Finish's look, for a run that goes on. A process could hide something
+// from it, so it is no substitute. After Finish it finds nothing new.
+func (c *Check) Review(protectedAbsent bool) (warnings []Warning) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if warnings, c.warnings = c.warnings, nil; c.run == nil {
+		return warnings
+	}
 	run := c.before.describe(c.before.Git.Site.State, protectedAbsent)
 	run.Started, run.SawAll = c.run.Started, protectedAbsent && c.watches && !c.touched[""]
 	for path := range c.touched {
@@ -154,7 +175,7 @@ func (c *Check) Finish(protectedAbsent bool) []Warning {
 	}
 	slices.Sort(run.Touched)
 	if c.touched[""] {
-		c.warnings = append(c.warnings, Warning{Kind: aftermath.Git, Path: run.Workspace, Text: "the command wrote to too many nested git repositories and agents' settings for sbx to check them all"})
+		warnings = append(warnings, Warning{Kind: aftermath.Git, Path: run.Workspace, Text: "the command wrote to too many nested git repositories and agents' settings for sbx to check them all"})
 	}
-	return append(c.warnings, c.before.review(run)...)
+	return append(warnings, c.before.review(run)...)
 }

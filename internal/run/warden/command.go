@@ -40,6 +40,9 @@ func startCommand(r *startRequest) (int, error) {
 			return 0, fmt.Errorf("the system refused a limit of %d: %w\nraise or remove the policy's limits", limit.Max, err)
 		}
 	}
+	if r.Umask != nil {
+		syscall.Umask(r.Umask.Bits)
+	}
 	return execvp.Start(r.Args, attr)
 }
 

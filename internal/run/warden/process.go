@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sbx-run/sbx/sandbox"
 )
 
@@ -28,6 +30,8 @@ type Config struct {
 	CommandFiles map[int]int
 	// Detached puts the warden in a new session, which has no terminal.
 	Detached bool
+	// OwnTerminal is as in sandbox.Options. MayLinger is for a sandbox.SharedGroup.
+	OwnTerminal, MayLinger bool
 }
 
 // SpawnError says that the program of Config.Args never became a warden.
@@ -43,13 +47,15 @@ func (e *SpawnError) Error() string { return "cannot start the helper process: "
 type Process struct {
 	control *os.File
 	// files maps each of the command's descriptors to the warden's.
-	files  map[int]int
-	events chan sandbox.Event
+	files     map[int]int
+	events    chan sandbox.Event
+	mayLinger bool
 
 	asking   sync.Mutex // held from a request to its reply
 	requests *gob.Encoder
 	replies  chan message
 
+	dismissed sync.Once
 	// gone is closed when the warden has been reaped, with this status.
 	gone   chan struct{}
 	status syscall.WaitStatus
@@ -62,7 +68,7 @@ func Spawn(config Config) (*Process, error) {
 		return nil, err
 	}
 	defer output.Close()
-	p := &Process{files: map[int]int{}, replies: make(chan message, 1), events: make(chan sandbox.Event, 16), gone: make(chan struct{})}
+	p := &Process{mayLinger: config.MayLinger, files: map[int]int{}, replies: make(chan message, 1), events: make(chan sandbox.Event, 16), gone: make(chan struct{})}
 	err = p.fork(config, theirOutput)
 	_ = theirOutput.Close()
 	if err != nil {
@@ -102,10 +108,16 @@ func (p *Process) fork(config Config, output *os.File) error {
 		next := len(files)
 		p.files[number], files[next] = next, config.CommandFiles[number]
 	}
+	attributes := &syscall.SysProcAttr{Setsid: config.Detached, Setpgid: !config.Detached}
+	for number := syscall.Stderr; number >= 0 && config.OwnTerminal; number-- {
+		if _, err := unix.IoctlGetWinsize(config.CommandFiles[number], unix.TIOCGWINSZ); err == nil {
+			attributes.Setctty, attributes.Ctty = true, p.files[number]
+		}
+	}
 	var pid int
 	if err = closeStrays(files); err == nil {
 		pid, err = syscall.ForkExec(config.Args[0], config.Args, &syscall.ProcAttr{
-			Dir: "/", Files: fileTable(files), Sys: &syscall.SysProcAttr{Setsid: config.Detached, Setpgid: !config.Detached},
+			Dir: "/", Files: fileTable(files), Sys: attributes,
 		})
 	}
 	if err != nil {
@@ -139,11 +151,14 @@ func (p *Process) receive() {
 			}
 			p.replies <- m
 		case ended:
+		case m.Lingers:
+			group = -1 // the number may pass to another group while the rest runs
+			p.events <- sandbox.Event{Status: m.Status, Lingers: true}
 		case !isStop(m.Status):
 			ended = true
 			p.events <- sandbox.Event{Status: m.Status, Leftovers: m.Leftovers}
 			close(p.events)
-		case len(p.events) < cap(p.events)-1: // the last place is kept for the end
+		case len(p.events) < cap(p.events)-2: // the last places are kept for the exit and the end
 			p.events <- sandbox.Event{Status: m.Status}
 		}
 	}
@@ -187,6 +202,7 @@ func (p *Process) Start(command sandbox.Command) error {
 	reply, err := p.ask(request{Verb: verbStart, Start: &startRequest{
 		Args: command.Args, Env: command.Env, Dir: command.Dir,
 		Files: p.files, Foreground: command.Foreground, Rlimits: command.Rlimits, Ignored: ignored,
+		Umask: command.Umask, MayLinger: p.mayLinger,
 	}})
 	if reply.ExecErrno != 0 {
 		return &sandbox.ExecError{Program: command.Args[0], Errno: reply.ExecErrno}
@@ -212,12 +228,20 @@ func (p *Process) TryStat(path string) error { return p.tell(request{Verb: verbS
 // TryOpen is like TryStat, but opens path.
 func (p *Process) TryOpen(path string) error { return p.tell(request{Verb: verbOpen, Path: path}) }
 
+// Members lists the command's living processes.
+func (p *Process) Members() []int {
+	reply, _ := p.ask(request{Verb: verbList}) // a warden that is gone has none
+	return reply.Members
+}
+
 // End returns when nothing but the warden runs.
 func (p *Process) End() { _ = p.tell(request{Verb: verbEnd}) }
 
 // Dismiss lets the warden end what still runs and exit, and waits until it has.
 func (p *Process) Dismiss() {
-	_ = syscall.Shutdown(int(p.control.Fd()), syscall.SHUT_WR)
-	<-p.gone
-	_ = p.control.Close()
+	p.dismissed.Do(func() {
+		_ = syscall.Shutdown(int(p.control.Fd()), syscall.SHUT_WR)
+		<-p.gone
+		_ = p.control.Close()
+	})
 }

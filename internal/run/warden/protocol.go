@@ -29,6 +29,7 @@ const (
 //	request, start    →
 //	                  ←     reply: the command's pid, or why it did not start
 //	                  ←     event, for each stop
+//	                  ←     event, for its exit, if its other processes linger
 //	                  ←     event, for the end, once the leftovers are gone
 //	closes the socket →     ends whatever still runs, and exits
 type request struct {
@@ -46,6 +47,7 @@ const (
 	verbSignal
 	verbForeground
 	verbEnd  // end every process now
+	verbList // list them
 	verbStat // try to stat Path
 	verbOpen // try to open Path
 )
@@ -59,6 +61,8 @@ type startRequest struct {
 	Files      map[int]int
 	Foreground bool
 	Rlimits    []sandbox.Rlimit
+	Umask      *sandbox.Umask
+	MayLinger  bool
 	// Ignored are the signals that sbx ignores, and so the command must. The
 	// warden cannot tell: its Go runtime has replaced what it inherited.
 	Ignored []syscall.Signal
@@ -69,8 +73,10 @@ type message struct {
 	Error     string
 	ExecErrno syscall.Errno
 	PID       int
+	Members   []int
 
 	Event     bool
 	Status    syscall.WaitStatus
 	Leftovers int
+	Lingers   bool
 }

@@ -30,6 +30,11 @@ type warden struct {
 	// command is the command's pid and process group, or 0 if it is not running.
 	command int
 	changes chan syscall.WaitStatus
+
+	mayLinger bool
+	// While the command's other processes linger, exit is its status and look ticks.
+	exit syscall.WaitStatus
+	look <-chan time.Time
 }
 
 // Serve is the warden's main function, and returns its exit status. members lists
@@ -65,6 +70,10 @@ func Serve(members func() []int, obstacle error) int {
 			w.send(w.serve(r))
 		case status := <-w.changes:
 			w.report(status)
+		case <-w.look:
+			if len(w.members()) == 0 {
+				w.stopLingering()
+			}
 		}
 	}
 }
@@ -80,10 +89,16 @@ func (w *warden) serve(r request) message {
 			return message{PID: w.command}
 		}
 	case verbSignal:
+		if r.Signal == syscall.SIGKILL && r.Scope == sandbox.Everyone {
+			w.stopLingering()
+		}
 		err = w.signal(r.Signal, r.Scope)
+	case verbList:
+		return message{Members: w.members()}
 	case verbForeground:
 		err = w.foreground()
 	case verbEnd:
+		w.stopLingering()
 		w.sweep()
 		for w.command != 0 {
 			w.report(<-w.changes)
@@ -119,7 +134,7 @@ func (w *warden) start(r *startRequest) error {
 	}
 	// Only now: the warden is in the background when it hands the terminal over.
 	signal.Ignore(syscall.SIGTTOU)
-	w.command = pid
+	w.command, w.mayLinger = pid, r.MayLinger
 	go w.watch(pid)
 	return nil
 }
@@ -142,11 +157,23 @@ func (w *warden) watch(command int) {
 
 func (w *warden) report(status syscall.WaitStatus) {
 	event := message{Event: true, Status: status}
-	if !isStop(status) {
+	switch {
+	case w.mayLinger && status.Exited() && len(w.members()) > 0:
+		// Orphans are not the warden's children, so nothing announces their end.
+		event.Lingers, w.command, w.exit, w.look = true, 0, status, time.Tick(time.Second)
+	case !isStop(status):
 		event.Leftovers = w.sweep()
 		w.command = 0
 	}
 	w.send(event)
+}
+
+// stopLingering ends what lingers, if anything does, and lets nothing linger later.
+func (w *warden) stopLingering() {
+	if w.mayLinger = false; w.look != nil {
+		w.look = nil
+		w.send(message{Event: true, Status: w.exit, Leftovers: w.sweep()})
+	}
 }
 
 func (w *warden) signal(s syscall.Signal, scope sandbox.Scope) error {

@@ -42,6 +42,7 @@ const (
 	IPC            // System V IPC and POSIX message queues
 	NewSockets     // making any socket
 	Signals        // every way to send one
+	Kills          // the two ways in which a user's tools send one
 	Scheduling     // limits and priorities of other processes
 
 	// No part before these has a rule for openat.

@@ -457,6 +457,14 @@ var pieces = [...][]unix.SockFilter{
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x50016},
 		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
 	},
+	{ // Kills
+		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
+		{Code: 0x15, Jt: 2, Jf: 0, K: 0x81},
+		{Code: 0x15, Jt: 1, Jf: 0, K: 0x1a8},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fff0000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x7fc00000},
+		{Code: 0x06, Jt: 0, Jf: 0, K: 0x0},
+	},
 	{ // Scheduling
 		{Code: 0x20, Jt: 0, Jf: 0, K: 0x0},
 		{Code: 0x15, Jt: 18, Jf: 0, K: 0x1e},

@@ -28,8 +28,9 @@ const (
 // ErrKilled means that one of these processes ended without its last message.
 var ErrKilled = errors.New("the sandbox's helper process was killed, and the command with it")
 
-// Client is sbx's handle on a helper. Its methods may be called concurrently.
+// Client is sbx's handle on a helper or a keeper. Its methods may be called concurrently.
 type Client struct {
+	// PID is 0 for a keeper's helper, which is not this process's child.
 	PID  int
 	conn *wire.Conn
 
@@ -53,9 +54,61 @@ func Start(mode Mode, files Files, detached bool) (*Client, error) {
 	// In a process group of its own the helper misses the signals meant for sbx's job.
 	attributes := &syscall.SysProcAttr{Setpgid: !detached, Setsid: detached}
 	if mode != NoNamespaces {
-		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWPID
 		// Asked for in this way, the new mounts are made private, so none reaches the host.
-		attributes.Unshareflags = unix.CLONE_NEWNS | unix.CLONE_NEWIPC
+		attributes.Unshareflags = unix.CLONE_NEWNS
+	}
+	return start(helperRole, mode, files, attributes)
+}
+
+// StartKeeper starts a keeper, which runs until Stop is called.
+func StartKeeper(mode Mode) (*Client, error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	fd := int(null.Fd())
+	c, err := start(keeperRole, mode, Files{0: fd, 1: fd, 2: fd}, &syscall.SysProcAttr{Setsid: true})
+	if err != nil || mode == NoNamespaces {
+		return c, err
+	}
+	if err := c.mapIDs(); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Spawn has a keeper start a detached helper, in the keeper's namespaces.
+func (c *Client) Spawn(files Files, ownMounts, ownTerminal bool) (*Client, error) {
+	request := &wire.Spawn{Numbers: files.Numbers(), OwnMounts: ownMounts, OwnTerminal: ownTerminal}
+	var fds []int
+	for _, number := range request.Numbers {
+		fds = append(fds, files[number])
+	}
+	socket, err := c.call(request, fds...)
+	if err != nil {
+		return nil, err
+	}
+	return newClient(0, socket)
+}
+
+// detach starts a process in a new session. With ownTerminal, the first of its
+// standard streams that is a terminal becomes that session's.
+func detach(files Files, ownTerminal bool) *syscall.SysProcAttr {
+	for number := range unix.Stderr + 1 {
+		if _, err := unix.IoctlGetTermios(files[number], unix.TCGETS); ownTerminal && err == nil {
+			return &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: number}
+		}
+	}
+	return &syscall.SysProcAttr{Setsid: true}
+}
+
+// start adds the namespaces that a group shares.
+func start(r role, mode Mode, files Files, attributes *syscall.SysProcAttr) (*Client, error) {
+	if mode != NoNamespaces {
+		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWPID
+		attributes.Unshareflags |= unix.CLONE_NEWIPC
 		// Executing the helper takes away all capabilities but these.
 		attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP}
 		if os.Geteuid() == 0 {
@@ -65,10 +118,14 @@ func Start(mode Mode, files Files, detached bool) (*Client, error) {
 	if mode == AllNamespaces {
 		attributes.Unshareflags |= unix.CLONE_NEWNET
 	}
-	pid, socket, err := spawn(helperRole, files, attributes)
+	pid, socket, err := spawn(r, files, attributes)
 	if err != nil {
 		return nil, err
 	}
+	return newClient(pid, socket)
+}
+
+func newClient(pid, socket int) (*Client, error) {
 	conn, err := wire.Adopt(socket)
 	if err != nil {
 		reap(pid) // it finds its connection closed
@@ -150,8 +207,10 @@ func (c *Client) call(request wire.Message, fds ...int) (int, error) {
 // Prepare tries the namespaces out by making their file systems. With network it
 // also brings loopback up and returns the proxy's listener, and otherwise -1.
 func (c *Client) Prepare(network bool) (int, error) {
-	if err := c.mapIDs(); err != nil {
-		return -1, err
+	if c.PID != 0 { // a keeper has mapped them already
+		if err := c.mapIDs(); err != nil {
+			return -1, err
+		}
 	}
 	return c.call(&wire.Prepare{Network: network})
 }
@@ -182,15 +241,18 @@ func (c *Client) Wait() (*wire.Done, error) {
 	return c.done, nil
 }
 
+// Gone is closed when Wait would return.
+func (c *Client) Gone() chan struct{} { return c.gone }
+
 // Stop has the helper end whatever runs in the sandbox, and waits for it.
 func (c *Client) Stop() {
 	c.conn.CloseWrite()
 	<-c.gone
 }
 
-// reap waits until a child has ended.
+// reap waits until a child has ended. It takes 0 for no child.
 func reap(pid int) {
-	for {
+	for pid != 0 {
 		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
 			return
 		}

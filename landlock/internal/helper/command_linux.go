@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,6 +26,10 @@ type command struct {
 	// ownPIDNamespace: every process in sight belongs to this sandbox.
 	ownPIDNamespace bool
 	supervisor      *supervisor.Supervisor
+	mayLinger       bool
+	// dismissed is done once sbx wants every process gone.
+	dismissed context.Context
+	dismiss   func()
 
 	asking  sync.Mutex
 	answers chan answer
@@ -39,13 +44,14 @@ type command struct {
 // runSupervisor needs a locked thread, since the command dies with the thread that started it.
 func runSupervisor(sbx *wire.Conn, files Files) {
 	c := &command{sbx: sbx, answers: make(chan answer, 1)}
+	c.dismissed, c.dismiss = context.WithCancel(context.Background())
 	var status wire.Status
 	err := c.start(files)
 	if err == nil {
 		status.Wait, err = c.wait()
 	}
-	if err == nil && status.Wait.Exited() {
-		awaitStragglers()
+	if err == nil && status.Wait.Exited() && !awaitStragglers() && c.mayLinger {
+		c.linger(status.Wait)
 	}
 	c.mu.Lock()
 	c.ended = true
@@ -89,7 +95,7 @@ func (c *command) start(files Files) error {
 	if sys.Close(fds...); err != nil {
 		return fmt.Errorf("%w (%w)", ErrKilled, err)
 	}
-	c.pid, c.ownPIDNamespace = pid, start.OwnPIDNamespace
+	c.pid, c.ownPIDNamespace, c.mayLinger = pid, start.OwnPIDNamespace, start.MayLinger
 	if start.Launch.Supervised {
 		c.supervisor = supervisor.New(&start.Supervision, ownFDs, slices.Collect(maps.Values(files)), c)
 	}
@@ -143,16 +149,36 @@ func (c *command) wait() (unix.WaitStatus, error) {
 
 // awaitStragglers gives what the command left behind a moment to finish by
 // itself. The tee of "exec > >(tee log)" is still writing when its shell ends.
-func awaitStragglers() {
+// It reports whether all of it did.
+func awaitStragglers() bool {
 	for deadline := time.Now().Add(100 * time.Millisecond); time.Now().Before(deadline); {
 		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
 		if errors.Is(err, unix.ECHILD) {
-			return
+			return true
 		}
 		if pid <= 0 {
 			time.Sleep(time.Millisecond)
 		}
 	}
+	return false
+}
+
+// linger tells sbx how the command exited, and goes on serving what it left
+// running until that has ended or sbx wants it gone.
+func (c *command) linger(exit unix.WaitStatus) {
+	if c.supervisor != nil {
+		c.supervisor.Flush()
+	}
+	_ = c.sbx.Send(&wire.Status{Wait: exit, Lingers: true}) // obey sees a dead sbx
+	go func() {
+		defer c.dismiss()
+		for {
+			if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+				return
+			}
+		}
+	}()
+	<-c.dismissed.Done()
 }
 
 // obey serves sbx's requests. When sbx hangs up it kills the command, which
@@ -162,12 +188,18 @@ func (c *command) obey() {
 		message, fds, err := c.sbx.Receive()
 		if err != nil {
 			close(c.answers)
+			c.dismiss()
 			c.signal(&wire.Signal{Number: unix.SIGKILL, Scope: sandbox.Leader})
 			return
 		}
 		switch request := message.(type) {
 		case *wire.Signal:
+			if request.Number == unix.SIGKILL && request.Scope == sandbox.Everyone {
+				c.dismiss()
+			}
 			c.signal(request)
+		case *wire.Question:
+			_ = c.sbx.Send(&wire.Answer{Yes: c.supervisor != nil && c.supervisor.Owns(request.Socket)})
 		case *wire.Foreground:
 			giveTerminal(c.group())
 		case *wire.Answer:

@@ -47,6 +47,9 @@ func launch(parent *wire.Conn) (unix.Errno, error) {
 	// Go raises its own limit on open files, and restores the inherited one only
 	// on its way into an exec. This one is bound to fail.
 	_ = syscall.Exec("", nil, nil)
+	if l.Umask != nil {
+		unix.Umask(l.Umask.Bits)
+	}
 	if l.Foreground {
 		takeTerminal()
 	}

@@ -12,8 +12,8 @@
 // that the command could trace shares memory with one that it must not.
 //
 // Read the files in this order: process (starting a role), client (sbx's side),
-// setup (the helper), command (the supervisor) and launcher. Package wire has the
-// protocol.
+// setup (the helper), command (the supervisor) and launcher; then keeper, the role
+// that is above the helpers of a group. Package wire has the protocol.
 package helper
 
 import (
@@ -40,6 +40,7 @@ const processName = "sbx-stage"
 type role string
 
 const (
+	keeperRole     role = "keeper"
 	helperRole     role = "helper"
 	supervisorRole role = "supervisor"
 	launcherRole   role = "launcher"
@@ -87,6 +88,8 @@ func play(r role, numbers []string) error {
 		return err
 	}
 	switch r {
+	case keeperRole:
+		runKeeper(conn)
 	case helperRole:
 		runHelper(conn, files)
 	case supervisorRole:
@@ -128,12 +131,17 @@ func spawn(r role, files Files, attributes *syscall.SysProcAttr) (pid, socket in
 	return pid, pair[0], nil
 }
 
+// withstood are the signals that, left to the Go runtime, would end or stop even a PID 1.
+var withstood = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
+
 // standGuard makes this process fit to outlive the command and clear up after it.
 // It must come after spawn, or the command would inherit the ignored signals.
 func standGuard() error {
-	// Left to the Go runtime, these would end or stop even a PID 1.
-	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT, unix.SIGPIPE,
-		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	signal.Ignore(withstood...)
+	return becomeReaper()
+}
+
+func becomeReaper() error {
 	// Landlock already keeps the command from tracing this process. This is a second barrier.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("refusing tracers: %w", err)

@@ -19,7 +19,7 @@ import (
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
 
-// helper is PID 1 of the namespaces or, without them, a subreaper. It stays
+// helper is a subreaper, and PID 1 of namespaces that are its alone. It stays
 // outside Landlock, which would forbid it to mount, and so takes requests from
 // sbx alone and never from the command.
 type helper struct {
@@ -78,19 +78,27 @@ func (h *helper) serve() {
 		result, err := h.handle(request, fds)
 		h.busy.Unlock()
 		sys.Close(fds...)
-		switch {
-		case err != nil:
-			err = h.conn.Send(&wire.Reply{Failure: err.Error()})
-		case result >= 0:
-			err = h.conn.Send(&wire.Reply{}, result)
-			sys.Close(result)
-		default:
-			err = h.conn.Send(&wire.Reply{})
-		}
-		if err != nil {
+		if sendReply(h.conn, result, err) != nil {
 			return
 		}
 	}
+}
+
+// sendReply answers a request with its failure, or with a descriptor that it
+// then closes, or with neither.
+func sendReply(conn *wire.Conn, result int, failure error) error {
+	switch {
+	case failure != nil:
+		return conn.Send(&wire.Reply{Failure: failure.Error()})
+	case result >= 0:
+		defer sys.Close(result)
+		return conn.Send(&wire.Reply{}, result)
+	}
+	return conn.Send(&wire.Reply{})
+}
+
+func openSocket(r *wire.OpenSocket) (int, error) {
+	return unix.Socket(r.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 }
 
 // handle returns a descriptor for sbx, or -1.
@@ -102,7 +110,7 @@ func (h *helper) handle(request wire.Message, fds []int) (result int, err error)
 		}
 		return namespaces.OpenNetwork()
 	case *wire.OpenSocket:
-		return unix.Socket(r.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		return openSocket(r)
 	case *wire.SetUp:
 		return h.setUp(r, ruleset.Pair{Command: fds[0], Supervisor: append(fds, -1)[1], ABI: r.LandlockABI})
 	case *wire.Remount:

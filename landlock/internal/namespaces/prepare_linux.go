@@ -6,6 +6,7 @@ package namespaces
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -81,7 +82,8 @@ func newFileSystem(kind, option, value string, attributes int) (int, error) {
 }
 
 // ProxyPort is where the proxy listens in a network namespace. It lies above
-// the ephemeral ports and away from those that servers like.
+// the ephemeral ports and away from those that servers like. In a group,
+// each sandbox's proxy takes the first free port from here on.
 const ProxyPort = 61380
 
 // OpenNetwork brings loopback up and returns the proxy's listener.
@@ -96,7 +98,10 @@ func OpenNetwork() (int, error) {
 		err = unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
 	}
 	if err == nil {
-		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: ProxyPort})
+		err = unix.EADDRINUSE
+	}
+	for port := ProxyPort; err == unix.EADDRINUSE && port <= math.MaxUint16; port++ {
+		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port})
 	}
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)

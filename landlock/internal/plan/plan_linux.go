@@ -192,6 +192,10 @@ type Supervision struct {
 	Home, Workspace string
 
 	Namespaced bool
+	// Keeper is the process above all the sandboxes of this one's group, or 0.
+	Keeper int
+	// SignalsScoped: Landlock keeps the command's signals to its own processes.
+	SignalsScoped bool
 	// Explain asks for denials that the supervisor sees but does not cause.
 	Explain bool
 	// The Enforce fields say what the kernel would allow and the policy does not. The

@@ -35,6 +35,8 @@ type Request struct {
 	Inherited           []Descriptor
 	// Terminal: the command can reach a terminal that outside processes use.
 	Terminal bool
+	// Keeper is as in plan.Supervision.
+	Keeper int
 	// Routes are the proxy and the allowed services. Hosts, if not empty,
 	// replaces the file HostsPath so that the services' names resolve.
 	Routes           []plan.Route
@@ -56,6 +58,8 @@ type Result struct {
 	Grants                      []plan.Grant
 	DenyTCP                     bool
 	ScopeSignals, ScopeAbstract bool
+	// SupervisorUnscoped leaves the scopes out of the supervisor's ruleset.
+	SupervisorUnscoped bool
 	// TempDir is the temp directory as the command sees it.
 	TempDir string
 	// Watched are paths whose mounts must be renewed if they are replaced from outside.
@@ -104,6 +108,9 @@ func Make(request Request) (*Result, error) {
 		p.Plan.Supervision = plan.Supervision{}
 	}
 	p.planFilter()
+	if p.Keeper != 0 {
+		p.planGroup()
+	}
 	return &p.Result, nil
 }
 

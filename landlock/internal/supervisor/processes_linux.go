@@ -66,13 +66,10 @@ func kill(c *trap.Call, pid int, sig unix.Signal) error {
 }
 
 // signalByDescriptor performs pidfd_send_signal, whose descriptor could be swapped.
-func signalByDescriptor(c *trap.Call, fd int, sig unix.Signal, siginfo uint64, flags int) error {
+func (s *Supervisor) signalByDescriptor(c *trap.Call, fd int, sig unix.Signal, siginfo uint64, flags int) error {
 	info, err := os.ReadFile(c.Proc("fdinfo/" + strconv.Itoa(fd)))
 	if err != nil {
 		return unix.EBADF
-	}
-	if siginfo != 0 || flags != 0 {
-		return unix.EINVAL
 	}
 	number, isPidfd := sys.Field(string(info), "Pid", 10)
 	pid := int(number)
@@ -80,14 +77,22 @@ func signalByDescriptor(c *trap.Call, fd int, sig unix.Signal, siginfo uint64, f
 		dir, _ := os.Readlink(c.Proc("fd/" + strconv.Itoa(fd)))
 		pid, _ = resolve.ProcOwner(dir)
 	}
-	process, ok := sys.ReadProcess(pid)
-	if !ok {
-		return unix.ESRCH
+	plain := siginfo == 0 && flags == 0
+	if !plain || pid < 0 {
+		pid = 0
 	}
-	if !sys.IsDescendant(process.PID) {
-		return unix.EPERM
-	}
-	return sys.Signal(process, sig)
+	return s.signal(pid, sig, func() error {
+		switch process, ok := sys.ReadProcess(pid); {
+		case !plain:
+			return unix.EINVAL
+		case !ok:
+			return unix.ESRCH
+		case !sys.IsDescendant(pid):
+			return unix.EPERM
+		default:
+			return sys.Signal(process, sig)
+		}
+	})
 }
 
 // restartAfterChildren adds SA_RESTART to a handler for SIGCHLD. A signal

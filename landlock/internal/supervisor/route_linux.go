@@ -158,9 +158,10 @@ func (s *Supervisor) route(c *trap.Call) error {
 	case unix.SYS_RT_SIGACTION:
 		return restartAfterChildren(c, a.Arg(1))
 	case unix.SYS_KILL:
-		return kill(c, a.Int(0), unix.Signal(a.Int(1)))
+		pid, sig := a.Int(0), unix.Signal(a.Int(1))
+		return s.signal(pid, sig, func() error { return kill(c, pid, sig) })
 	case unix.SYS_PIDFD_SEND_SIGNAL:
-		return signalByDescriptor(c, a.Int(0), unix.Signal(a.Int(1)), a.Arg(2), a.Int(3))
+		return s.signalByDescriptor(c, a.Int(0), unix.Signal(a.Int(1)), a.Arg(2), a.Int(3))
 	case unix.SYS_FCNTL:
 		return setOwner(c, a.Int(2))
 	case unix.SYS_SETPRIORITY:

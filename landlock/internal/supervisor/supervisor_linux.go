@@ -48,6 +48,9 @@ type Supervisor struct {
 	sockets *sockets.Server
 	objects *ipc.Objects
 	parent  Parent
+	// keeper and signalsScoped are as in the plan.
+	keeper        int
+	signalsScoped bool
 	// serving is held for reading during a call.
 	serving sync.RWMutex
 }
@@ -64,7 +67,7 @@ func New(supervision *plan.Supervision, ownFDs int, inherited []int, parent Pare
 	policy, budget := decide.New(supervision), trap.NewBudget(notify)
 	log := report.New(parent.Report, policy, supervision.Namespaced)
 	return &Supervisor{
-		budget: budget, log: log,
+		budget: budget, log: log, keeper: supervision.Keeper, signalsScoped: supervision.SignalsScoped,
 		objects: ipc.New(notify), parent: parent,
 		files: files.New(files.Config{
 			Plan: supervision, Policy: policy, Log: log, Ask: parent.Ask, Notify: notify, Budget: budget, OwnFDs: ownFDs, Inherited: inherited,

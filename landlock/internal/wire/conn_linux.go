@@ -17,7 +17,7 @@ import (
 )
 
 // maxFDs is how many descriptors one message can carry.
-const maxFDs = 2
+const maxFDs = 64
 
 // envelope is what travels. It is encoded with gob, because paths and arguments
 // need not be UTF-8, which JSON would repair.

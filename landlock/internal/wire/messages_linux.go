@@ -10,6 +10,11 @@
 //	 |-- Remount ------->|  Reply
 //	 |<- Done -----------|  nothing of the sandbox is left
 //
+//	sbx                  keeper, which only a group has
+//	 |-- Spawn --------->|  Reply [a socket to the new helper]
+//	 |     [files]       |
+//	 |-- OpenSocket ---->|  Reply [socket]
+//
 //	sbx                  supervisor           launcher
 //	 |-- Start --------->|-- Launch --------->|
 //	 | [ruleset, cgroup] | [ruleset, cgroup]  |
@@ -20,6 +25,8 @@
 //	 |<- Denied ---------|
 //	 |<- Question -------|  the trapped call waits
 //	 |-- Answer -------->|
+//	 |-- Question ------>|  only in a group, and only whether a socket is the command's
+//	 |<- Answer ---------|
 //	 |<- Status ---------|  each stop, and then the end
 //
 // Failed may replace any message of the supervisor or the launcher. A process
@@ -40,9 +47,16 @@ import (
 type Message interface{ message() }
 
 var messages = []Message{
-	&Prepare{}, &OpenSocket{}, &SetUp{}, &Remount{}, &Reply{}, &Done{},
+	&Spawn{}, &Prepare{}, &OpenSocket{}, &SetUp{}, &Remount{}, &Reply{}, &Done{},
 	&Start{}, &Launch{}, &Confined{}, &Started{}, &Failed{},
 	&Signal{}, &Foreground{}, &Denied{}, &Question{}, &Answer{}, &Status{},
+}
+
+// Spawn asks the keeper for a helper. Its descriptors are the command's files.
+type Spawn struct {
+	// Numbers says which of the command's descriptors each is.
+	Numbers                []int
+	OwnMounts, OwnTerminal bool
 }
 
 // Prepare asks the helper to try its namespaces out.
@@ -90,6 +104,8 @@ type Start struct {
 	Supervision     plan.Supervision
 	OwnPIDNamespace bool
 	SharedStderr    bool
+	// MayLinger lets the command's other processes go on once it has exited.
+	MayLinger bool
 }
 
 // Launch is the launcher's share. Its descriptors are the command's ruleset
@@ -103,6 +119,7 @@ type Launch struct {
 	Dir        string
 	Foreground bool
 	Rlimits    []sandbox.Rlimit
+	Umask      *sandbox.Umask
 }
 
 // Confined says that only the limits and the exec remain.
@@ -127,6 +144,8 @@ type Foreground struct{}
 type Status struct {
 	Wait      unix.WaitStatus
 	Leftovers int
+	// Lingers is as in sandbox.Event.
+	Lingers bool
 }
 
 // Denied reports refused accesses. Its fields are those of sandbox.Denial.
@@ -155,6 +174,7 @@ const (
 	Notice                        // tell the user Content
 	OpenQueue                     // open the POSIX message queue Path as Queue says; the answer carries it
 	UnlinkQueue                   // forget that name
+	Owned                         // is Socket open in another sandbox of the group? From sbx: is it open in this one?
 )
 
 // Question is something that only sbx, outside the sandbox, can know or do.
@@ -163,6 +183,16 @@ type Question struct {
 	Address       netip.AddrPort
 	Path, Content string
 	Queue         Queue
+	Socket        SocketName
+}
+
+// SocketName is an address that a socket serves, or the node of a Unix socket,
+// or an abstract name with its kind of socket.
+type SocketName struct {
+	Address       netip.AddrPort
+	Device, Inode uint64
+	Abstract      string
+	Kind          int
 }
 
 // Answer answers the one Question that is open.
@@ -182,6 +212,7 @@ type Queue struct {
 // QueueAttributesSize is the size of a struct mq_attr.
 const QueueAttributesSize = 64
 
+func (*Spawn) message()      {}
 func (*Prepare) message()    {}
 func (*OpenSocket) message() {}
 func (*SetUp) message()      {}

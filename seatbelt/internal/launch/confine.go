@@ -28,7 +28,8 @@ func (b *box) startWarden(program sbpl.Program) (*warden.Process, error) {
 	}
 	process, err := warden.Spawn(warden.Config{
 		Args: append(args, "--", b.host.Self, wardenArg), OwnFiles: []*os.File{source, b.janitor.lifeline},
-		CommandFiles: b.files, Detached: b.options.Detached,
+		CommandFiles: b.files, Detached: b.options.Detached || b.group != nil,
+		OwnTerminal: b.options.OwnTerminal, MayLinger: b.group != nil,
 	})
 	if failure, ok := errors.AsType[*warden.SpawnError](err); ok {
 		return nil, refusal(b.host.diagnose(failure.Err, failure.Output))

@@ -61,6 +61,7 @@ type box struct {
 	host    Host
 	profile *profile.Profile
 	options sandbox.Options
+	group   *group // nil for a sandbox that is alone
 	// files maps each of the command's descriptors to this process's.
 	files    map[int]int
 	run      sbpl.Run
@@ -74,7 +75,11 @@ type box struct {
 
 // Open prepares a sandbox for one command.
 func (h Host) Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
-	b := &box{host: h, profile: p, options: options}
+	return h.openIn(nil, p, options)
+}
+
+func (h Host) openIn(g *group, p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	b := &box{host: h, group: g, profile: p, options: options}
 	b.close = sync.OnceValue(b.release)
 	if err := b.prepare(); err != nil {
 		b.Close()
@@ -130,8 +135,12 @@ func (b *box) listen() (err error) {
 	if b.profile.Network.Unrestricted {
 		return nil
 	}
+	services := &b.services
+	if b.group != nil {
+		services = &b.group.services
+	}
 	for _, service := range b.profile.Network.AllowPorts {
-		if service.Host == "" {
+		if service.Host == "" || b.group.serves(service) {
 			continue
 		}
 		port := strconv.Itoa(int(service.Port))
@@ -140,7 +149,7 @@ func (b *box) listen() (err error) {
 			return fmt.Errorf("cannot offer %s (%s): %w\nmacOS shares loopback with the host, so port %s must be free there",
 				net.JoinHostPort(service.Host, port), service.Origin, err, port)
 		}
-		b.services = append(b.services, sandbox.ServiceListener{Service: service, Listener: listener})
+		*services = append(*services, sandbox.ServiceListener{Service: service, Listener: listener})
 	}
 	proxy, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -169,6 +178,9 @@ func (b *box) Start(command sandbox.Command) (sandbox.Process, error) {
 	if b.process, err = b.startWarden(program); err != nil {
 		return nil, err
 	}
+	if err := b.group.admit(b.process); err != nil {
+		return nil, err
+	}
 	if b.log != nil {
 		b.log.awaitStart(b.process)
 	}
@@ -190,6 +202,7 @@ func (b *box) release() (notices []string) {
 		notices = b.log.finish(b.process)
 	}
 	if b.process != nil {
+		b.group.forget(b.process)
 		b.process.Dismiss()
 	}
 	if b.proxy != nil {

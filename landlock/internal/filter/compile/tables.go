@@ -82,6 +82,7 @@ func pieces(t target) []piece {
 			// These name the owner in memory, where another thread could change it.
 			[]rule{when(fail(unix.EINVAL), "fcntl", is(1, unix.F_SETOWN_EX))},
 			ioctls(fail(unix.EINVAL), 0x8901 /* FIOSETOWN */, unix.SIOCSPGRP))},
+		{name: "Kills", rules: calls(notify, "kill", "pidfd_send_signal")},
 		{name: "Scheduling", rules: []rule{
 			when(notify, "prlimit64", notNull(0), notNull(2)),
 			when(notify, "sched_setaffinity", notNull(0)),

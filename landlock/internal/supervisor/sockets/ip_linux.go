@@ -191,6 +191,9 @@ func (s *Server) route(to netip.AddrPort) (relay netip.AddrPort, allowed bool) {
 			return route.Relay, true
 		}
 	}
+	if to.Addr().IsLoopback() && s.siblingOwns(wire.SocketName{Address: to}) {
+		return relay, true
+	}
 	return relay, to.Addr() == loopbackLike(to.Addr()) && slices.Contains(s.Plan.Publish, to.Port()) && s.tell(wire.Published, to)
 }
 

@@ -214,19 +214,19 @@ func (r Request) Listen(fd, backlog int) error {
 // Connect handles connect.
 func (r Request) Connect(fd int, pointer uint64, size int) error {
 	s, a, err := r.takeWithAddress(fd, pointer, size, unix.EISCONN)
-	retract := func() {}
+	retract, toSibling := func() {}, false
 	switch {
 	case err != nil:
 	case s.family == unix.AF_UNIX && s.twin != nil:
 		return r.connectLocal(s, a)
 	case s.family == unix.AF_UNIX:
-		a, err = r.checkUnix(s, a)
+		a, err = r.checkUnix(s, a, &toSibling)
 	case r.mustMute(s):
 		return r.connectUDP(s, a)
 	case s.isIP() && !r.Plan.OpenNetwork:
 		a, retract, err = r.checkIP(s, a)
 	}
-	if !r.performsAll {
+	if !r.performsAll && !toSibling {
 		return trap.Continue // the checks only reported
 	}
 	if err != nil {

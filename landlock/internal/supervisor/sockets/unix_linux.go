@@ -34,7 +34,7 @@ func (r Request) bindPath(s socket, text string) error {
 	if err != nil {
 		return err
 	}
-	if !r.performsAll && !r.Policy.Supervised(e.Dir.Path) {
+	if !r.performsAll && !r.Policy.Supervised(e.Dir.Path) && r.Plan.Keeper == 0 {
 		// The record only keeps connections to it out of the reports.
 		_ = r.bound.add(s, func(b *binding) error {
 			b.name = name{path: e.Path}
@@ -71,10 +71,12 @@ func (r Request) bindAbstract(s socket, a address) error {
 }
 
 // checkUnix decides a connection, and returns an address that names the very socket that was checked.
-func (r Request) checkUnix(s socket, a address) (address, error) {
+// It sets toSibling for a socket of another sandbox in the group, which Landlock lets only the supervisor reach.
+func (r Request) checkUnix(s socket, a address, toSibling *bool) (address, error) {
 	if abstract := a.abstractName(); abstract != "" {
 		ownNetwork := r.Plan.Namespaced && !r.Plan.OpenNetwork
-		if ownNetwork || !r.performsAll || r.bound.has(name{abstract: abstract, kind: s.kind}, nil) {
+		if ownNetwork || !r.performsAll || r.bound.has(name{abstract: abstract, kind: s.kind}, nil) ||
+			r.siblingOwns(wire.SocketName{Abstract: abstract, Kind: s.kind}) {
 			return a, nil
 		}
 		r.Log.Add(wire.Denied{Kind: "socket", Target: "@" + abstract[1:], Rule: socketRule, Incidental: true})
@@ -100,6 +102,9 @@ func (r Request) checkUnix(s socket, a address) (address, error) {
 	}
 	isOwn := r.bound.has(name{node: resolve.IDOf(&node.Stat)}, nil) || !r.performsAll && r.bound.has(name{path: node.Path}, nil)
 	if isOwn || slices.Contains(r.Plan.AllowSockets, node.Path) {
+		return unixAddress(sys.FDPath(node.FD)), nil
+	}
+	if *toSibling = r.siblingOwns(wire.SocketName{Device: node.Stat.Dev, Inode: node.Stat.Ino}); *toSibling {
 		return unixAddress(sys.FDPath(node.FD)), nil
 	}
 	// Where the command may write it is most likely a stale socket of its own,

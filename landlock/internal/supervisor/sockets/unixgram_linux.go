@@ -67,7 +67,7 @@ func (r Request) checkReceiver(s socket, a address) (address, error) {
 	if a.abstractName() != "" {
 		a = bytes.TrimSuffix(a, []byte(twinSuffix))
 	}
-	return r.checkUnix(s, a)
+	return r.checkUnix(s, a, new(bool))
 }
 
 // connectLocal remembers the peer. A connected socket hears from nobody else, so in the

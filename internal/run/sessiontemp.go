@@ -35,6 +35,26 @@ func sessionsRoot() string {
 	return os.TempDir()
 }
 
+// AgentSession returns the Request.Session of an agent's calls in one workspace.
+// With SBX_SESSION the user has chosen which runs belong together.
+func AgentSession(id, workspace string) string {
+	if id == "" || id == os.Getenv("SBX_SESSION") {
+		return id
+	}
+	return id + "\x00" + workspace
+}
+
+// AgentTemp returns where on the host those calls have their temp directory. It
+// makes the directory if there is none yet.
+func AgentTemp(id, workspace string) (string, error) {
+	temp, err := openSessionTemp(sessionsRoot(), AgentSession(id, workspace))
+	if err != nil {
+		return "", err
+	}
+	temp.close()
+	return temp.path, nil
+}
+
 // openSessionTemp finds or makes the session's directory below the host's temp
 // directory. Its name is a hash, so any id is safe and short enough for sockets.
 func openSessionTemp(hostTemp, id string) (*sessionTemp, error) {

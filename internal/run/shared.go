@@ -1,0 +1,115 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+
+	"github.com/sbx-run/sbx/netproxy"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
+)
+
+// Shared is what the runs of one agent session have in common: their loopback,
+// their view of one another's processes, and the right to leave some running.
+//
+// Each run is still confined by the policy that was loaded for it. A run could
+// get more from an earlier one's server or proxy, though, so before a run with a
+// tighter policy starts, everything that came before it is ended.
+//
+// The zero value is ready, and is safe for concurrent use.
+type Shared struct {
+	// mu is held while a sandbox is opened, so each is compared with the one before.
+	mu      sync.Mutex
+	current *generation
+	// ended is the reason given to End.
+	ended string
+}
+
+// generation is the runs since the policy last became tighter.
+type generation struct {
+	group  sandbox.SharedGroup
+	latest *profile.Profile
+	// relays serve the first relayed of the group's services.
+	relays  []*netproxy.Proxy
+	relayed int
+	// reason says why sbx ended the generation. Shared.mu guards it.
+	reason string
+}
+
+func (g *generation) end(reason string) {
+	g.reason = reason
+	g.group.Close()
+	for _, relay := range g.relays {
+		relay.Close()
+	}
+}
+
+// open returns a sandbox for r, and remembers in r which generation it is of.
+func (s *Shared) open(r *Run, options sandbox.Options) (sandbox.Sandbox, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended != "" {
+		return nil, errors.New("the session has ended: " + s.ended)
+	}
+	if g := s.current; g != nil {
+		if g.group.Broken() {
+			g.end("")
+			s.current = nil
+			r.say("one of sbx's helper processes was killed, so the session's background processes have ended")
+		} else if change := tightening(g.latest, r.profile); change != "" {
+			reason := "the policy has changed (" + change + ")"
+			if len(g.group.Processes()) > 0 {
+				r.say("ended the session's background processes, since " + reason + "; start again those that you need")
+			}
+			g.end(reason)
+			s.current = nil
+		}
+	}
+	if s.current == nil {
+		s.current = &generation{group: newGroup()}
+	}
+	g := s.current
+	g.latest, r.generation = r.profile, g
+	box, err := g.group.Open(r.profile, options)
+	// Even a sandbox that failed to open may have added some.
+	if services := g.group.Services(); len(services) > g.relayed {
+		relay := netproxy.New(r.proxyConfig())
+		for _, service := range services[g.relayed:] {
+			relay.Relay(service.Listener, service.Service)
+		}
+		g.relays, g.relayed = append(g.relays, relay), len(services)
+	}
+	return box, err
+}
+
+// explain replaces the error of a run that broke down because sbx ended it.
+func (s *Shared) explain(g *generation, err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && g.reason != "" {
+		return errors.New("ended the command, since " + g.reason)
+	}
+	return err
+}
+
+// Processes lists the living processes of all the runs, by their numbers on the host.
+func (s *Shared) Processes() []int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil {
+		return nil
+	}
+	return s.current.group.Processes()
+}
+
+// End kills every process of every run, and lets no further run start. The
+// reason completes the words "ended the command, since".
+func (s *Shared) End(reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended = cmp.Or(s.ended, reason); s.current != nil {
+		s.current.end(reason)
+		s.current = nil
+	}
+}
