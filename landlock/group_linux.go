@@ -45,6 +45,14 @@ func (g *group) Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandb
 	if err != nil {
 		return nil, err
 	}
+	// Without namespaces, the members would outlive a keeper that is killed.
+	g.commons.chores.Go(func() {
+		select {
+		case <-g.commons.over:
+			s.helper.Stop()
+		case <-s.over:
+		}
+	})
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.members = append(g.members, s)

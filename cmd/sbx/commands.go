@@ -14,6 +14,7 @@ func allCommands() []*cobra.Command {
 		newExecCommand(), newStepCommand(), newElevateCommand(), newLearnCommand(),
 		newInitCommand(), newTrustCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
 		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
+		newShellCommand(), newSessionsCommand(), newHolderCommand(),
 		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
 		newConnectCommand(), newInstallScriptCommand(), newPrefixCommand(), newProbeHelperCommand(),
 		newPassOnCommand(),

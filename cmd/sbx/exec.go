@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"os/signal"
 	"syscall"
 
@@ -14,6 +17,7 @@ import (
 	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
 func newExecCommand() *cobra.Command {
@@ -43,7 +47,7 @@ refused or failed), 126 (not executable) and 127 (not found).`,
 			return err
 		}
 		request.Caller, request.Exiting = caller, true
-		result, err := flags.execute(request)
+		result, err := flags.executeHooked(request)
 		if err != nil {
 			return err
 		}
@@ -73,6 +77,10 @@ func addCommandLine(cmd *cobra.Command) func(args []string) (execute.Request, er
 type runFlags struct {
 	cmd    *cobra.Command
 	policy *profile.Flags
+	// rules are further built-in rules.
+	rules []access.Rule
+	// stderr, if set, is where sbx's own lines go.
+	stderr io.Writer
 
 	explain, quiet, failOnDenial bool
 	report                       string
@@ -99,6 +107,12 @@ func (f *runFlags) execute(request execute.Request) (result execute.Result, err 
 	if err := f.complete(&request); err != nil {
 		return result, err
 	}
+	return f.perform(f.cmd.Context(), request)
+}
+
+// perform is the part of execute that a session's holder does too.
+func (f *runFlags) perform(ctx context.Context, request execute.Request) (result execute.Result, err error) {
+	request.Say, request.Warn = f.notice, f.warn
 	var report *safefile.Output
 	if f.report != "" {
 		if report, err = effective.Paths(request.Policy.Profile).Reserve(f.report); err != nil {
@@ -107,13 +121,13 @@ func (f *runFlags) execute(request execute.Request) (result execute.Result, err 
 		defer report.Close()
 	}
 
-	if result, err = execute.Run(f.cmd.Context(), request); err == nil {
+	if result, err = execute.Run(ctx, request); err == nil {
 		if f.failOnDenial && result.ExitCode == 0 && result.SawDenial() {
 			result.ExitCode, result.Failure = run.StatusRefused, "the command succeeded, but something was denied and --fail-on-denial is set"
 		}
 		f.summarize(result, request.Policy.Profile.Dirs.Home)
 		if result.Failure != "" {
-			sayRegardless(result.Failure)
+			f.warn(result.Failure)
 		}
 	}
 	if report != nil {
@@ -131,14 +145,14 @@ func (f *runFlags) complete(request *execute.Request) error {
 	request.Explain = request.Explain || f.explain || f.failOnDenial
 	request.Watch = f.streamsToWatch(*request)
 	request.ChosenWorkspace = f.cmd.Flags().Changed("workspace")
-	request.StandIn, request.Say, request.Warn = true, f.notice, sayRegardless
+	request.StandIn = true
 	if run.Inside() {
 		if err := f.checkNested(); err != nil {
 			return err
 		}
 	}
 	if request.Policy == nil {
-		request.Policy, err = run.LoadPolicy(*f.policy, "")
+		request.Policy, err = run.LoadPolicy(*f.policy, "", f.rules...)
 	}
 	return err
 }
@@ -157,8 +171,18 @@ func (f *runFlags) checkNested() error {
 
 func (f *runFlags) notice(line string) {
 	if !f.quiet {
-		sayRegardless(line)
+		f.warn(line)
 	}
+}
+
+func (f *runFlags) warn(line string) { sayTo(f.errorOutput(), line) }
+
+func (f *runFlags) errorOutput() io.Writer {
+	if f.stderr != nil {
+		return f.stderr
+	}
+	signal.Ignore(syscall.SIGPIPE) // as in sayRegardless
+	return os.Stderr
 }
 
 // sayRegardless keeps a closed standard error from deciding how sbx ends.

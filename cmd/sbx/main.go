@@ -4,6 +4,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -87,7 +88,9 @@ directory, and reaches only the hosts that you allow.`,
 }
 
 // say writes one line of sbx's own to standard error.
-func say(line string) {
+func say(line string) { sayTo(os.Stderr, line) }
+
+func sayTo(out io.Writer, line string) {
 	// GitHub's runner takes ##[ anywhere in a line for the start of a command.
-	fmt.Fprintln(os.Stderr, "sbx:", strings.ReplaceAll(text.Escape(line), "##[", `##\x5b`))
+	_, _ = fmt.Fprintln(out, "sbx:", strings.ReplaceAll(text.Escape(line), "##[", `##\x5b`))
 }

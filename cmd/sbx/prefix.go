@@ -41,18 +41,20 @@ func newPrefixCommand() *cobra.Command {
 			if err := line.CompleteFlags(policyFlags, dirs); err != nil {
 				return err
 			}
+			flags.rules = line.Rules(dirs.Home)
 		}
 		var result execute.Result
 		err = line.Run(func(script string, keepFDs []int) (err error) {
 			request := execute.Request{
-				Request: run.Request{Args: execute.ShellArgs(script), KeepFDs: keepFDs},
+				Request: run.Request{Args: line.Shell(script, execute.ShellArgs(script)), KeepFDs: keepFDs},
 				Line:    line.Command,
 				Caller:  approval.Caller{Agent: string(agent.Claude), Session: line.Session},
 			}
-			if line.Zsh {
-				request.Args[0] = "zsh"
+			if line.IsToolCall() {
+				result, err = flags.executeForAgent(request)
+			} else {
+				result, err = flags.execute(request)
 			}
-			result, err = flags.execute(request)
 			return err
 		})
 		if err != nil {

@@ -2,54 +2,73 @@ package main
 
 import (
 	"os"
-	"slices"
-	"strings"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
 
 	"github.com/sbx-run/sbx/internal/execute"
-	"github.com/sbx-run/sbx/internal/gate/agent"
+	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/profile/access"
 )
 
-// asShell turns the arguments that a shell or a shell prefix would get into a
-// subcommand of sbx. It leaves any others as they are.
-func asShell(args []string) []string {
-	switch {
-	case len(args) == 2 && args[0] == "-c":
-		return []string{"exec", "-c", args[1]}
-	case hasShellCommandOption(args):
-		return slices.Concat([]string{"exec", "--"}, execute.ShellArgs("")[:1], args)
-	case len(args) == 1 && isPrefixedLine(args[0]):
-		return []string{prefixCommand, "--", args[0]}
+func newShellCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "shell [flags]",
+		Short: "Start your interactive shell in the sandbox",
+		Long: `Start $SHELL in one sandbox, in which servers and background jobs work as usual.
+They end when the shell does, and sbx then says what was denied.
+
+The shell's start-up files are in your home and often hold secrets, so it reads
+them only if the policy allows that. Command rules do not see what you type.`,
+		Example: `  sbx shell
+  sbx shell --allow-read ~/.bashrc --allow-domain packages.example.com`,
+		Args: cobra.NoArgs,
 	}
-	return args
+	policyFlags := addPolicyFlags(cmd)
+	flags := addRunFlags(cmd, policyFlags)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		policy, err := run.LoadPolicy(*policyFlags, "")
+		if err != nil {
+			return err
+		}
+		request := execute.Request{Request: interactiveShell(policy.Profile), Exiting: true}
+		request.Policy = policy
+		result, err := flags.execute(request)
+		if err != nil {
+			return err
+		}
+		return flags.exit(result)
+	}
+	return cmd
 }
 
-// hasShellCommandOption recognises -ec, "-eu -o pipefail -c" and the like.
-func hasShellCommandOption(args []string) bool {
-	for i := 0; i < len(args) && strings.HasPrefix(args[i], "-"); i++ {
-		switch option := args[i]; {
-		case option == "--login" || option == "--norc" || option == "--noprofile" || option == "--posix":
-		case strings.HasPrefix(option, "--"):
-			return false
-		case strings.Contains(option, "c"):
-			return true
-		case strings.ContainsAny(option, "oO"):
-			i++
+// interactiveShell marks the prompt, and keeps the shell from trying what the
+// sandbox would deny: a history file, and start-up files that it cannot read.
+func interactiveShell(p *profile.Profile) run.Request {
+	shell := os.Getenv("SHELL")
+	if shell == "" || filepath.Base(shell) == "sbx" {
+		shell = execute.ShellArgs("")[0]
+	}
+	request := run.Request{Args: []string{shell}, Env: []string{"SHELL=" + shell, "SBX_SHELL=1", "HISTFILE="}}
+	without := func(file, option string) {
+		if !p.DecidePath(access.Read, filepath.Join(p.Dirs.Home, file)).Allowed {
+			request.Args = append(request.Args, option)
 		}
 	}
-	return false
-}
-
-// isPrefixedLine tells a shell line from a subcommand, or from a mistyped one.
-func isPrefixedLine(arg string) bool {
-	if strings.HasPrefix(arg, "-") {
-		return false
+	switch filepath.Base(shell) {
+	case "bash":
+		without(".bashrc", "--norc")
+		request.Env = append(request.Env, `PS1=\w\$ `, `PROMPT_COMMAND=[[ $PS1 == "(sbx) "* ]] || PS1="(sbx) $PS1"`)
+	case "zsh":
+		without(".zshrc", "--no-rcs")
+		request.Env = append(request.Env, "PS1=(sbx) %~%# ")
+	case "fish":
+		without(".config/fish", "--no-config")
+		request.Args = append(request.Args, "--private", "--init-command",
+			"functions --copy fish_prompt sbx_prompt; function fish_prompt; printf '(sbx) '; sbx_prompt; end")
+	default:
+		request.Env = append(request.Env, "PS1=(sbx) $ ")
 	}
-	if strings.ContainsAny(arg, " \t\n/") {
-		return true
-	}
-	if os.Getenv(agent.PrefixVariable) == "" || arg == "help" || arg == "completion" {
-		return false
-	}
-	_, _, unknown := newRootCommand().Find([]string{arg})
-	return unknown != nil
+	return request
 }

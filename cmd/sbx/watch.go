@@ -2,9 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -28,8 +25,7 @@ func (f *runFlags) streamsToWatch(request execute.Request) transcript.Streams {
 func (f *runFlags) summarize(result execute.Result, home string) {
 	lines := result.Summary(home)
 	if len(lines) > 0 && result.MidLine && !f.quiet {
-		signal.Ignore(syscall.SIGPIPE)
-		fmt.Fprintln(os.Stderr)
+		_, _ = fmt.Fprintln(f.errorOutput())
 	}
 	for _, line := range lines {
 		f.notice(line)

@@ -5,7 +5,9 @@ import (
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/report/audit"
+	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/tools/checkpoint"
 )
 
@@ -50,21 +52,27 @@ func redactArgs(args []string) []string {
 
 // log ignores failure: a full disk must not change a command's status.
 func (e *execution) log() {
-	record := audit.Record{
-		Event: audit.Run, Command: cmp.Or(e.Line, text.ShellJoin(e.Args)), Workspace: e.profile.Workspace,
+	record := e.record(audit.Run)
+	record.ExitCode = &e.result.ExitCode
+	_ = audit.Append(e.profile.Dirs, append([]audit.Record{record}, e.findings(e.result.Warnings, e.result.Denials)...)...)
+}
+
+func (e *execution) record(event audit.Event) audit.Record {
+	return audit.Record{
+		Event: event, Command: cmp.Or(e.Line, text.ShellJoin(e.Args)), Workspace: e.profile.Workspace,
 		Agent: e.Caller.Agent, Session: e.Caller.SessionID(),
 	}
-	records := []audit.Record{record}
-	records[0].ExitCode = &e.result.ExitCode
-	for _, warning := range e.result.Warnings {
-		warned := record
-		warned.Event, warned.Kind, warned.Target, warned.Reason = audit.Warning, string(warning.Kind), warning.Path, warning.Text
+}
+
+func (e *execution) findings(warnings []effective.Warning, denials []denial.Entry) (records []audit.Record) {
+	warned, denied := e.record(audit.Warning), e.record(audit.Denial)
+	for _, warning := range warnings {
+		warned.Kind, warned.Target, warned.Reason = string(warning.Kind), warning.Path, warning.Text
 		records = append(records, warned)
 	}
-	record.Event = audit.Denial
-	for _, entry := range e.result.Denials {
-		record.Kind, record.Target, record.Rule, record.Count = string(entry.Kind), entry.Target, entry.Rule, entry.Count
-		records = append(records, record)
+	for _, entry := range denials {
+		denied.Kind, denied.Target, denied.Rule, denied.Count = string(entry.Kind), entry.Target, entry.Rule, entry.Count
+		records = append(records, denied)
 	}
-	_ = audit.Append(e.profile.Dirs, records...)
+	return records
 }

@@ -5,10 +5,13 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +20,9 @@ import (
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/report/transcript"
 	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
+	"github.com/sbx-run/sbx/sandbox"
 )
 
 // Request is a run, and who asks for it.
@@ -44,6 +49,10 @@ type Request struct {
 	Say, Warn func(line string)
 	// OnStart, if set, is called once the command runs.
 	OnStart func()
+	// OnStop, if set, is called whenever it stops.
+	OnStop func(syscall.Signal)
+	// InSession, if set, lets the command leave processes running there.
+	InSession *Session
 }
 
 // ShellArgs returns the arguments that run a shell line: with bash, which is
@@ -52,7 +61,8 @@ type Request struct {
 func ShellArgs(line string) []string {
 	for _, bash := range []string{"/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"} {
 		if unix.Access(bash, unix.X_OK) == nil {
-			return []string{bash, "-c", "--", line}
+			// bash reads ~/.bashrc if its input is a socket, as that of many agents is.
+			return []string{bash, "--norc", "-c", "--", line}
 		}
 	}
 	return []string{"/bin/sh", "-c", "--", line}
@@ -63,6 +73,9 @@ func ShellArgs(line string) []string {
 func Run(ctx context.Context, request Request) (Result, error) {
 	if request.Session = request.Caller.SessionID(); request.Caller.Agent != "" {
 		request.Session = run.AgentSession(request.Session, request.Policy.Profile.Workspace)
+	}
+	if request.InSession != nil {
+		request.Shared = &request.InSession.Shared
 	}
 	e := &execution{Request: request, profile: request.Policy.Profile}
 	if err := e.admit(); err != nil {
@@ -78,6 +91,9 @@ func Run(ctx context.Context, request Request) (Result, error) {
 	if !e.run.Nested { // the log is out of a sandbox's reach
 		e.log()
 	}
+	if e.InSession != nil {
+		e.InSession.finish(e)
+	}
 	return e.result, err
 }
 
@@ -91,7 +107,12 @@ type execution struct {
 	result  Result
 	started time.Time
 
-	mu sync.Mutex // guards result.Notices, which the proxy adds to
+	// background is what the command left running in a session, and later collects its denials.
+	background *run.Background
+	later      atomic.Pointer[denial.Collector]
+
+	mu       sync.Mutex // guards returned, and result.Notices, which the proxy adds to
+	returned bool
 }
 
 // admit does what comes before anything is set up. It may ask a person.
@@ -140,22 +161,33 @@ func (e *execution) exec(ctx context.Context) (err error) {
 	finishWatch := e.watchOutput(ctx)
 	e.result.Outcome, err = e.run.Exec(ctx, run.Observer{
 		Started: e.OnStart,
-		Denied:  e.denials.Add,
-		Refused: e.denials.AddRefusal,
+		Stopped: e.OnStop,
+		Denied:  func(d sandbox.Denial) { e.collector().Add(d) },
+		Refused: func(d netproxy.Denial) { e.collector().AddRefusal(d) },
 		Notice:  func(line string) { e.say(line) },
 	})
 	finishWatch()
+	if e.background = e.result.Background; e.background != nil {
+		e.later.Store(new(denial.Collector))
+	}
 	if !e.run.Nested && (e.result.Started || e.result.NotExecuted != nil) {
 		e.say(e.Policy.AfterRun(e.Args, e.result.failedByItself())...)
 	}
 	for _, warning := range e.result.Warnings {
-		line := "warning: " + warning.Text
-		e.result.Notices = append(e.result.Notices, line)
-		if e.Warn != nil {
-			e.Warn(line)
-		}
+		e.warn("warning: " + warning.Text)
 	}
 	return err
+}
+
+func (e *execution) collector() *denial.Collector { return cmp.Or(e.later.Load(), &e.denials) }
+
+func (e *execution) warn(line string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.result.Notices = append(e.result.Notices, line)
+	if e.Warn != nil {
+		e.Warn(line)
+	}
 }
 
 // maxNotices bounds what a command can make the proxy say.
@@ -165,7 +197,9 @@ func (e *execution) say(lines ...string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, line := range lines {
-		if len(e.result.Notices) < maxNotices && !slices.Contains(e.result.Notices, line) {
+		if e.returned {
+			e.InSession.Tell(e.inBackground() + line)
+		} else if len(e.result.Notices) < maxNotices && !slices.Contains(e.result.Notices, line) {
 			e.result.Notices = append(e.result.Notices, line)
 			if e.Say != nil {
 				e.Say(line)

@@ -26,7 +26,9 @@ func (e *execution) watchOutput(ctx context.Context) (finish func()) {
 		return func() {}
 	}
 	watch := transcript.Start(e.Stdio, e.Watch)
-	e.run.Stdio = watch.Stdio
+	if e.run.Stdio = watch.Stdio; e.InSession != nil {
+		watch.CutOffLater() // an agent waits for the end of its pipes
+	}
 	return func() {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
@@ -37,7 +39,23 @@ func (e *execution) watchOutput(ctx context.Context) (finish func()) {
 			ctx, cancel = signal.NotifyContext(ctx, syscall.SIGTERM)
 			defer cancel()
 		}
+		if e.InSession != nil {
+			go cancelOnTerm(ctx, cancel, e.Signals)
+		}
 		e.printed = watch.Finish(ctx)
+	}
+}
+
+func cancelOnTerm(ctx context.Context, cancel func(), signals <-chan syscall.Signal) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case sig := <-signals:
+			if sig == syscall.SIGTERM {
+				cancel()
+			}
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ type job struct {
 	// sent are the signals that a program sends the command through the Go API.
 	sent          <-chan syscall.Signal
 	hasNamespaces bool
-	// inSession sends those to the command's whole group, as an agent does.
+	// inSession sends those as an agent does: to the command's group, or to end it, to all its processes.
 	inSession bool
 	stopped   func(syscall.Signal)
 
@@ -85,8 +85,14 @@ func (j *job) pass(sig syscall.Signal) {
 		j.send(sig, sandbox.Leader)
 		return
 	}
-	j.interrupted = j.interrupted || sig == unix.SIGINT || sig == unix.SIGTERM || sig == unix.SIGQUIT || sig == unix.SIGHUP
-	j.send(sig, sandbox.Group)
+	scope := sandbox.Group
+	switch sig {
+	case unix.SIGTERM, unix.SIGHUP:
+		j.interrupted, scope = true, sandbox.Everyone
+	case unix.SIGINT, unix.SIGQUIT:
+		j.interrupted = true
+	}
+	j.send(sig, scope)
 }
 
 // expire takes the next step in ending a command that ran out of time.

@@ -40,7 +40,7 @@ type Request struct {
 	// command does. Without it a run leaves signals and the terminal alone.
 	StandIn bool
 	// Signals, which may be nil, are sent to the command's first process or, with
-	// Shared, to its process group.
+	// Shared, to its process group or all its processes.
 	Signals <-chan syscall.Signal
 	// AdjustProxy, if set, edits the proxy's configuration before it starts.
 	AdjustProxy func(*netproxy.Config)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
@@ -29,7 +30,7 @@ type Shared struct {
 // generation is the runs since the policy last became tighter.
 type generation struct {
 	group  sandbox.SharedGroup
-	latest *profile.Profile
+	newest atomic.Pointer[Run]
 	// relays serve the first relayed of the group's services.
 	relays  []*netproxy.Proxy
 	relayed int
@@ -52,35 +53,63 @@ func (s *Shared) open(r *Run, options sandbox.Options) (sandbox.Sandbox, error) 
 	if s.ended != "" {
 		return nil, errors.New("the session has ended: " + s.ended)
 	}
-	if g := s.current; g != nil {
-		if g.group.Broken() {
-			g.end("")
-			s.current = nil
-			r.say("one of sbx's helper processes was killed, so the session's background processes have ended")
-		} else if change := tightening(g.latest, r.profile); change != "" {
-			reason := "the policy has changed (" + change + ")"
-			if len(g.group.Processes()) > 0 {
-				r.say("ended the session's background processes, since " + reason + "; start again those that you need")
-			}
-			g.end(reason)
-			s.current = nil
-		}
+	if notice := s.makeWayFor(r.profile); notice != "" {
+		r.say(notice)
 	}
 	if s.current == nil {
 		s.current = &generation{group: newGroup()}
 	}
 	g := s.current
-	g.latest, r.generation = r.profile, g
+	r.generation = g
+	g.newest.Store(r)
 	box, err := g.group.Open(r.profile, options)
 	// Even a sandbox that failed to open may have added some.
 	if services := g.group.Services(); len(services) > g.relayed {
-		relay := netproxy.New(r.proxyConfig())
+		config := r.proxyConfig()
+		// A connection does not say whose it is, and is most likely the newest run's.
+		config.OnDenial = func(d netproxy.Denial) { notify(g.newest.Load().observer.Refused, d) }
+		config.OnFailure = func(err error) { g.newest.Load().say(err.Error()) }
+		relay := netproxy.New(config)
 		for _, service := range services[g.relayed:] {
 			relay.Relay(service.Listener, service.Service)
 		}
 		g.relays, g.relayed = append(g.relays, relay), len(services)
 	}
 	return box, err
+}
+
+// makeWayFor ends the current generation unless a run under p may join it. It
+// returns what to tell the user, if anything.
+func (s *Shared) makeWayFor(p *profile.Profile) (notice string) {
+	g := s.current
+	if g == nil {
+		return ""
+	}
+	reason := "one of sbx's helper processes was killed"
+	if !g.group.Broken() {
+		change := Tightening(g.newest.Load().profile, p)
+		if change == "" {
+			return ""
+		}
+		reason = "the policy has changed (" + change + ")"
+	}
+	if g.group.Broken() || len(g.group.Processes()) > 0 {
+		notice = "ended the session's background processes, since " + reason + "; start again those that you need"
+	}
+	g.end(reason)
+	s.current = nil
+	return notice
+}
+
+// Tighten does what a run under p would do first, unless there has been a run
+// since the one under basis. It returns what to tell the user, if anything.
+func (s *Shared) Tighten(basis, p *profile.Profile) (notice string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil || s.current.newest.Load().profile != basis {
+		return ""
+	}
+	return s.makeWayFor(p)
 }
 
 // explain replaces the error of a run that broke down because sbx ended it.

@@ -8,13 +8,13 @@ import (
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-// tightening names a way in which next may let a running process do less than
+// Tightening names a way in which next may let a running process do less than
 // previous does, or returns "". A change counts unless it is known to be
 // harmless, so a key that this file has never heard of errs towards ending.
 //
 // It compares what people wrote. The rules that sbx derives, for a repository or
 // a file that matches a pattern, come and go as the work goes on.
-func tightening(previous, next *profile.Profile) string {
+func Tightening(previous, next *profile.Profile) string {
 	for _, key := range profile.Keys() {
 		before, after := valuesOf(previous, key.Key), valuesOf(next, key.Key)
 		if !slices.Equal(before, after) && !isHarmless(key, before, after) {
@@ -64,6 +64,8 @@ func isHarmless(key profile.KeyInfo, before, after []string) bool {
 	switch key.Key {
 	case profile.KeyUnrestricted:
 		return false // wider or not, a sandbox cannot change its network
+	case profile.KeySecrets:
+		return false // an earlier process may hold the value that is now to be withheld
 	case profile.KeyVersion, profile.KeyCheckpoint, profile.KeyProbes, profile.KeyLocked:
 		return true
 	case profile.KeyDenyRead, profile.KeyDenyWrite, profile.KeyDeniedDomains, profile.KeyEnvDeny:

@@ -78,6 +78,9 @@ func (h Hook) decide(c call) (answer, error) {
 		return h.answerUses(c, policy, caller)
 	}
 	wrap := wrapper{self: h.Self, workspace: policy.Workspace, caller: caller, flags: h.Flags}
+	if start.firm { // or the workspace would follow the cd
+		wrap.state = h.Dirs.State
+	}
 	request := approval.Request{Profile: policy, AgentRules: ownRules, Line: wrap.unwrap(c.line), Caller: caller}
 	if err := checkLength(request.Line); err != nil {
 		return answer{}, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/profile"
 )
@@ -155,8 +156,10 @@ func FuzzHook(f *testing.F) {
 		if c.kind != shellTool || decided.permission == deny || isLoneCd(decided.line) {
 			return
 		}
-		words, ok := unquoteCommand(decided.line)
-		if !ok || strings.Join(words[:4], " ") != "/bin/sbx exec --workspace "+home || words[len(words)-1] != (wrapper{self: hook.Self}).unwrap(c.line) {
+		wrap := wrapper{self: hook.Self, workspace: home, state: home, caller: approval.Caller{Agent: string(c.agent), Session: c.session}}
+		line := wrap.unwrap(c.line)
+		words, ok := unquoteCommand(strings.TrimSuffix(decided.line, wrap.tail(line)))
+		if !ok || strings.Join(words[:4], " ") != "/bin/sbx exec --workspace "+home || words[len(words)-1] != line {
 			t.Fatalf("%q became %q", c.line, decided.line)
 		}
 	})

@@ -17,6 +17,8 @@ type wrapper struct {
 	caller    approval.Caller
 	// flags are those that the user gave the hook.
 	flags []string
+	// state is sbx's state directory, if a cd may last.
+	state string
 }
 
 func (w wrapper) words(subcommand []string, ticket string, tail ...string) []string {
@@ -35,7 +37,14 @@ func (w wrapper) quote(words []string) string {
 }
 
 func (w wrapper) exec(line, ticket string) string {
-	return w.quote(w.words([]string{"exec"}, ticket, "-c", line))
+	return w.quote(w.words([]string{"exec"}, ticket, "-c", line)) + w.tail(line)
+}
+
+func (w wrapper) tail(line string) string {
+	if w.caller.Agent != string(Claude) || w.caller.Session == "" || w.state == "" {
+		return ""
+	}
+	return claudeTail(w.state, w.workspace, line)
 }
 
 func (w wrapper) elevate(e approval.Elevation, ticket string) string {
@@ -69,7 +78,8 @@ func (w wrapper) dropOwnFlags(args []string) (rest []string, found bool) {
 // and so ends up inside the sandbox.
 func (w wrapper) unwrap(line string) string {
 	for {
-		words, ok := unquoteCommand(line)
+		head, tail := cutClaudeTail(line)
+		words, ok := unquoteCommand(head)
 		if !ok || len(words) < 3 || !slices.Equal(words[:2], []string{w.self, "exec"}) {
 			return line
 		}
@@ -78,7 +88,7 @@ func (w wrapper) unwrap(line string) string {
 			args = args[1:]
 		}
 		rest, found := w.dropOwnFlags(args)
-		if !found || len(rest) != 2 || rest[0] != "-c" {
+		if !found || len(rest) != 2 || rest[0] != "-c" || tail != "" && tail != w.tail(rest[1]) {
 			return line
 		}
 		line = rest[1]

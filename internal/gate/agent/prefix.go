@@ -1,11 +1,8 @@
 package agent
 
 import (
-	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,9 +17,6 @@ import (
 
 // PrefixVariable names a program to which Claude Code hands each shell line.
 const PrefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
-
-// maxReport has room for any path.
-const maxReport = 8 << 10
 
 // PrefixLine is a line that Claude Code handed to its shell prefix. For a hook
 // or an MCP server it is the bare command. For the Bash tool it is
@@ -132,13 +126,12 @@ func cwdFileOf(line string, step *syntax.Stmt) string {
 	return target[0]
 }
 
-// CompleteFlags opens the snapshot and fixes the workspace, which must not
-// follow the agent's cd.
+// IsToolCall is false for the line of a hook, a status line or an MCP server.
+func (p *PrefixLine) IsToolCall() bool { return p.cwdFile != "" }
+
+// CompleteFlags fixes the workspace, which must not follow the agent's cd.
 func (p *PrefixLine) CompleteFlags(flags *profile.Flags, dirs profile.Dirs) error {
 	p.state = dirs.State
-	if p.snapshot != "" {
-		flags.AllowRead = append(flags.AllowRead, p.snapshot)
-	}
 	if flags.Workspace != "" {
 		return nil
 	}
@@ -160,22 +153,9 @@ func (p *PrefixLine) Run(run func(script string, keepFDs []int) error) error {
 	if p.cwdFile == "" {
 		return run(p.script, nil)
 	}
-	reader, writer, err := os.Pipe()
-	if err != nil {
+	dir, err := lastDirectory(func(fd int) error { return run(fmt.Sprintf("%s>&%d", p.script, fd), []int{fd}) })
+	if err != nil || !isDirBelow(dir, p.fence) {
 		return err
-	}
-	defer func() { _ = reader.Close() }()
-	fd := int(writer.Fd())
-	err = run(fmt.Sprintf("%s>&%d", p.script, fd), []int{fd})
-	if err != nil {
-		return errors.Join(err, writer.Close())
-	}
-	// Whoever still holds the pipe must not keep sbx waiting, so end the report here.
-	go func() { _, _ = writer.Write([]byte{0}); _ = writer.Close() }()
-	report, _ := bufio.NewReader(io.LimitReader(reader, maxReport)).ReadString(0)
-	dir := strings.TrimSuffix(report, "\n\x00")
-	if !isDirBelow(dir, p.fence) {
-		return nil
 	}
 	// The resolver is new, so that it sees the links of the run that just ended.
 	parent, err := safefile.NewResolver(p.state).Resolve(filepath.Dir(p.cwdFile))
@@ -183,7 +163,7 @@ func (p *PrefixLine) Run(run func(script string, keepFDs []int) error) error {
 		err = safefile.Write(filepath.Join(parent.Path, filepath.Base(p.cwdFile)), safefile.NewFile{Content: []byte(dir + "\n"), Mode: 0o600})
 	}
 	if err != nil {
-		return fmt.Errorf("cannot tell Claude Code the current directory: %w", err)
+		return &DirectoryError{err}
 	}
 	return nil
 }

@@ -3,8 +3,10 @@ package transcript
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +35,7 @@ type relay struct {
 	stop, stopped *os.File
 	kept          excerpt
 	done          chan struct{}
+	cutOff        atomic.Bool
 }
 
 func startRelay(destination *os.File, info os.FileInfo) (r *relay, err error) {
@@ -87,13 +90,16 @@ func newFiles(pair func() ([2]int, error)) (reader, writer *os.File, err error) 
 
 // run closes the outlet when the reader has gone, so that the command gets SIGPIPE.
 func (r *relay) run() {
-	defer close(r.done)
-	defer r.destination.Close()
-	defer r.stopped.Close()
 	defer r.outlet.Close()
 	c := copier{from: int(r.outlet.Fd()), to: int(r.destination.Fd()), kept: &r.kept}
-	if c.copyUntil(int(r.stopped.Fd())) && c.copyWaiting() {
+	held := c.copyUntil(int(r.stopped.Fd())) && c.copyWaiting()
+	if held && !r.cutOff.Load() {
 		r.handOver()
+	}
+	_, _ = r.stopped.Close(), r.destination.Close()
+	close(r.done)
+	if held && r.cutOff.Load() {
+		_, _ = io.Copy(io.Discard, r.outlet)
 	}
 }
 

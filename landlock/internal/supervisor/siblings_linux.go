@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -51,7 +52,8 @@ func (s *Supervisor) signal(pid int, sig unix.Signal, check func() error) error 
 		return check()
 	}
 	var err error = unix.ESRCH
-	for _, process := range siblings {
+	// Children first: one whose parent has just died would not be recognised.
+	for _, process := range slices.Backward(siblings) {
 		if failure := sys.Signal(process, sig); err != nil { // one success is enough
 			err = failure
 		}

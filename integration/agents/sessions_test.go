@@ -1,0 +1,84 @@
+package agents
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+	"github.com/sbx-run/sbx/integration/internal/mockmodel"
+	"github.com/sbx-run/sbx/integration/internal/realagent"
+)
+
+// devServer writes its port and its process's number to files, once it listens.
+const devServer = `const fs = require("fs");
+const server = require("http").createServer((_, response) => { console.log("served"); response.end("dev server\n"); });
+server.listen(0, "127.0.0.1", () => { fs.writeFileSync("pid", String(process.pid)); fs.writeFileSync("port", String(server.address().port)); });`
+
+const (
+	askServer  = `until [ -s port ]; do sleep 0.1; done; curl -sS "localhost:$(cat port)"`
+	killServer = `kill "$(cat pid)" && while curl -so /dev/null "localhost:$(cat port)"; do sleep 0.1; done; echo stopped`
+)
+
+func awaitNoSession(t *testing.T, a *realagent.Agent) {
+	t.Helper()
+	harness.Eventually(t, "the session to end with the agent", func() bool { return a.Sbx("sessions").OK().Stdout == "no session is alive\n" })
+}
+
+func TestAgentTestsItsOwnDevServer(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Need("curl")
+		a.Setup()
+		a.Write("server.js", devServer)
+		script := []mockmodel.Call{a.Shell("node server.js &"), a.Shell(askServer), a.Shell(killServer + "; rm port; sleep 600 &")}
+		if a.Name != realagent.OpenCode {
+			script = append(script, a.Background("node server.js"), a.Shell(askServer), a.Shell(killServer))
+		}
+		results := a.Play(script...)
+		for i := 0; i < len(results); i += 3 {
+			results[i+1].Has("dev server").Lacks("sbx:")
+			results[i+2].Has("stopped").Lacks("sbx:")
+		}
+		if runs := strings.Count(a.Sbx("log", "--json", "--agent", string(a.Name)).Stdout, `"event":"run"`); runs < len(script)-1 {
+			t.Errorf("only %d calls went through sbx", runs)
+		}
+		awaitNoSession(t, a)
+	})
+}
+
+// Each line must give the model what it gives without sbx.
+func TestClaudesShellBehavesAsItsOwn(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Write("~/.bashrc", "alias hi='echo hello'\ngreet() { echo \"dear $1\"; }\n")
+		a.Write("it's a dir/file", "x\n")
+		var script []mockmodel.Call
+		for _, line := range []string{
+			"hi; greet you", `cd "it's a dir" && ls`, "pwd", "grep absent file", "cat file | grep absent", "echo y | diff - file", "[ -e absent ]",
+			"git diff --quiet --no-index file /dev/null", "rg -c x", "grep absent file; false", "cd /usr && false", "pwd", "rm absent", `echo "$#"; cd ..`, "pwd",
+		} {
+			script = append(script, a.Shell(line))
+		}
+		native := a.Play(script...)
+		native[0].Has("hello\ndear you")
+		native[2].Has("it's a dir")
+		if native[3].Failed || !native[9].Failed {
+			t.Fatalf("without sbx: %+v", native)
+		}
+		compare := func(how string, results []realagent.Result) {
+			for i, got := range results {
+				if got.Text != native[i].Text || got.Failed != native[i].Failed {
+					t.Errorf("%s, %v gives %+v, and without sbx %+v", how, script[i].Input, got.Result, native[i].Result)
+				}
+			}
+			if runs := strings.Count(a.Sbx("log", "--json").Stdout, `"event":"run"`); runs < len(script) {
+				t.Errorf("%s, only %d calls went through sbx", how, runs)
+			}
+			a.Write("~/.local/state/sbx/audit.jsonl", "")
+		}
+		prefixed := *a
+		prefixed.World = a.WithEnv("CLAUDE_CODE_SHELL_PREFIX=" + a.Binary)
+		compare("under the shell prefix", prefixed.Play(script...))
+		a.Setup()
+		compare("under the hook", a.Play(script...))
+		awaitNoSession(t, a)
+	}, realagent.Claude)
+}
