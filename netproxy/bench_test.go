@@ -1,8 +1,13 @@
 package netproxy
 
 import (
+	"crypto/tls"
+	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
+	"net/http"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -60,4 +65,55 @@ func BenchmarkUnused(b *testing.B) {
 		p.Serve(listener)
 		p.Close()
 	}
+}
+
+// BenchmarkInspected compares requests to a host with a secret and rules with the
+// same requests made directly. It counts the processor time of client, proxy and
+// server together, which other work on the machine disturbs little.
+func BenchmarkInspected(b *testing.B) {
+	data := make([]byte, 256<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for _, way := range []string{"CONNECT", "CONNECT h2"} {
+		for _, load := range []struct{ count, size int }{{1, 128 << 20}, {500, 100}} {
+			b.Run(fmt.Sprintf("%s/%dx%d", way, load.count, load.size), func(b *testing.B) {
+				r := newBrokerRig(b, secretAtAPI+"network: {requests: {api.example.com: read-only}}", func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Content-Length", fmt.Sprint(load.size))
+					for left := load.size; left > 0; left -= len(data) {
+						_, _ = w.Write(data[:min(left, len(data))])
+					}
+				})
+				direct := &http.Client{Transport: &http.Transport{
+					TLSClientConfig: &tls.Config{RootCAs: r.serverRoots}, ForceAttemptHTTP2: way == "CONNECT h2",
+					Dial: func(network, _ string) (net.Conn, error) { return net.Dial(network, r.secure) },
+				}}
+				proxied, buffer := r.client(way), make([]byte, len(data))
+				measure := func(client *http.Client) time.Duration {
+					before := processorTime()
+					for range load.count {
+						request, _ := http.NewRequest(http.MethodGet, "https://api.example.com/v1/items", nil)
+						request.Header.Set("X-Api-Key", r.placeholder)
+						response, err := client.Do(request)
+						must(b, err)
+						if n, _ := io.CopyBuffer(struct{ io.Writer }{io.Discard}, response.Body, buffer); response.Body.Close() != nil || n != int64(load.size) {
+							b.Fatalf("%s with %d bytes", response.Status, n)
+						}
+					}
+					return processorTime() - before
+				}
+				var without, with time.Duration
+				for b.Loop() {
+					without += measure(direct)
+					with += measure(proxied)
+				}
+				b.ReportMetric(float64(with)/float64(without), "x-direct-cpu")
+				b.ReportMetric((with-without).Seconds()*1000/float64(b.N*load.count), "added-cpu-ms/request")
+			})
+		}
+	}
+}
+
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -102,7 +102,8 @@ var errNoBroker = errors.New("the proxy has no certificate authority, and so can
 
 func (p *Proxy) terminateTLS(c *client, seen *inspection) (net.Conn, error) {
 	to, offered := seen.target, false
-	conn := tls.Server(c, &tls.Config{
+	batching := newBatchingClient(c)
+	conn := tls.Server(batching, &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		NextProtos: []string{"h2", "http/1.1"},
 		// A resumed session would skip the check of the name below.
@@ -121,6 +122,7 @@ func (p *Proxy) terminateTLS(c *client, seen *inspection) (net.Conn, error) {
 		},
 	})
 	if err := conn.HandshakeContext(p.ctx); err != nil {
+		batching.flush() // the alert
 		if offered {
 			p.suspectDistrust(to, isAlertOnCertificate(err))
 		} else if !isDenial(err) && !errors.Is(err, errNoBroker) {
@@ -155,7 +157,7 @@ type inspectionKey struct{}
 // withInspection lets the requests on a connection know which tunnel they came through.
 func withInspection(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+		conn = secure.NetConn().(*batchingClient).client
 	}
 	if seen := conn.(*client).inspected(); seen != nil {
 		return context.WithValue(ctx, inspectionKey{}, seen)

@@ -341,3 +341,17 @@ func TestWithoutABrokerNoTunnelTakesItsPlace(t *testing.T) {
 	b.wantDialled()
 	b.wantFailure("no certificate authority")
 }
+
+func TestSlowClientGetsTheEndOfAClosingResponse(t *testing.T) {
+	const size = 32 << 20 // more than the kernel's buffers hold
+	b := newBrokerRig(t, secretAtAPI, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.CopyN(w, zeros{}, size) })
+	conn, err := b.secureWire("api.example.com:443", "api.example.com")
+	must(t, err)
+	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+	response, err := http.ReadResponse(bufio.NewReaderSize(conn, 16), nil)
+	must(t, err)
+	defer response.Body.Close()
+	if n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, response.Body, make([]byte, 64)); n != size || err != nil {
+		t.Errorf("%d of %d bytes, %v", n, size, err)
+	}
+}
