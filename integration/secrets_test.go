@@ -104,6 +104,7 @@ func TestSecretIsNowhereInTheSandbox(t *testing.T) {
 		w.With("--explain").Sh(`echo >>"$SSL_CERT_FILE" || rm -f "$SSL_CERT_FILE"`).Fails()
 		const typed = "not-the-one-that-other-tests-look-for"
 		w.WithEnv("TOKEN="+typed).Exec("echo", typed).Refused("TOKEN", "single quotes").Lacks(typed)
+		w.WithEnv("TOKEN="+typed).With("--env", "COPY="+typed).Exec("true").Refused("TOKEN", "by name").Lacks(typed)
 		w.Sbx("policy", "show", "--secret", "TOKEN@"+privateHost).OK().StdoutHas("TOKEN@" + privateHost).Lacks(dummyToken)
 		w.Sbx("log").OK().StdoutHas("other.example.com")
 		_ = filepath.WalkDir(w.Root, func(path string, _ os.DirEntry, _ error) error {

@@ -4,4 +4,4 @@
 
 bench-proxy:
 	$(GO) test -trimpath -run '^$$' -bench '^Benchmark(Network)?Tunnel$$' -benchtime 10x -p 1 ./integration ./netproxy
-	$(GO) test -trimpath -v -run TwoThousandTunnels -bench Unused ./netproxy
+	$(GO) test -trimpath -v -run TwoThousandTunnels -bench 'Unused|Inspected' ./netproxy

@@ -157,10 +157,13 @@ func (b *Broker) Complete() error {
 	return nil
 }
 
-// CheckArgs refuses a command line that holds a secret. Swapping it there would
+// CheckArgs refuses a command line or a policy that holds a secret. Swapping it there would
 // not do: without namespaces the command can read sbx's own command line.
 func (b *Broker) CheckArgs(args []string) error {
 	for _, h := range b.all() {
+		if slices.ContainsFunc(b.Profile.Env.Set, h.isIn) {
+			return fmt.Errorf("--env or env.set holds the value of the secret %s; export that variable before you run sbx, and pass it by name", h.Name)
+		}
 		if slices.ContainsFunc(args, h.isIn) {
 			return fmt.Errorf("the command line holds the value of the secret %s, probably because your shell expanded it\nlet the sandbox's shell expand it, with single quotes: sbx exec ... -c '... \"$%[1]s\" ...'", h.Name)
 		}
