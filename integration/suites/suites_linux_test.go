@@ -1,11 +1,9 @@
 package suites
 
 import (
-	"encoding/xml"
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -36,27 +34,24 @@ const (
 // part runs one module or script in a new world, and returns the cases that passed.
 type part func(w *harness.World, run func(args ...string) harness.Result) (passed []string)
 
+// runModule notes each case as it passes. CPython's own runner loses a module's results to one error in a thread.
+const runModule = `import os, sys, test.support, unittest
+test.support.use_resources = []  # no network, nothing large
+class Result(unittest.TestResult):
+    def addSuccess(self, case):
+        os.write(passed, case.id().replace(" ", "_").encode() + b"\n")
+if __name__ == "__main__":
+    passed = os.open(sys.argv[2], os.O_WRONLY)
+    unittest.defaultTestLoader.loadTestsFromName(sys.argv[1]).run(Result())
+    os._exit(0)  # a failed case may have left a thread
+`
+
 func TestPython(t *testing.T) {
 	parts := map[string]part{}
 	for module := range strings.FieldsSeq(pythonModules) {
-		parts[module] = func(w *harness.World, run func(...string) harness.Result) (passed []string) {
-			run("python3", "-m", "test", "--timeout=400", "--junit-xml", w.Path("results.xml"), "test_"+module)
-			var results struct {
-				Cases []struct {
-					Name     string     `xml:"name,attr"`
-					Failures []struct{} `xml:"failure"`
-					Errors   []struct{} `xml:"error"`
-					Skips    []struct{} `xml:"skipped"`
-				} `xml:"testsuite>testcase"`
-			}
-			content, _ := os.ReadFile(w.Path("results.xml"))
-			_ = xml.Unmarshal(content, &results) // without results nothing has passed
-			for _, c := range results.Cases {
-				if len(c.Failures)+len(c.Errors)+len(c.Skips) == 0 {
-					passed = append(passed, c.Name)
-				}
-			}
-			return passed
+		parts[module] = func(w *harness.World, run func(...string) harness.Result) []string {
+			run("python3", w.Write("run.py", runModule), "test.test_"+module, w.Write("passed", ""))
+			return strings.Fields(w.Read("passed"))
 		}
 	}
 	compare(t, parts)
@@ -98,7 +93,9 @@ func compare(t *testing.T, parts map[string]part) {
 		t.Run(name, func(t *testing.T) {
 			w := harness.New(t).WithEnv("LC_ALL=C.UTF-8")
 			want := parts[name](w, w.Bare)
-			bare += len(want)
+			if bare += len(want); len(want) == 0 {
+				t.Fatal("nothing passes bare")
+			}
 			for _, host := range harness.Hosts() {
 				w := harness.New(t, harness.On(host)).WithEnv("LC_ALL=C.UTF-8")
 				w.GitInit() // so that the workspace has protected paths

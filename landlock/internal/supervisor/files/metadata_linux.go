@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"unsafe"
 
@@ -69,6 +70,11 @@ func (r Request) Chmod(s Subject, mode uint32) error {
 
 // Chown handles the chown family.
 func (r Request) Chown(s Subject, uid, gid int) error {
+	// A user namespace knows no other user, so the kernel would say EINVAL, which programs do not expect.
+	if me := unix.Geteuid(); r.Plan.Namespaced && me != 0 && (uid != -1 && uid != me || gid != -1 && gid != unix.Getegid()) {
+		_, err := r.subject(s)
+		return cmp.Or[error](err, unix.EPERM)
+	}
 	return r.change(s, func(f *resolve.File) error { return unix.Fchownat(f.FD, "", uid, gid, unix.AT_EMPTY_PATH) })
 }
 
