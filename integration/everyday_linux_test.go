@@ -33,6 +33,34 @@ func TestStateIsKeptForEachWorkspace(t *testing.T) {
 	})
 }
 
+func TestNeovimWorks(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Need("nvim")
+		for _, file := range []string{"~/.config/nvim/init.vim", "~/.local/share/nvim/shada/main.shada", "~/.local/state/nvim/log"} {
+			w.Write(file, harness.Canary)
+		}
+		w.Exec("nvim", "--headless", "-c", "normal ihello", "-c", "normal yy", "-c", "silent wq", "file").OK().Quiet()
+		w.Exec("nvim", "--headless", "-c", "normal p", "-c", "silent wq", "file").OK().Quiet()
+		w.WantFile("file", "hello\nhello\n") // the register was kept
+	})
+}
+
+func TestWhatIsGrantedOfStateAndDataStaysInUse(t *testing.T) {
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Sh(`mkdir -p "$XDG_STATE_HOME/tool" "$XDG_DATA_HOME/tool"`).OK()
+		w.WithEach("--allow-write", w.Mkdir("~/.local/state/tool"), w.Mkdir("~/.local/share/tool")).
+			Sh(`echo state > "${XDG_STATE_HOME:-$HOME/.local/state}/tool/f"; echo data > "${XDG_DATA_HOME:-$HOME/.local/share}/tool/f"`).OK()
+		w.WantFile("~/.local/state/tool/f", "state\n")
+		w.WantFile("~/.local/share/tool/f", "data\n")
+
+		w.WriteProgram("~/.local/share/mise/shims/tool", "#!/bin/sh\n")
+		w.Write("~/.local/state/mise/trusted-configs/project", "trusted\n")
+		w.WithEnv("PATH=" + w.Path("~/.local/share/mise/shims") + ":" + w.Getenv("PATH")).
+			Sh(`"$XDG_DATA_HOME/mise/shims/tool" && cat "$XDG_STATE_HOME/mise/trusted-configs/project" && echo "$MISE_DATA_DIR"`).OK().
+			StdoutIs("trusted\n" + w.Path("~/.local/share/mise") + "\n")
+	})
+}
+
 func TestVarTmpIsPrivateWithNamespaces(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		hosts, err := os.MkdirTemp("/var/tmp", "sbx-test")

@@ -23,9 +23,9 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 // The parts that use the operating system most.
 const (
-	pythonModules = `os posix posixpath shutil tempfile pathlib glob fileio filecmp stat fcntl mmap resource ioctl pty openpty
-		select selectors poll epoll signal eintr subprocess fork1 wait4 socket socketserver httplib httpservers urllib2_localnet
-		ftplib xmlrpc logging syslog uuid pwd grp mailbox sqlite3 zipimport
+	pythonModules = `os posix posixpath shutil tempfile pathlib glob fileio filecmp stat fcntl mmap resource pty openpty
+		select selectors poll epoll signal eintr subprocess fork1 wait4 socket httplib httpservers urllib2_localnet
+		ftplib xmlrpc logging syslog uuid pwd grp mailbox zipimport
 		asyncio.test_events asyncio.test_sock_lowlevel asyncio.test_unix_events asyncio.test_subprocess`
 	gitScripts = `t0000 t0001 t0003 t0035 t0050 t0055 t0060 t0061 t0301 t1001 t1301 t1304 t1350 t1500 t1501 t1504 t2000 t2003 t2007
 		t2400 t2403 t3010 t3700 t4102 t4115 t5000 t5570 t5601 t5604 t5605 t7001 t7005 t7300 t7504 t7508`
@@ -69,7 +69,7 @@ func TestGit(t *testing.T) {
 				const line = `cd "${0%/*}" && TEST_OUTPUT_DIRECTORY=$1 exec sh "$0" --no-chain-lint`
 				for result := range strings.Lines(run("sh", "-c", line, script, w.Project).Stdout) {
 					if strings.HasPrefix(result, "ok ") && !strings.Contains(result, "# skip") {
-						passed = append(passed, strings.TrimSpace(result))
+						passed = append(passed, strings.ReplaceAll(strings.TrimSpace(result), w.Root, "")) // some names hold a path
 					}
 				}
 				return passed

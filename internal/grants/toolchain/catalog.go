@@ -19,10 +19,10 @@ var common = toolchain{
 		{root: "~/.pixi", parts: []string{"bin", "envs"}},
 	},
 	settings: []settings{{path: "$XDG_CONFIG_HOME/mise/config.toml", open: true}},
-	caches:   []variable{{"XDG_CACHE_HOME", "xdg"}, {"XDG_STATE_HOME", "state"}},
+	caches:   []variable{{"XDG_CACHE_HOME", "xdg"}},
 	// With namespaces chown fails with an error that fakeroot does not expect.
 	variables: []variable{{"FAKEROOTDONTTRYCHOWN", "1"}},
-	configure: linkMiseTrust,
+	configure: moveStateAndData,
 
 	proxyVariables: []string{"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"},
 }

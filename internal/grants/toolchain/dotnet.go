@@ -69,7 +69,7 @@ func configureDotnet(s *setup) {
 	} else {
 		s.unlink(name)
 	}
-	if s.Cache != "" && (s.lacksTmp || s.readable(nugetMigrations) == "") && s.readable("$XDG_DATA_HOME") == "" && s.lookPath("dotnet") != "" {
+	if s.Cache != "" && (s.lacksTmp || s.moved("XDG_DATA_HOME") || s.readable(nugetMigrations) == "") && s.readable("$XDG_DATA_HOME") == "" && s.lookPath("dotnet") != "" {
 		s.supplyNuGetMigrations()
 	}
 }
@@ -78,20 +78,11 @@ func configureDotnet(s *setup) {
 // use there. The host's note is of no use without namespaces: .NET does not look
 // into a data directory that it cannot list.
 func (s *setup) supplyNuGetMigrations() {
-	if host := s.resolve(s.expand("$XDG_DATA_HOME")); host != "" {
-		for _, rule := range s.Files.All() {
-			if below, ok := strings.CutPrefix(rule.Path, host+"/"); ok && rule.Effect.Allows() {
-				if name, _, _ := strings.Cut(below, "/"); name != "NuGet" {
-					s.link(host+"/"+name, "xdg-data/"+name)
-				}
-			}
-		}
-	}
-	const note = "xdg-data/NuGet/Migrations/1"
+	s.moveWithLinks("XDG_DATA_HOME", dataDirName)
+	const note = dataDirName + "/NuGet/Migrations/1"
 	if !safefile.Exists(s.cacheDir(note)) {
 		s.inData(func(data *os.Root) error { return safefile.Put(data, note, nil, 0o600) })
 	}
-	s.env["XDG_DATA_HOME"] = s.cacheDir("xdg-data")
 }
 
 // msbuildHint explains a failure that MSBuild reports with "0 Error(s)". On Linux

@@ -32,7 +32,11 @@ func (r Request) mayAdd(e resolve.Entry, how report.How) error {
 		r.touch(e.Dir, e.Base)
 		return nil
 	}
-	if _, err := e.Stat(); !errors.Is(err, unix.ENOENT) {
+	// Unless it looks absent, in which case "mkdir -p" would find nothing there. A link may lead into view.
+	stat, err := e.Stat()
+	looksAbsent := err == nil && how == report.MakingDirectory && stat.Mode&unix.S_IFMT != unix.S_IFLNK &&
+		r.Policy.LooksAbsent(e.Path) && !r.Policy.Path(access.Read, e.Path).Allowed
+	if !errors.Is(err, unix.ENOENT) && !looksAbsent {
 		return cmp.Or[error](err, unix.EEXIST)
 	}
 	r.Log.File(access.Write, e.Path, verdict, how)
