@@ -75,15 +75,14 @@ func TestPlaceholdersAreNotCommittedUnnoticed(t *testing.T) {
 		const committed = "API_TOKEN=" + maskedSecret + "\n"
 		w.Write("api/.env", committed)
 		w.Write("plain/.env", "PORT=1\n")
+		w.Write("short/.env", "PORT=1\nPIN=9876\n")
 		w.GitInit()
 		w.Sbx("policy", "check", "--mask-name", ".env").OK().StdoutHas("api/.env", "[tracked]").Lacks("plain/.env")
 		w = w.With("--mask-name", ".env", "--quiet")
 
-		usual := w.Sh("echo more >> README; git add -A; git commit -qam usual; exit 0").OK().Lacks("plain/.env")
-		if w.Bare("git", "show", "HEAD:api/.env").OK().Stdout != committed {
-			usual.StderrHas("warning:", "api/.env", "placeholders")
-			w.Bare("git", "reset", "-q", "HEAD^").OK()
-		}
+		w.Sh("cat api/.env short/.env").OK().StdoutHas("API_TOKEN=sbx-masked", "PORT=1\nPIN=x").Lacks(maskedSecret, "9876")
+		w.Sh("git status --porcelain && echo more >> README && git stash -q && git stash pop -q && git add -A && git commit -qam usual").OK().StdoutIs("").Quiet()
+		w.Bare("git", "show", "--format=", "--name-only").OK().StdoutIs("README\n")
 
 		forced := w.Sh(`git update-index --cacheinfo "100644,$(git hash-object -w --stdin < api/.env),api/.env"`).OK().
 			StderrHas("warning:", "api/.env", "placeholders")
@@ -92,6 +91,10 @@ func TestPlaceholdersAreNotCommittedUnnoticed(t *testing.T) {
 		w.BareSh(remedy).OK()
 		w.Bare("git", "show", ":api/.env").OK().StdoutIs(committed)
 		w.WantFile("api/.env", committed)
+
+		w.Write("new/.env", committed)
+		_, remedy, _ = strings.Cut(w.Sh("git add new/.env").OK().StderrHas("warning:", "new/.env").Stderr, "amend any commit: ")
+		w.BareSh(remedy + "git ls-files new").OK().StdoutIs("")
 	})
 }
 

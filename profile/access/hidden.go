@@ -6,4 +6,6 @@ type HiddenFile struct {
 	Size             int64
 	Modified         int64 // in Unix nanoseconds
 	Executable, Link bool
+	// Object names the content that git has for it.
+	Object string
 }

@@ -44,6 +44,11 @@ func (p *Policy) MaskedTexts(broker *secrets.Broker) map[string]string {
 	for path, text := range texts {
 		texts[path] = broker.Conceal(text)
 	}
+	for _, tracked := range p.HiddenFiles() {
+		if text, ok := texts[tracked.Path]; ok {
+			texts[tracked.Path] = fitTo(tracked.Size, text)
+		}
+	}
 	return texts
 }
 

@@ -82,7 +82,7 @@ func (p *Policy) BeginRun() *Check {
 		c.before.Rules = append(c.before.Rules, access.Rule{Path: rule.Path, Effect: rule.Effect, Class: rule.Class})
 	}
 	c.before.AutoRun = p.derived.AutoRun.Baseline(c.before.describe(state, true), paths)
-	c.before.Masked = maskedCheckouts(p.Profile)
+	c.before.Masked = p.maskedCheckouts()
 	note, err := json.Marshal(c.before)
 	if err == nil {
 		c.run, err = paths.BeginRun(writable, note)

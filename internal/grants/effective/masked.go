@@ -2,6 +2,7 @@ package effective
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +15,23 @@ import (
 )
 
 // Inside the sandbox, git reads a masked file like any other program, so what it
-// stages for one is the placeholders. These functions notice that.
+// stages for one is the placeholders. fitTo keeps it from looking, and the rest
+// notices when it has staged them all the same.
+
+// maxMaskedSize is the profile's limit on a masked file.
+const maxMaskedSize = 1 << 20
+
+// fitTo gives a masked text the size that git's index has for the file, so that git
+// takes it for unchanged. It shortens placeholders, or adds empty lines.
+func fitTo(size int64, text string) string {
+	placeholders := regexp.MustCompile(profile.MaskedPrefix + `(-[\w.-]+)?`)
+	for _, shorter := range []string{"$0", profile.MaskedPrefix, "masked", "x"} {
+		if fitted := placeholders.ReplaceAllString(text, shorter); int64(len(fitted)) <= size && size <= maxMaskedSize {
+			return fitted + strings.Repeat("\n", int(size)-len(fitted))
+		}
+	}
+	return text
+}
 
 // checkout is a git checkout with masked files, and what its index says of them.
 type checkout struct {
@@ -25,7 +42,7 @@ type checkout struct {
 	Staged map[string]string `json:"staged"`
 }
 
-// checkoutsOf groups absolute paths by the nearest checkout that holds each, and reads its index.
+// checkoutsOf groups absolute paths by the nearest checkout that holds each. It reads no index.
 func checkoutsOf(files []string) (list []checkout) {
 	paths := safefile.NewResolver("")
 	for _, path := range files {
@@ -43,16 +60,17 @@ func checkoutsOf(files []string) (list []checkout) {
 		}
 		list[at].Staged[strings.TrimPrefix(path[len(root):], "/")] = ""
 	}
-	for i := range list {
-		list[i] = list[i].reread()
-	}
 	return list
+}
+
+func (c checkout) indexStamp() string {
+	return safefile.NewResolver("").Lstat(c.GitDir + "/index").Stamp()
 }
 
 // reread returns the checkout as it is now.
 func (c checkout) reread() checkout {
 	now := c
-	if now.Stamp = safefile.NewResolver("").Lstat(c.GitDir + "/index").Stamp(); now.Stamp == c.Stamp {
+	if now.Stamp = c.indexStamp(); now.Stamp == c.Stamp {
 		return now
 	}
 	now.Staged = make(map[string]string, len(c.Staged))
@@ -69,18 +87,33 @@ func (c checkout) reread() checkout {
 	return now
 }
 
-func maskedCheckouts(p *profile.Profile) []checkout {
-	files := make([]string, len(p.Masks))
-	for i, mask := range p.Masks {
-		files[i] = mask.Path
+func (p *Policy) maskedCheckouts() []checkout {
+	var files []string
+	for _, mask := range p.Profile.Masks {
+		files = append(files, mask.Path)
 	}
-	return checkoutsOf(files)
+	list := checkoutsOf(files)
+	for i, c := range list {
+		if c.Root != p.Profile.Workspace {
+			list[i] = c.reread()
+			continue
+		}
+		// The workspace's index is read for these anyway, and may be large.
+		for _, tracked := range p.HiddenFiles() {
+			name := strings.TrimPrefix(tracked.Path, c.Root+"/")
+			if _, isMasked := c.Staged[name]; isMasked {
+				c.Staged[name] = tracked.Object
+			}
+		}
+		list[i].Stamp = c.indexStamp()
+	}
+	return list
 }
 
 // Tracked returns those of the absolute paths that git tracks.
 func Tracked(files []string) (tracked []string) {
 	for _, c := range checkoutsOf(files) {
-		for name, object := range c.Staged {
+		for name, object := range c.reread().Staged {
 			if object != "" {
 				tracked = append(tracked, c.Root+"/"+name)
 			}
@@ -99,8 +132,7 @@ func reviewMasked(before []checkout) (warnings []Warning) {
 				continue
 			}
 			path := c.Root + "/" + name
-			const limit = 1 << 20
-			if content, err := safefile.Read(path, limit); err == nil && gitfile.BlobHash(content, len(object)/2) == object {
+			if content, err := safefile.Read(path, maxMaskedSize); err == nil && gitfile.BlobHash(content, len(object)/2) == object {
 				continue
 			}
 			git := "git -C " + text.ShellQuote(c.Root)

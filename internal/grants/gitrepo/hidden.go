@@ -50,7 +50,7 @@ func (r *Repo) HiddenFiles(rules *access.Rules) (files []access.HiddenFile) {
 				path := x.root + "/" + e.Path
 				if set.overlaps(e.Path) && e.IsSafePath() && e.IsBlob() && !rules.Decide(access.Read, path).Allowed {
 					files = append(files, access.HiddenFile{
-						Path: path, Size: e.Size(), Modified: e.Modified().UnixNano(), Executable: e.Executable(), Link: e.Type() == gitfile.TypeSymlink,
+						Path: path, Object: e.Hash(), Size: e.Size(), Modified: e.Modified().UnixNano(), Executable: e.Executable(), Link: e.Type() == gitfile.TypeSymlink,
 					})
 					newest = slices.MaxFunc([]time.Time{newest, e.Modified()}, time.Time.Compare)
 				}

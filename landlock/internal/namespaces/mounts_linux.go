@@ -165,7 +165,7 @@ func (v *View) furnishProps(p *plan.FileView, keepsOverride bool) error {
 	if p.Hosts != "" {
 		err = errors.Join(err, os.WriteFile(sys.FDPath(v.props)+"/"+hostsFile, []byte(p.Hosts), 0o644))
 	}
-	if err = errors.Join(err, v.furnishMaskedTexts(p.MaskedTexts)); err == nil {
+	if err = errors.Join(err, v.furnishMaskedTexts(p)); err == nil {
 		err = makeReadOnly(v.props, "")
 	}
 	if err != nil {

@@ -102,7 +102,9 @@ type FileView struct {
 	// Hosts is the content of a HostsFile mount.
 	Hosts string
 	// MaskedTexts gives, by path, the content of the MaskFile mounts that can be read.
+	// MaskedLike gives the time and mode of those that git tracks.
 	MaskedTexts map[string]string
+	MaskedLike  []access.HiddenFile
 }
 
 // Watch is a path that a mount hides or keeps read-only.

@@ -15,6 +15,10 @@ func (v *view) addHiddenFiles() {
 		}
 	}
 	for _, file := range v.HiddenFiles {
+		if _, isMasked := v.MaskedTexts[file.Path]; isMasked { // that one can be opened
+			v.Plan.FileView.MaskedLike = append(v.Plan.FileView.MaskedLike, file)
+			continue
+		}
 		var way []plan.Node
 		for node := (plan.Node{Path: file.Path, Closed: true, Like: file}); node.Path != ""; node = (plan.Node{Path: access.Parent(node.Path), Dir: true, Closed: true}) {
 			if known, ok := v.skeleton[node.Path]; ok && (!known.Dir || !node.Dir) {
