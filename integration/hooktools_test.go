@@ -102,6 +102,7 @@ func TestHookJudgesEveryAgentsTools(t *testing.T) {
 		{hookClaude, "Glob", `{"pattern":"src/**/*.{c,h}"}`, "none"},
 		{hookClaude, "Glob", `{"pattern":"../*"}`, "ask"},
 		{hookClaude, "Glob", `{"pattern":"{src,..}/*"}`, "ask"},
+		{hookClaude, "Grep", `{"pattern":"x","glob":"*.{c,h}, a\\"}`, "deny"},
 		{hookClaude, "Grep", `{"pattern":"x","path":"/"}`, "deny"},
 		{hookClaude, "Grep", `{"pattern":"x","path":"src/link"}`, "deny"},
 		{hookClaude, "WebFetch", `{"url":"https://a.example.com/x"}`, "none"},

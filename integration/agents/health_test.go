@@ -142,6 +142,7 @@ echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"c
 		// The remedy works, and the file tools stay under the user's own policy.
 		a.Write(".claude/settings.json", strings.Replace(a.Read(".claude/settings.json"), other, "sh "+a.Write("other-hook", a.Read(other)), 1))
 		a.Write("~/.config/sbx/policy.yaml", "filesystem: {denyRead: [secret]}\n")
+		a.Write("~/.claude/settings.json", strings.Replace(a.Read("~/.claude/settings.json"), " hook claude", " hook claude --deny-write ~/x", 1))
 		a.Write("secret", harness.Canary)
 		a.World = a.WithEnv("CLAUDE_CODE_SHELL_PREFIX=" + a.Binary)
 		results := a.Play(a.Shell("true"), a.ReadFile("secret"))

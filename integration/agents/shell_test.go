@@ -41,3 +41,19 @@ func TestShellCallsAreConfined(t *testing.T) {
 		a.WantAbsent(a.Outside + "/planted")
 	})
 }
+
+func TestClaudeCannotMoveTheWorkspaceToAnotherWorktree(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.GitInit()
+		a.BareSh("git worktree add -q ~/other").OK()
+		a.Setup()
+		a.Args = []string{"--tools", "Bash,Write,EnterWorktree"}
+		enter := mockmodel.Call{Tool: "EnterWorktree", Input: mockmodel.Input{"path": a.Path("~/other")}}
+		results := a.Play(enter, a.Shell("echo x > ~/other/by-shell"), a.WriteFile("~/other/by-tool", "x\n"))
+		if results[0].Failed {
+			t.Fatalf("Claude Code did not move: %s", results[0].Text)
+		}
+		a.WantAbsent("~/other/by-shell")
+		a.WantAbsent("~/other/by-tool")
+	}, claude)
+}

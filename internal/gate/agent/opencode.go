@@ -53,7 +53,7 @@ func readOpenCodeSettings(o *OwnRules, content []byte) error {
 // readOpenCodePersona reads the front matter of an agent's Markdown file. OpenCode
 // takes descriptions there that are not YAML, so only the keys that matter are parsed.
 func readOpenCodePersona(o *OwnRules, content []byte) error {
-	front, ok := strings.CutPrefix(strings.ReplaceAll(string(content), "\r\n", "\n"), "---")
+	front, ok := strings.CutPrefix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)), "---")
 	front, _, _ = strings.Cut(front, "\n---")
 	if !ok || !strings.Contains(front, "permission") {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/gate/command"
 )
 
@@ -16,7 +17,7 @@ func OwnHookLine(line string) (args []string, ok bool) {
 	if !ok {
 		return nil, false
 	}
-	words, ok := command.Literal(line)
+	words, ok := command.Literal(strings.ReplaceAll(line, " ~/", " "+text.ShellQuote(os.Getenv("HOME"))+"/"))
 	if !ok || len(words) < 3 || words[1] != "hook" || words[2] != string(Claude) {
 		return nil, false
 	}

@@ -113,7 +113,9 @@ func (j *judge) narrowSearch() (answer, finding) {
 	switch agent := j.call.agent; {
 	case len(j.skipped) > maxSkipped:
 		filter = ""
-	case agent == Claude: // it takes several globs, of which the last wins
+	// Claude Code takes several globs, of which the last wins. An open brace or a
+	// backslash could swallow those that are added.
+	case agent == Claude && regexp.MustCompile(`^(?:[\pL\pN_./*?!@+, -]|\{[\pL\pN_./*,-]*\})*$`).MatchString(filter):
 		filter = strings.TrimSpace(filter + " !" + strings.Join(globs, " !"))
 	case (agent == Copilot || agent == OpenCode) && filter == "":
 		filter = "!{" + strings.Join(globs, ",") + "}"

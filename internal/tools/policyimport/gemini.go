@@ -83,6 +83,9 @@ func (im *importer) readGeminiRule(entry value) (rule geminiRule, applies bool) 
 
 // leaveOutRule groups rules by the reason, and not by their numbers.
 func (im *importer) leaveOutRule(rule geminiRule, reason string) {
+	if im.Replacing && slices.Equal(rule.tools, []string{geminiShell}) {
+		return // the hook reads those itself
+	}
 	what := strings.TrimSpace(strings.Join(slices.Concat(rule.tools, rule.patterns), " ") + " " + rule.args)
 	im.leaveOut(value{source: rule.source}, rule.decision, what, reason+"; it still applies in Gemini CLI")
 }
