@@ -124,7 +124,7 @@ func hintCases() []hintCase {
 		labCase("name around the proxy", "connect --allow-port", "", "curl -fsS --noproxy '*' http://a.example.com", "looked up a.example.com"),
 		supervised(labCase("address around the proxy", "connect --allow-port", "", "curl -fsS --noproxy '*' http://"+labPublic, "went around the proxy")),
 		{name: "request under a flag", covers: "request", test: func(t *testing.T, w *harness.World) {
-			job := newJob(t, servePrivately(t, w, &privateServer{handler: welcome, open: true}), "--read-only-domain "+privateHost, "curl -fsS -d x "+privateURL)
+			job := newJob(t, servePrivately(t, w, &privateServer{handler: welcome, open: true}), "--read-only-domain "+privateHost, "curl -fsS -X POST "+privateURL)
 			job.firstHint("use --allow-domain in place of --read-only-domain")
 			job.flags = "--allow-domain " + privateHost
 			job.follow().StdoutIs("welcome")
@@ -132,7 +132,7 @@ func hintCases() []hintCase {
 		{name: "request under a file", covers: "request", test: func(t *testing.T, w *harness.World) {
 			const rules = "network:\n  allowedDomains: [" + privateHost + "]\n  requests:\n    " + privateHost + ": "
 			w.Write("rules.yaml", rules+"read-only")
-			job := newJob(t, servePrivately(t, w, &privateServer{handler: welcome, open: true}), "--policy rules.yaml", "curl -fsS -d x "+privateURL)
+			job := newJob(t, servePrivately(t, w, &privateServer{handler: welcome, open: true}), "--policy rules.yaml", "curl -fsS -X POST "+privateURL)
 			_, rule, _ := strings.Cut(job.firstHint("denied request POST"), "make the rule at rules.yaml:4 ")
 			w.Write("rules.yaml", rules+rule)
 			job.follow().StdoutIs("welcome")

@@ -116,6 +116,9 @@ func withoutColors(line string) string {
 // namesIn cuts a line in each of the ways in which programs set a path off. A
 // path may hold spaces, so the pieces overlap. Most of them are no path at all.
 func namesIn(line string) (names []string) {
+	if _, rest, _ := strings.Cut(line, ": "); strings.HasPrefix(rest, "line ") || isPerror(line) || strings.IndexAny(rest, "123456789") == 0 {
+		line = rest // what comes before is the program that complains
+	}
 	for field := range strings.SplitSeq(strings.TrimSpace(line), ": ") {
 		names = append(names, field)
 		if start := strings.Index(field, " /"); start >= 0 { // open /my file: permission denied

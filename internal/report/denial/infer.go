@@ -207,7 +207,8 @@ func (in *inference) judge(target, changer string, from *complaint) (sandbox.Den
 		masked := in.DecidePath(access.Read, target).Rule.Purpose == access.MaskedName
 		return sandbox.Denial{Kind: sandbox.KindRead, Target: target}, !masked && unix.Access(target, unix.R_OK) == nil
 	}
-	return write, from != nil && from.refused && !in.SawWrites && !in.isPrivate(target) && refuses(access.Write) && userMayWrite(target, exists)
+	// With namespaces a refused write says "Read-only file system", and was taken above.
+	return write, from != nil && from.refused && !in.SawWrites && !in.PrivateTmp && refuses(access.Write) && userMayWrite(target, exists)
 }
 
 // userMayWrite says whether a write would work without the sandbox.
