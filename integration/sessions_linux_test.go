@@ -185,6 +185,8 @@ func TestSessionSignalsReachOnlyItsCommands(t *testing.T) {
 		if holder := strconv.Itoa(listSessions(t, w)[0].Holder); !w.Host.HasNamespaces() {
 			w.BareSh("kill -0 " + holder).OK()
 			s.call("kill -0 " + holder).Fails()
+			w.BareSh("cat /proc/" + holder + "/environ").OK().StdoutHas("HOME=")
+			s.call("cat /proc/" + holder + "/environ").Fails().StdoutIs("")
 		}
 	})
 }
@@ -371,9 +373,10 @@ func TestSessionFollowsThePolicy(t *testing.T) {
 		w.Write(policy, "filesystem: {denyNames: ['*.key']}\n")
 		s.ask("tcp", at).Fails().StderrHas("ended the session's background processes", "filesystem.allowRead")
 
-		// Nor does it take a further call.
+		// It takes no further run.
 		_, alive := s.sleeper()
-		w.Write(".sbx.yaml", "filesystem: {denyRead: [secret]}\n")
+		w.Write(".sbx.yaml", "filesystem: {denyRead: [secret]}\ncommands: {block: [sudo]}\n")
+		s.call("sudo true").Refused("blocked") // which starts no sandbox
 		awaitEnd(t, "the background process", alive)
 		s.call("cat secret").Fails().Lacks(harness.Canary).StderrHas("filesystem.denyRead")
 	})
@@ -427,6 +430,27 @@ func TestSessionWithoutAHolderStillRunsConfined(t *testing.T) {
 	w := harness.New(t)
 	w.Write("~/.local/state/sbx/holders", "")
 	newSession(t, w, "one").call("echo ran; cat ~/notes.txt").Fails().StdoutIs("ran\n").StderrHas("cannot reach the session's servers")
+}
+
+func TestSessionHolderDoesNotGrow(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		s := newSession(t, w, "one")
+		s.call("true").OK()
+		holder := listSessions(t, w)[0].Holder
+		held := func() int {
+			descriptors, err := os.ReadDir(fmt.Sprint("/proc/", holder, "/fd"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			return len(descriptors) + len(procs.Of(holder))
+		}
+		before := held()
+		for range 3 {
+			s.call("sleep 0.2 &").OK()
+			s.call("no-such-program").Exits(127)
+		}
+		harness.Eventually(t, "the holder to let go of its calls", func() bool { return held() <= before })
+	}, harness.On(harness.Full, harness.Docker))
 }
 
 func TestPlainExecKeepsNothingInASession(t *testing.T) {

@@ -133,7 +133,9 @@ func hookLine(t *testing.T, w *harness.World, dir, line string) []string {
 	if err := json.Unmarshal([]byte(result.Stdout), &answer); err != nil {
 		t.Fatal(err, result)
 	}
-	words, err := shell.Fields(answer.HookSpecificOutput.UpdatedInput.Command, w.Getenv)
+	// What follows sbx is a builtin of the agent's own shell, which the bare form lacks too.
+	wrapped, _, _ := strings.Cut(answer.HookSpecificOutput.UpdatedInput.Command, " && { builtin cd ")
+	words, err := shell.Fields(wrapped, w.Getenv)
 	if err != nil || len(words) == 0 {
 		t.Fatal(err, result)
 	}

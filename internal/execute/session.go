@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/grants/effective"
@@ -25,7 +26,6 @@ type Session struct {
 	mu sync.Mutex
 	// lingering are the runs that have returned and still have processes.
 	lingering map[*execution]bool
-	over      sync.WaitGroup
 	// notices and warnings wait for the next run. told holds the warnings that need no repeating.
 	notices, warnings []string
 	told              map[string]bool
@@ -37,7 +37,9 @@ const maxTold = 10000
 // End kills what still runs. It returns the warnings that nobody has seen yet.
 func (s *Session) End(reason string) (warnings []string) {
 	s.Shared.End(reason)
-	s.over.Wait()
+	for s.HasBackground() { // each is being taken down and reviewed
+		time.Sleep(time.Millisecond)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	warnings, s.warnings = s.warnings, nil
@@ -110,12 +112,12 @@ func (s *Session) follow(e *execution) {
 		s.lingering = map[*execution]bool{}
 	}
 	s.lingering[e] = true
-	s.over.Go(func() {
+	go func() {
 		s.account(e, e.background.Wait())
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.lingering, e)
-	})
+	}()
 }
 
 // account logs what a run's processes have done since it was last called.

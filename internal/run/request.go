@@ -31,6 +31,8 @@ type Request struct {
 	Shared      *Shared
 	OwnTerminal bool
 	Umask       *sandbox.Umask
+	// Reload, which Shared needs, loads the same policy as it stands now.
+	Reload func() (*effective.Policy, error)
 	// ChosenWorkspace says that the user named the workspace. Inside another
 	// sandbox that is a restriction, which the outer policy must already have.
 	ChosenWorkspace bool

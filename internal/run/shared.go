@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sbx-run/sbx/netproxy"
 	"github.com/sbx-run/sbx/profile"
@@ -87,7 +88,7 @@ func (s *Shared) makeWayFor(p *profile.Profile) (notice string) {
 	}
 	reason := "one of sbx's helper processes was killed"
 	if !g.group.Broken() {
-		change := Tightening(g.newest.Load().profile, p)
+		change := tightening(g.newest.Load().profile, p)
 		if change == "" {
 			return ""
 		}
@@ -101,15 +102,29 @@ func (s *Shared) makeWayFor(p *profile.Profile) (notice string) {
 	return notice
 }
 
-// Tighten does what a run under p would do first, unless there has been a run
-// since the one under basis. It returns what to tell the user, if anything.
-func (s *Shared) Tighten(basis, p *profile.Profile) (notice string) {
+// Recheck ends the session's processes if the newest run's policy has become
+// tighter, without waiting for another run. It returns what to tell the user, if
+// anything. A policy that does not load ends nothing, and refuses the next run.
+func (s *Shared) Recheck() (notice string) {
+	const saving = 250 * time.Millisecond // an editor may empty a file as it saves it
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.current == nil || s.current.newest.Load().profile != basis {
+	g := s.current
+	s.mu.Unlock()
+	if g == nil {
 		return ""
 	}
-	return s.makeWayFor(p)
+	newest := g.newest.Load()
+	if now, err := newest.Reload(); err != nil || tightening(newest.profile, now.Profile) == "" {
+		return ""
+	}
+	time.Sleep(saving)
+	now, err := newest.Reload()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil || s.current != g || g.newest.Load() != newest {
+		return ""
+	}
+	return s.makeWayFor(now.Profile)
 }
 
 // explain replaces the error of a run that broke down because sbx ended it.

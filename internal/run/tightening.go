@@ -8,13 +8,13 @@ import (
 	"github.com/sbx-run/sbx/profile/access"
 )
 
-// Tightening names a way in which next may let a running process do less than
+// tightening names a way in which next may let a running process do less than
 // previous does, or returns "". A change counts unless it is known to be
 // harmless, so a key that this file has never heard of errs towards ending.
 //
 // It compares what people wrote. The rules that sbx derives, for a repository or
 // a file that matches a pattern, come and go as the work goes on.
-func Tightening(previous, next *profile.Profile) string {
+func tightening(previous, next *profile.Profile) string {
 	for _, key := range profile.Keys() {
 		before, after := valuesOf(previous, key.Key), valuesOf(next, key.Key)
 		if !slices.Equal(before, after) && !isHarmless(key, before, after) {

@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbx-run/sbx/internal/base/safefile"
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/internal/run/holder"
-	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/sandbox"
 )
 
@@ -45,11 +45,8 @@ type server struct {
 	mu     sync.Mutex
 	status Status
 	// agents are the living processes that have made calls. hadAgent says that there was one.
-	agents   map[Process]bool
-	hadAgent bool
-	// latest is the last call whose policy loaded, and policy that policy.
-	latest    *Call
-	policy    *profile.Profile
+	agents    map[Process]bool
+	hadAgent  bool
 	idleLimit time.Duration
 }
 
@@ -190,10 +187,7 @@ func (s *server) serveCall(conn *holder.Conn, call *Call, files []*os.File) {
 	request.OnStop = func(sig syscall.Signal) { _ = holder.Send(conn, reply{Stopped: sig}) }
 	var result execute.Result
 	var err error
-	if request.Policy, err = call.loadPolicy(true); err == nil {
-		s.mu.Lock()
-		s.latest, s.policy = call, request.Policy.Profile
-		s.mu.Unlock()
+	if request.Policy, err = call.loadPolicy(call.Dir, true); err == nil {
 		result, err = s.handle(connected, call, request)
 	}
 	exit := Exit{Code: result.ExitCode, Signal: result.Signal}
@@ -228,7 +222,7 @@ func listen(conn *holder.Conn, signals chan<- syscall.Signal) {
 func (c *Call) request(files []*os.File) execute.Request {
 	request := execute.Request{Line: c.Line, Caller: c.Caller, Request: run.Request{
 		Args: c.Args, Dir: c.Dir, Environ: append([]string{}, c.Environ...), Stdio: [3]*os.File(files),
-		Explain: c.Explain, OwnTerminal: c.OwnTerminal, Umask: &sandbox.Umask{Bits: c.Umask},
+		Explain: c.Explain, OwnTerminal: c.OwnTerminal, Umask: &sandbox.Umask{Bits: c.Umask}, Reload: c.reloadPolicy,
 	}}
 	for i, fd := range c.KeepFDs {
 		for len(request.ExtraFiles) <= fd-3 {
@@ -240,8 +234,15 @@ func (c *Call) request(files []*os.File) execute.Request {
 }
 
 // loadPolicy reads every layer afresh, as the caller's own process would have.
-func (c *Call) loadPolicy(forRun bool) (*effective.Policy, error) {
-	return effective.Load(c.Flags, effective.Options{Dir: c.Dir, Environ: append([]string{}, c.Environ...), Run: forRun, Rules: c.Rules})
+func (c *Call) loadPolicy(dir string, forRun bool) (*effective.Policy, error) {
+	return effective.Load(c.Flags, effective.Options{Dir: dir, Environ: append([]string{}, c.Environ...), Run: forRun, Rules: c.Rules})
+}
+
+func (c *Call) reloadPolicy() (*effective.Policy, error) {
+	if !safefile.IsDir(c.Dir) { // the command may have removed it
+		return c.loadPolicy(c.Workspace, false)
+	}
+	return c.loadPolicy(c.Dir, false)
 }
 
 // watchLifetime ends the session when nobody is left to use it.
@@ -261,31 +262,21 @@ func (s *server) watchLifetime() {
 	}
 }
 
-// watchPolicy ends the processes of a policy that has become tighter, without
-// waiting for the next call. It acts on the second look in a row, since an editor
-// may empty a file as it saves it. One that does not load refuses the next call.
+// watchPolicy looks for a tighter policy while anything runs.
 func (s *server) watchPolicy() {
 	const shareOfTime = 200
-	suspect := false
 	for pause := time.Second; ; {
 		time.Sleep(pause)
 		s.mu.Lock()
-		call, basis, running := s.latest, s.policy, s.status.Calls > 0
+		running := s.status.Calls > 0
 		s.mu.Unlock()
-		if call == nil || !running && !s.session.HasBackground() {
+		if !running && !s.session.HasBackground() {
 			continue
 		}
 		began := time.Now()
-		now, err := call.loadPolicy(false)
+		if notice := s.session.Shared.Recheck(); notice != "" {
+			s.session.Tell(notice)
+		}
 		pause = min(max(time.Second, shareOfTime*time.Since(began)), 10*time.Second)
-		tighter := err == nil && run.Tightening(basis, now.Profile) != ""
-		if tighter && suspect {
-			if notice := s.session.Shared.Tighten(basis, now.Profile); notice != "" {
-				s.session.Tell(notice)
-			}
-		}
-		if suspect = tighter && !suspect; suspect {
-			pause = 250 * time.Millisecond
-		}
 	}
 }

@@ -82,6 +82,7 @@ func gaps(p *profile.Profile) []sandbox.Gap {
 		{ID: sandbox.GapNewDeniedNames, Text: "a command can create a file that denyNames matches; it is hidden from the next run"},
 		{ID: sandbox.GapProcessEnvironments, Text: "other processes' names are visible, and their environments may be readable"},
 		{ID: "shared-proxy", Text: "other local processes can reach the run's proxy, and POSIX semaphores are shared with the host"},
+		{ID: "session-signals", Text: "an agent's command cannot signal what an earlier one left running, and reaches its servers only with macos.localServers"},
 		{ID: "detached-survivors", Text: "a command that kills its parent and leaves its process group outlives the run, still confined"},
 	}
 	if p == nil || p.MacOS.LocalServers || len(p.Network.Publish) > 0 {
