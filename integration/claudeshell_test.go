@@ -21,10 +21,10 @@ func TestHookedLineKeepsClaudesShell(t *testing.T) {
 				wrapped := hookClaude.call(t, w, line, "allow").line
 				return w.Run(w.Command(shell, "-c", "source "+snapshot+" && eval "+text.ShellQuote(wrapped)+" && pwd -P"))
 			}
-			const hostile = "a'\"$(touch ~/planted)\n;b"
+			const hostile = "a'\"$(touch planted)\n;b"
 			dir := w.Mkdir(hostile)
 			run(w, "hi; cd "+text.ShellQuote(hostile)+" && true").OK().Quiet().StdoutIs("hello\n" + dir + "\n")
-			w.WantAbsent("~/planted")
+			w.WantAbsent("planted")
 			run(w.In(dir), "up").OK().Quiet().StdoutIs(w.Project + "\n")
 			run(w, `echo "$#"`).OK().StdoutIs("0\n" + w.Project + "\n")
 			run(w, "set -e; false; echo unreached").Exits(1).StdoutIs("")

@@ -181,6 +181,7 @@ func TestSessionSignalsReachOnlyItsCommands(t *testing.T) {
 		if w.Host.HasListener() {
 			supervisor := strings.TrimSpace(s.call("sleep 603 & echo $PPID").OK().Stdout)
 			s.call("kill -0 " + supervisor).Fails()
+			s.call("kill -0 -- -$(ps -o pgid= -p " + supervisor + " | tr -d ' ')").Fails().StderrHas("not permitted")
 		}
 		if holder := strconv.Itoa(listSessions(t, w)[0].Holder); !w.Host.HasNamespaces() {
 			w.BareSh("kill -0 " + holder).OK()

@@ -33,10 +33,15 @@ func TestAgentTestsItsOwnDevServer(t *testing.T) {
 		if a.Name != realagent.OpenCode {
 			script = append(script, a.Background("node server.js"), a.Shell(askServer), a.Shell(killServer))
 		}
-		results := a.Play(script...)
-		for i := 0; i < len(results); i += 3 {
-			results[i+1].Has("dev server").Lacks("sbx:")
-			results[i+2].Has("stopped").Lacks("sbx:")
+		// Not Play: Copilot adds a call of its own when a background command ends.
+		model := mockmodel.Start(t, script...)
+		a.Run(a.CommandFor(model)).OK()
+		results := model.Results()
+		for i := range script {
+			want := []string{"", "dev server", "stopped"}[i%3]
+			if i >= len(results) || !strings.Contains(results[i].Text, want) || strings.Contains(results[i].Text, "sbx:") {
+				t.Fatalf("call %d: want %q in %+v", i, want, results)
+			}
 		}
 		if runs := strings.Count(a.Sbx("log", "--json", "--agent", string(a.Name)).Stdout, `"event":"run"`); runs < len(script)-1 {
 			t.Errorf("only %d calls went through sbx", runs)

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"os"
 	"slices"
 
@@ -20,45 +21,37 @@ func (s *Supervisor) isSibling(process sys.Process) bool {
 	return owner != 0 && owner != os.Getpid()
 }
 
-// siblings returns those that kill's first argument names. Each sandbox has a
-// session of its own, so a process group that has a sibling has nothing else.
-func (s *Supervisor) siblings(pid int) (found []sys.Process) {
-	if s.keeper == 0 || pid == 0 || pid == -1 {
-		return nil
+// isSiblingGroup reports whether a process group holds siblings and nothing else.
+// Each sandbox has a session of its own, which no outside process can join. The one
+// group in it that has sbx's processes is led by the helper.
+func (s *Supervisor) isSiblingGroup(group int) bool {
+	if leader, alive := sys.ReadProcess(group); alive {
+		return s.isSibling(leader)
 	}
-	if pid > 0 {
-		if process, ok := sys.ReadProcess(pid); ok && s.isSibling(process) {
-			found = append(found, process)
-		}
-		return found
-	}
-	for _, process := range sys.Commands(s.keeper) {
-		if process.Group == -pid && s.isSibling(process) {
-			found = append(found, process)
-		}
-	}
-	return found
+	return slices.ContainsFunc(sys.Commands(s.keeper), func(p sys.Process) bool { return p.Group == group && s.isSibling(p) })
 }
 
-// signal handles a call that sends sig to pid. If that names no sibling, check
-// decides, unless the kernel's own rules give the right verdict.
+// signal handles a call that sends sig to pid, as kill takes it. If that names no
+// sibling, check decides, unless the kernel's own rules give the right verdict.
 func (s *Supervisor) signal(pid int, sig unix.Signal, check func() error) error {
-	siblings := s.siblings(pid)
 	switch {
-	case len(siblings) > 0:
-	case s.signalsScoped:
-		return trap.Continue
-	default:
-		return check()
-	}
-	var err error = unix.ESRCH
-	// Children first: one whose parent has just died would not be recognised.
-	for _, process := range slices.Backward(siblings) {
-		if failure := sys.Signal(process, sig); err != nil { // one success is enough
-			err = failure
+	case s.keeper == 0:
+	case pid < -1 && s.isSiblingGroup(-pid):
+		return unix.Kill(pid, sig) // at one stroke, which no fork outruns
+	case pid > 0:
+		// A second look is for a process whose parent ended during the first.
+		for range 2 {
+			if process, ok := sys.ReadProcess(pid); ok && s.isSibling(process) {
+				if err := sys.Signal(process, sig); !errors.Is(err, unix.ESRCH) {
+					return err
+				}
+			}
 		}
 	}
-	return err
+	if s.signalsScoped {
+		return trap.Continue
+	}
+	return check()
 }
 
 // Owns reports whether the command has an open socket of that name.
