@@ -1,6 +1,7 @@
 package netproxy
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -84,7 +85,7 @@ func BenchmarkInspected(b *testing.B) {
 				})
 				direct := &http.Client{Transport: &http.Transport{
 					TLSClientConfig: &tls.Config{RootCAs: r.serverRoots}, ForceAttemptHTTP2: way == "CONNECT h2",
-					Dial: func(network, _ string) (net.Conn, error) { return net.Dial(network, r.secure) },
+					DialContext: func(_ context.Context, network, _ string) (net.Conn, error) { return net.Dial(network, r.secure) },
 				}}
 				proxied, buffer := r.client(way), make([]byte, len(data))
 				measure := func(client *http.Client) time.Duration {

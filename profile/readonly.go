@@ -44,7 +44,7 @@ func (r Request) onlyReads(path pathReadings) bool {
 	switch {
 	case r.Upgrade != "", known.push.mayMatch(r.Method, path):
 		return false
-	case r.Method == "GET", r.Method == "HEAD", r.Method == "OPTIONS":
+	case slices.Contains([]string{"GET", "HEAD", "OPTIONS"}, r.Method):
 		return r.Body == nil
 	case r.Query != "":
 		return false // many servers let a parameter choose the action
