@@ -225,3 +225,26 @@ func TestAllowSocketOpensADatagramSocket(t *testing.T) {
 		}
 	})
 }
+
+func TestASessionsCallsReachEachOtherByUDP(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("python3")
+		w.Write("udp.py", `import socket, sys
+s = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+if sys.argv[1:]:
+    s.connect(("127.0.0.1", int(open("port").read())))
+    s.send(sys.argv[1].encode())
+    print(s.recv(99).decode())
+else:
+    s.bind(("127.0.0.1", 0))
+    open("port", "w").write(str(s.getsockname()[1]))
+    while True:
+        data, source = s.recvfrom(99)
+        s.sendto(data.upper(), source)
+`)
+		s := newSession(t, w, "one")
+		s.call("python3 udp.py & until [ -s port ]; do sleep 0.05; done").OK()
+		s.call("python3 udp.py same").OK().StdoutIs("SAME\n")
+		newSession(t, w, "two").call("python3 udp.py other").Fails().StderrHas("refused")
+	})
+}

@@ -78,7 +78,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 			owner.startPublishing(opened)
 		}
 	}
-	return extendHosts(request, hosts.String())
+	return extendHosts(request, hosts.String()+s.machineLine(named))
 }
 
 func (s *session) standIn(host string) netip.Addr {

@@ -142,7 +142,7 @@ func (e *exchange) route(r *http.Request) (*http.Transport, error) {
 		return nil, err
 	}
 	p := e.web.proxy
-	if e.target, err = p.decide(name, port); err != nil {
+	if e.target, err = p.ownOrDecide(name, port); err != nil {
 		return nil, err
 	}
 	if e.via, err = p.upstreamFor(r.URL.Scheme, e.target); e.via != nil {

@@ -65,6 +65,9 @@ type Config struct {
 	LocalHost    string
 	LocalHandler http.Handler
 
+	// Own, if set, lets a client reach the command's own servers by any name of this machine.
+	Own OwnServers
+
 	// Resolver and Dialer replace those of package net.
 	Resolver Resolver
 	Dialer   Dialer

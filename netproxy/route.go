@@ -27,6 +27,8 @@ const (
 type target struct {
 	host profile.Host
 	port uint16
+	// own marks a server of the command's, which the policy need not allow.
+	own bool
 }
 
 // String is host:port as it is sent to an upstream proxy and shown in a denial.
@@ -54,7 +56,7 @@ func parseTarget(name string, port uint16) (target, error) {
 	if err == nil && port == 0 {
 		err = badRequest("0 is not a port")
 	}
-	return target{host, port}, err
+	return target{host: host, port: port}, err
 }
 
 // judge is the policy's verdict on a name as a client spelled it. It is nil if
@@ -97,7 +99,7 @@ func (p *Proxy) decideServerName(name string, asked target) error {
 // connect opens the far end of a tunnel, if the policy allows it. A host that
 // must be inspected gets no connection, so that no caller can tunnel to it.
 func (p *Proxy) connect(name string, port uint16) (target, net.Conn, error) {
-	to, err := p.decide(name, port)
+	to, err := p.ownOrDecide(name, port)
 	if err != nil || p.inspects(to) {
 		return to, nil, err
 	}
@@ -137,7 +139,7 @@ func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
 		service, err := parseTarget(s.Host, s.Port)
 		return err == nil && service == to
 	}
-	if slices.ContainsFunc(p.config.Profile.Network.AllowPorts, isService) {
+	if to.own || slices.ContainsFunc(p.config.Profile.Network.AllowPorts, isService) {
 		return nil, nil
 	}
 	via, err := p.upstream().proxyFor(scheme, to.String())
@@ -153,6 +155,9 @@ func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
 func (p *Proxy) dial(to target) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, p.dialTimeout)
 	defer cancel()
+	if to.own {
+		return dialFirst(ctx, p.config.Own, ownAddressesOf(to.host), to.port)
+	}
 	addresses, err := p.resolve(ctx, to.host)
 	if err != nil {
 		return nil, err

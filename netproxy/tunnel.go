@@ -71,7 +71,7 @@ func (p *Proxy) checkHello(c *client, asked target) ([]byte, error) {
 		return nil, p.deny(Denial{Target: asked.String(), Rule: err.Error()})
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, p.deny(Denial{Target: asked.String(), Rule: "unfinished TLS hello"})
-	case err != nil || name == "":
+	case err != nil || name == "" || asked.own:
 		return opening, err
 	}
 	return opening, p.decideServerName(name, asked)

@@ -249,6 +249,7 @@ func (r *Run) proxyConfig() netproxy.Config {
 func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
 	config := r.proxyConfig()
 	config.LocalHost, config.LocalHandler = outerHost, asOuter
+	config.Own, _ = box.(sandbox.Servers)
 	if r.AdjustProxy != nil {
 		r.AdjustProxy(&config)
 	}

@@ -52,7 +52,7 @@ func TestEnvironment(t *testing.T) {
 	options.Run = true
 	flags := profile.Flags{AllowPorts: []string{"db:5432"}, Env: []string{"GOCACHE=/mine", "NODE_OPTIONS=", "JAVA_TOOL_OPTIONS=-Dmine"}}
 	environ, withheld := load(t, flags, options).Environment("127.0.0.1:3128", "/tmp")
-	for _, want := range []string{"HTTPS_PROXY=http://127.0.0.1:3128", "no_proxy=localhost,127.0.0.1,::1,db", "GOCACHE=/mine", "NODE_OPTIONS="} {
+	for _, want := range []string{"HTTPS_PROXY=http://127.0.0.1:3128", "no_proxy=localhost,127.0.0.1,::1,0.0.0.0,db", "GOCACHE=/mine", "NODE_OPTIONS="} {
 		if !slices.Contains(environ, want) {
 			t.Errorf("no %s in %q", want, environ)
 		}

@@ -127,7 +127,7 @@ func (s *setup) extend(name, separator string, items ...string) {
 }
 
 func (s *setup) directHosts() []string {
-	return append([]string{"localhost", "127.0.0.1", "::1"}, s.Direct...)
+	return append([]string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}, s.Direct...)
 }
 
 // setProxy uses http:// URLs only, since some clients crash on a SOCKS one.

@@ -144,7 +144,7 @@ func TestEnvironment(t *testing.T) {
 		"NPM_CONFIG_CACHE=~/.npm", "PIP_CACHE_DIR=~/app/.pip", "GOPROXY=https://go.example.com,direct", "ALL_PROXY=socks5h://proxy.example.com")
 	env := s.configure()
 	for name, want := range map[string]string{
-		"https_proxy": "http://127.0.0.1:3128", "ALL_PROXY": "http://127.0.0.1:3128", "NO_PROXY": "localhost,127.0.0.1,::1",
+		"https_proxy": "http://127.0.0.1:3128", "ALL_PROXY": "http://127.0.0.1:3128", "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0",
 		"npm_config_proxy": "", "NPM_CONFIG_CACHE": "", "npm_config_cache": s.cache().Data() + "/npm", "PIP_CACHE_DIR": s.home + "/app/.pip",
 		"GOPROXY": "file://" + s.home + "/go/pkg/mod/cache/download,https://go.example.com,direct", "GOBIN": "", "HUSKY": "", "TMPPREFIX": "/tmp/zsh",
 	} {

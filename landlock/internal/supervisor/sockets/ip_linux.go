@@ -95,8 +95,6 @@ func (s *Server) serves(at netip.AddrPort) bool {
 	})
 }
 
-func (s *Server) ownsListener(at netip.AddrPort) bool { return s.serves(at) }
-
 // onLoopback replaces an address of this machine's with loopback. In a container the
 // machine's name resolves to one, and programs both listen and connect there.
 func (s *Server) onLoopback(at netip.AddrPort) netip.AddrPort {
@@ -160,7 +158,7 @@ func (s *Server) checkIP(from socket, a address) (_ address, retract func(), _ e
 		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
 	}
 	relay, allowed := s.route(to)
-	if own := s.onLoopback(to); !allowed && own != to && s.ownsListener(own) {
+	if own := s.onLoopback(to); !allowed && own != to && (s.serves(own) || s.siblingOwns(wire.SocketName{Address: own})) {
 		to, allowed = own, true
 	}
 	if !allowed {

@@ -1,6 +1,8 @@
 package sockets
 
 import (
+	"golang.org/x/sys/unix"
+
 	"github.com/sbx-run/sbx/landlock/internal/supervisor/resolve"
 	"github.com/sbx-run/sbx/landlock/internal/wire"
 )
@@ -15,6 +17,10 @@ func (s *Server) siblingOwns(socket wire.SocketName) bool {
 
 // Owns answers that question for this command.
 func (s *Server) Owns(socket wire.SocketName) bool {
+	if socket.Address.IsValid() && socket.Kind == unix.SOCK_DGRAM {
+		own, others := s.receivers(socket.Address)
+		return own && !others
+	}
 	if socket.Address.IsValid() {
 		return s.serves(socket.Address)
 	}

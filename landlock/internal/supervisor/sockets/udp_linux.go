@@ -168,7 +168,7 @@ func (r Request) sendUDP(s socket, d datagram) error {
 		return cmp.Or[error](err, unix.EINVAL)
 	}
 	own, others := r.receivers(to)
-	if own && !others {
+	if own && !others || others && r.siblingOwns(wire.SocketName{Address: to, Kind: s.kind}) {
 		return r.sendFromTwin(s, from, to, d)
 	}
 	if others {

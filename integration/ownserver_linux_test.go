@@ -1,0 +1,67 @@
+package integration
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+)
+
+// whileServing runs its first argument in a shell, while a web server listens on port 3000 of the second.
+const whileServing = `import http.server, socket, subprocess, sys, threading
+class Page(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200), self.end_headers(), self.wfile.write(b"own ")
+    def log_message(*_):
+        pass
+http.server.HTTPServer.address_family = socket.AF_INET6 if ":" in sys.argv[2] else socket.AF_INET
+threading.Thread(target=http.server.HTTPServer((sys.argv[2], 3000), Page).serve_forever, daemon=True).start()
+sys.exit(subprocess.call(sys.argv[1], shell=True))`
+
+// nameMachine gives the lab's machine a name, which /etc/hosts leads to an address.
+func nameMachine(t *testing.T, w *harness.World, name, address string) {
+	t.Helper()
+	hosts := w.Write(w.Root+"/hosts", "127.0.0.1 localhost\n"+address+" "+name+"\n")
+	if unix.Unshare(unix.CLONE_NEWUTS) != nil || unix.Sethostname([]byte(name)) != nil || unix.Mount(hosts, "/etc/hosts", "", unix.MS_BIND, "") != nil {
+		t.Fatal("cannot name the machine")
+	}
+}
+
+func TestOwnServerIsReachedByEveryNameOfTheMachine(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("python3", "curl")
+		w, _ = enterNetLab(t, w)
+		for _, address := range []string{"127.0.1.1", labOwn} { // as on Debian, and in a container
+			nameMachine(t, w, "box", address)
+			const fetch = `for host in $0; do for way in "" "--noproxy *" "--noproxy none" "--noproxy none --proxytunnel"; do
+				curl -fsS $way http://$host:3000/ || exit; done; done`
+			for bound, names := range map[string]string{"::": "0.0.0.0 [::1] box localhost", "box": "box"} {
+				w.Exec("python3", "-c", whileServing, "sh -fc '"+fetch+"' '"+names+"'", bound).OK().
+					StdoutIs(strings.Repeat("own ", 4*len(strings.Fields(names)))).Quiet()
+			}
+		}
+		// Names that end like the machine's still go to the proxy.
+		nameMachine(t, w, "com", "127.0.1.1")
+		netWebServer(t, ":80")
+		w.With("--allow-domain", "a.example.com").Exec("curl", "-fsS", "http://a.example.com/").OK()
+	})
+}
+
+func TestTheMachinesNamesDoNotLeadToTheHostsServers(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("python3", "curl")
+		w, _ = enterNetLab(t, w)
+		nameMachine(t, w, "box", labOwn)
+		_, requests := netWebServer(t, ":4000")
+		_, beside := netWebServer(t, "127.0.0.1:3000")
+		const fetch = `sh -fc 'for host in 0.0.0.0 [::1] box localhost; do for port in 3000 4000; do for way in "*" none; do
+			curl -fs --noproxy $way http://$host:$port/; done; done; done; exit 0'`
+		w.Exec("python3", "-c", whileServing, fetch, "::1").OK().StdoutHas("own").Lacks("hello from")
+		w.With("--deny-domain", "box").Exec("python3", "-c", whileServing, "curl -fs http://box:3000/", "::1").Fails()
+		w.BareSh("curl -fsS http://box:4000/ http://localhost:3000/").OK()
+		requests.want(t, "box:4000")
+		beside.want(t, "localhost:3000")
+	})
+}
