@@ -317,3 +317,28 @@ func TestToolsNeverReturnFilesThatANameCovers(t *testing.T) {
 		a.WantAbsent("deep/new.key")
 	}, claude, gemini, copilot, opencode)
 }
+
+func TestFileToolsAreToldWhereCommandsKeepTempFiles(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Setup()
+		instead := func(call func(dir string) mockmodel.Call) mockmodel.Call {
+			return mockmodel.Call{Later: func(earlier []mockmodel.Result) mockmodel.Call {
+				_, path, _ := strings.Cut(earlier[0].Text, "; use ")
+				path, _, _ = strings.Cut(path, ", which")
+				return call(filepath.Dir(path))
+			}}
+		}
+		results := a.Play(
+			a.WriteFile(a.Temp+"/note", "by the tool\n"),
+			instead(func(dir string) mockmodel.Call { return a.WriteFile(dir+"/note", "by the tool\n") }),
+			a.Shell(`cat $TMPDIR/note; echo by the shell > $TMPDIR/reply; ln -s ~/notes.txt $TMPDIR/link`),
+			instead(func(dir string) mockmodel.Call { return a.ReadFile(dir + "/reply") }),
+			instead(func(dir string) mockmodel.Call { return a.ReadFile(dir + "/link") }),
+		)
+		results[0].Has("$TMPDIR/note")
+		a.WantAbsent(a.Temp + "/note")
+		results[2].Has("by the tool")
+		results[3].Has("by the shell")
+		results[4].Lacks(canary).Has("not granted")
+	}, claude)
+}

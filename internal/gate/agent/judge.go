@@ -14,6 +14,7 @@ import (
 	"github.com/sbx-run/sbx/internal/gate/command"
 	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/internal/report/audit"
+	"github.com/sbx-run/sbx/internal/run"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 )
@@ -52,6 +53,8 @@ type judge struct {
 	files  *safefile.Resolver
 	advise Adviser
 	own    []ownDir
+	// session is what the hook's lines give to --session.
+	session string
 	// skipped are the denied paths that a search must leave out.
 	skipped []skippedPath
 }
@@ -63,7 +66,7 @@ type Adviser func(p *profile.Profile, kind, target string) (fix, note string)
 // answerUses never says "allow": where the policy has no objection, the agent's
 // own permission checks decide as they would without sbx.
 func (h Hook) answerUses(c call, policy *profile.Profile, caller approval.Caller) (answer, error) {
-	j := judge{call: c, policy: policy, cwd: cmp.Or(c.cwd, policy.Dir), files: safefile.NewResolver(policy.Dirs.State, policy.Workspace, policy.Dirs.Cache), advise: h.Advise}
+	j := judge{call: c, policy: policy, cwd: cmp.Or(c.cwd, policy.Dir), files: safefile.NewResolver(policy.Dirs.State, policy.Workspace, policy.Dirs.Cache), advise: h.Advise, session: caller.Session}
 	j.own = c.ownDirs(policy, j.files)
 	var worst finding
 	for _, u := range c.uses {
@@ -159,12 +162,32 @@ func (j *judge) path(op access.Op, path string) finding {
 		return finding{denied, fmt.Sprintf("write %s is denied: git may run what is in .git, and sbx checks that only after a command; use a shell command", to.Path)}
 	case found == granted || isOwn:
 		return finding{}
-	case op == access.Write:
-		if rule, ok := j.protectedOutside(to.Path); ok {
-			found, verdict.Rule = denied, rule
-		}
+	default:
+		return j.ungranted(op, to.Path, verdict.Rule)
 	}
 	return j.explain(found, op.String(), to.Path, verdict.Rule.String())
+}
+
+// ungranted judges a resolved path that the policy's rules leave closed.
+func (j *judge) ungranted(op access.Op, path string, rule access.Rule) finding {
+	if protecting, ok := j.protectedOutside(path); ok && op == access.Write {
+		return j.explain(denied, op.String(), path, protecting.String())
+	}
+	for _, dir := range []string{hostTemp(), "/tmp"} {
+		temp, _ := j.files.Follow(dir)
+		if j.session == "" || !access.Within(path, temp.Path) || access.Within(path, j.policy.Dirs.Home) {
+			continue
+		}
+		own, err := run.AgentTemp(j.session, j.policy.Workspace)
+		switch name := strings.TrimPrefix(path, temp.Path); {
+		case err != nil:
+		case access.Within(path, own):
+			return finding{}
+		default:
+			return finding{notGranted, fmt.Sprintf("%s %s is not granted: commands have a temp directory of their own; use %s, which they see as $TMPDIR%s", op, path, own+name, name)}
+		}
+	}
+	return j.explain(notGranted, op.String(), path, rule.String())
 }
 
 func (j *judge) inGitDir(path string) bool {
