@@ -41,6 +41,9 @@ func newPrefixCommand() *cobra.Command {
 			if err := line.CompleteFlags(policyFlags, dirs); err != nil {
 				return err
 			}
+			if err := agent.Claude.AddOwnDenies(policyFlags, dirs); err != nil {
+				return err
+			}
 			flags.rules = line.Rules(dirs.Home)
 		}
 		var result execute.Result

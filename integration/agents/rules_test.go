@@ -37,6 +37,11 @@ func TestClaudesDeniesStillBindItsCommands(t *testing.T) {
 		results[1].Has(canary)
 
 		a.Sbx("setup", "claude", "--remove").OK()
+		prefixed := *a
+		prefixed.World = a.WithEnv("CLAUDE_CODE_SHELL_PREFIX="+a.Binary)
+		prefixed.Play(a.Shell("sh script"))[0].Lacks(canary).Has("a.pem", "live")
+		a.WantAbsent("vendor/lib/new")
+
 		a.Play(a.Shell("sh script"))[0].Has(harness.Canary + canary)
 		a.WantFile("vendor/lib/new", "x\n")
 	}, claude)

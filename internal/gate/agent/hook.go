@@ -168,7 +168,7 @@ func (h *Hook) policy(c call, start string) (*profile.Profile, []profile.Command
 	var denies profile.Flags
 	var words []string
 	if !h.Sandboxed { // a run inside a sandbox cannot add a deny
-		if denies, words, err = c.agent.ownDenies(loaded, projects); err != nil {
+		if denies, words, err = c.agent.ownDenies(loaded.Dirs, loaded.Workspace, projects); err != nil {
 			return nil, nil, err
 		}
 	}

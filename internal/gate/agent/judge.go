@@ -175,7 +175,8 @@ func (j *judge) ungranted(op access.Op, path string, rule access.Rule) finding {
 	}
 	for _, dir := range []string{hostTemp(), "/tmp"} {
 		temp, _ := j.files.Follow(dir)
-		if j.session == "" || !access.Within(path, temp.Path) || access.Within(path, j.policy.Dirs.Home) {
+		home := j.policy.Dirs.Home
+		if j.session == "" || !access.Within(path, temp.Path) || access.Within(path, home) && access.Within(home, temp.Path) {
 			continue
 		}
 		own, err := run.AgentTemp(j.session, j.policy.Workspace)

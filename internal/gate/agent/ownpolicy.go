@@ -153,13 +153,13 @@ func HookApplies(setting profile.Setting) bool {
 
 // ownDenies returns the denies in the agent's settings that the policy lacks, as
 // flags and as their words: a project's, and the user's since the last setup.
-func (a Agent) ownDenies(policy *profile.Profile, projects []string) (flags profile.Flags, words []string, err error) {
-	own, err := a.ownPolicy(policy.Dirs, policy.Workspace, a.ruleDirs(policy.Dirs.Home), projects, true)
+func (a Agent) ownDenies(dirs profile.Dirs, workspace string, projects []string) (flags profile.Flags, words []string, err error) {
+	own, err := a.ownPolicy(dirs, workspace, a.ruleDirs(dirs.Home), projects, true)
 	if len(own.Settings) == 0 {
 		return flags, nil, err
 	}
 	// Only setup's copy counts as known. In another file an exception may follow a pattern.
-	known, copyPath := map[profile.Grant]bool{}, policy.Dirs.AgentRulesFile(string(a))
+	known, copyPath := map[profile.Grant]bool{}, dirs.AgentRulesFile(string(a))
 	content, _ := safefile.ReadFollowing(copyPath, profile.MaxFileSize)
 	if copied, err := profile.Parse(copyPath, content); err == nil {
 		for _, setting := range copied.Settings {
@@ -173,6 +173,18 @@ func (a Agent) ownDenies(policy *profile.Profile, projects []string) (flags prof
 		}
 	}
 	return flags, words, err
+}
+
+// AddOwnDenies does for the shell prefix what the hook does for its lines. The
+// flags must name the workspace.
+func (a Agent) AddOwnDenies(flags *profile.Flags, dirs profile.Dirs) error {
+	workspace, err := filepath.Abs(flags.Workspace)
+	if err != nil {
+		return err
+	}
+	denies, _, err := a.ownDenies(dirs, workspace, []string{workspace})
+	*flags = WithDenies(*flags, denies)
+	return err
 }
 
 // WithDenies returns flags with the denies of further added.
