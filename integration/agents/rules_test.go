@@ -38,7 +38,7 @@ func TestClaudesDeniesStillBindItsCommands(t *testing.T) {
 
 		a.Sbx("setup", "claude", "--remove").OK()
 		prefixed := *a
-		prefixed.World = a.WithEnv("CLAUDE_CODE_SHELL_PREFIX="+a.Binary)
+		prefixed.World = a.WithEnv("CLAUDE_CODE_SHELL_PREFIX=" + a.Binary)
 		prefixed.Play(a.Shell("sh script"))[0].Lacks(canary).Has("a.pem", "live")
 		a.WantAbsent("vendor/lib/new")
 
