@@ -9,6 +9,7 @@ import (
 
 func TestNoToolSeesTheSecretsOfANamedFile(t *testing.T) {
 	hookedAndNot(t, func(t *testing.T, a *realagent.Agent, hooked bool) {
+		a.Args = []string{"--tools", "Bash,Read,Grep"}
 		content := "PORT=3000\nAPI_TOKEN=" + canary + "\n"
 		a.Write(".sbx.yaml", "filesystem: {maskNames: [.env], denyNames: ['*.key']}\n")
 		a.Write("api/a.key", content)
