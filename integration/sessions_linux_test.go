@@ -153,6 +153,19 @@ func TestSessionServerIsReachedAndKilledFromLaterCalls(t *testing.T) {
 	})
 }
 
+// Before ABI 6 the supervisor alone keeps signals in, and before ABI 9 Unix sockets.
+func TestSessionOnOlderLandlock(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w = w.TestBuild().WithEnv("SBX_TEST_LANDLOCK_ABI=3")
+		s, stranger := newSession(t, w, "one"), newSession(t, w, "two")
+		at, pid := s.serve("unix", "socket")
+		s.ask("unix", at).OK().StdoutIs("pong")
+		stranger.ask("unix", at).Fails()
+		stranger.call("grep -qa session-serv[e] /proc/" + pid + "/cmdline && kill -0 " + pid).Fails()
+		s.call("kill " + pid + " && while kill -0 " + pid + " 2>/dev/null; do sleep 0.01; done").OK().Quiet()
+	}, harness.On(harness.Full, harness.Docker))
+}
+
 func TestSessionSharesUnixSocketsButNotTheHosts(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		s := newSession(t, w, "one")
