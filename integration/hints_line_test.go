@@ -88,6 +88,7 @@ func TestFailureOfItsOwnGetsNoHint(t *testing.T) {
 		for _, line := range []string{
 			`cat absent ~/absent`, `echo ~/notes.txt; false`, `grep -q x /etc/passwd /dev/stdin </dev/null; false`,
 			`echo x >"$TMPDIR/own"; echo "$TMPDIR/own: not found" >&2; false`, `touch /nonexistent/x`, `bash -ic false`,
+			`mkdir -p sub && cd sub && cd .. && false`,
 		} {
 			if lines := sbxLines(runHooked(t, w, line, "--deny-read", "private").Fails()); len(lines) > 0 {
 				t.Errorf("%s: %q", line, lines)
@@ -176,5 +177,17 @@ func TestWatchingPassesAllOutputAndAClosedPipe(t *testing.T) {
 		stalled := text.ShellJoin([]string{"bash", "-c", "until test -e ended; do sleep 0.05; done"})
 		w.Run(w.Command("bash", "-c", "{ sbx exec --agent claude --timeout 300ms -- yes; echo $? >ended; } | "+stalled)).OK()
 		w.WantFile("ended", "124\n")
+	})
+}
+
+func TestWatchingLetsABackgroundProcessKeepItsPipe(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		line := hookedLine(t, w, `{ until test -e returned; do sleep 0.05; done; echo late; touch survived; } & echo early`)
+		const await = `touch returned; until test -e survived; do sleep 0.05; done`
+		run := w.Start(w.Command("sh", "-c", line+"; "+await))
+		run.Await("early\nlate\n")
+		harness.Eventually(t, "the background process to go on", func() bool { return w.Exists("survived") })
+		w.Sbx("sessions", "end", "--all").OK()
+		run.Wait().OK()
 	})
 }

@@ -67,9 +67,11 @@ type inference struct {
 func (in *inference) readCalls() {
 	in.changed, in.named = map[string]string{}, map[string]bool{}
 	note := func(name, changer string) {
-		in.arguments = append(in.arguments, name)
-		for _, path := range in.spellings(name) {
-			if in.named[path] = true; changer != "" {
+		// An argument starts at the directory of the latest cd before it.
+		if paths := in.spellings(name); len(paths) > 0 {
+			path := paths[len(paths)-1]
+			in.arguments, in.named[path] = append(in.arguments, path), true
+			if changer != "" {
 				in.changed[path] = changer
 			}
 		}
