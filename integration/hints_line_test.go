@@ -180,14 +180,10 @@ func TestWatchingPassesAllOutputAndAClosedPipe(t *testing.T) {
 	})
 }
 
-func TestWatchingLetsABackgroundProcessKeepItsPipe(t *testing.T) {
+func TestWatchingNeitherAwaitsNorEndsABackgroundProcess(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		line := hookedLine(t, w, `{ until test -e returned; do sleep 0.05; done; echo late; touch survived; } & echo early`)
-		const await = `touch returned; until test -e survived; do sleep 0.05; done`
-		run := w.Start(w.Command("sh", "-c", line+"; "+await))
-		run.Await("early\nlate\n")
+		runHooked(t, w, `{ until test -e returned; do sleep 0.05; done; seq 100000 && touch survived; } & echo early`).OK().StdoutIs("early\n")
+		w.Write("returned", "")
 		harness.Eventually(t, "the background process to go on", func() bool { return w.Exists("survived") })
-		w.Sbx("sessions", "end", "--all").OK()
-		run.Wait().OK()
 	})
 }

@@ -17,7 +17,6 @@ func allCommands() []*cobra.Command {
 		newShellCommand(), newSessionsCommand(), newHolderCommand(),
 		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
 		newConnectCommand(), newInstallScriptCommand(), newPrefixCommand(), newProbeHelperCommand(),
-		newPassOnCommand(),
 	}
 	for _, newCommand := range buildOnlyCommands {
 		commands = append(commands, newCommand())

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 
-	"github.com/spf13/cobra"
-
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/report/transcript"
 )
@@ -29,16 +27,5 @@ func (f *runFlags) summarize(result execute.Result, home string) {
 	}
 	for _, line := range lines {
 		f.notice(line)
-	}
-}
-
-func newPassOnCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     transcript.PassOnCommand,
-		Short:   "Pass on the output of a background process that has outlived its run",
-		Example: "  sbx " + transcript.PassOnCommand + " <pipe",
-		Hidden:  true,
-		Args:    cobra.NoArgs,
-		Run:     func(*cobra.Command, []string) { transcript.PassOn() },
 	}
 }

@@ -38,8 +38,7 @@ type Request struct {
 	Ask func(reason string) bool
 	// Exiting promises that the program ends right after the run.
 	Exiting bool
-	// Watch says which streams to read for the cause of a failure. A program that
-	// sets it must serve transcript.PassOnCommand.
+	// Watch says which streams to read for the cause of a failure.
 	Watch transcript.Streams
 
 	// Notices are what the caller has to say about this run, before it starts.

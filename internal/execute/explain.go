@@ -26,9 +26,7 @@ func (e *execution) watchOutput(ctx context.Context) (finish func()) {
 		return func() {}
 	}
 	watch := transcript.Start(e.Stdio, e.Watch)
-	if e.run.Stdio = watch.Stdio; e.InSession != nil {
-		watch.CutOffLater() // an agent waits for the end of its pipes
-	}
+	e.run.Stdio = watch.Stdio
 	return func() {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()

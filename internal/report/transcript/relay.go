@@ -5,24 +5,10 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-// PassOnCommand is the subcommand with which a program that watches a pipe must
-// call [PassOn]. A background process that outlives the watch would otherwise die
-// of SIGPIPE at its next line, so the relay moves to a process of its own. That
-// ends when the last writer or the reader is gone, as the pipe itself would.
-const PassOnCommand = "pass-output"
-
-// PassOn copies standard input to standard output until either is closed.
-func PassOn() {
-	c := copier{from: unix.Stdin, to: unix.Stdout}
-	c.copyUntil(-1)
-}
 
 // relay stands between a command and the pipe or socket that it was to write to.
 // Its descriptors are not the Go runtime's to poll, which would make them
@@ -35,7 +21,6 @@ type relay struct {
 	stop, stopped *os.File
 	kept          excerpt
 	done          chan struct{}
-	cutOff        atomic.Bool
 }
 
 func startRelay(destination *os.File, info os.FileInfo) (r *relay, err error) {
@@ -93,12 +78,9 @@ func (r *relay) run() {
 	defer r.outlet.Close()
 	c := copier{from: int(r.outlet.Fd()), to: int(r.destination.Fd()), kept: &r.kept}
 	held := c.copyUntil(int(r.stopped.Fd())) && c.copyWaiting()
-	if held && !r.cutOff.Load() {
-		r.handOver()
-	}
 	_, _ = r.stopped.Close(), r.destination.Close()
 	close(r.done)
-	if held && r.cutOff.Load() {
+	if held { // a background process would die of SIGPIPE at its next line
 		_, _ = io.Copy(io.Discard, r.outlet)
 	}
 }
@@ -113,30 +95,15 @@ func (r *relay) finish(ctx context.Context) *excerpt {
 	return &r.kept
 }
 
-// handOver ignores failure, after which the writers see a reader that has gone.
-func (r *relay) handOver() {
-	self, err := ownProgram()
-	if err != nil {
-		return
-	}
-	successor := &exec.Cmd{
-		Path: self, Args: []string{"sbx", PassOnCommand}, Env: []string{}, Dir: "/",
-		Stdin: r.outlet, Stdout: r.destination, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	if successor.Start() == nil {
-		go func() { _ = successor.Wait() }()
-	}
-}
-
 // copier moves bytes between two descriptors. Each method reports whether both
 // are still open.
 type copier struct {
 	from, to int
-	kept     *excerpt // may be nil
+	kept     *excerpt
 	buffer   [64 << 10]byte
 }
 
-// copyUntil copies until the descriptor stop, unless it is -1, is readable.
+// copyUntil copies until the descriptor stop is readable.
 func (c *copier) copyUntil(stop int) (open bool) {
 	for {
 		// The destination is there for its errors, which poll reports unasked.
@@ -177,9 +144,7 @@ func (c *copier) copyOnce() int {
 	if err != nil {
 		return 0
 	}
-	if c.kept != nil {
-		c.kept.add(c.buffer[:n])
-	}
+	c.kept.add(c.buffer[:n])
 	for rest := c.buffer[:n]; len(rest) > 0; {
 		switch written, err := unix.Write(c.to, rest); {
 		case err == nil:

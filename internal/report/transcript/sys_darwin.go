@@ -25,5 +25,3 @@ func reopenForReading(file *os.File) (*os.File, error) {
 	}
 	return safefile.Open(unix.ByteSliceToString(name[:]), os.O_RDONLY|unix.O_NONBLOCK)
 }
-
-func ownProgram() (string, error) { return os.Executable() }

@@ -93,19 +93,9 @@ func (w *Watch) watch(number int, file *os.File, info os.FileInfo) source {
 	return nil
 }
 
-// CutOffLater makes Finish close the streams that it relays, even if a background
-// process still holds one. What that writes from then on is thrown away.
-func (w *Watch) CutOffLater() {
-	for _, stream := range []source{w.output, w.errors} {
-		if r, ok := stream.(*relay); ok {
-			r.cutOff.Store(true)
-		}
-	}
-}
-
 // Finish returns once all that the command has printed so far is passed on, or
 // ctx is done. It does not wait for a background process that still holds a
-// stream; see [PassOnCommand].
+// relayed stream: what that writes from then on is thrown away.
 func (w *Watch) Finish(ctx context.Context) (text Text) {
 	// Both at once: a reader may wait for one stream before it takes the other.
 	output := make(chan string, 1)

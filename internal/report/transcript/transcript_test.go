@@ -1,8 +1,6 @@
 package transcript
 
 import (
-	"bufio"
-	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -11,14 +9,6 @@ import (
 	"testing"
 	"time"
 )
-
-func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == PassOnCommand {
-		PassOn()
-		return
-	}
-	m.Run()
-}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -76,23 +66,12 @@ func background(t *testing.T) (reader, writer *os.File) {
 	return reader, writer
 }
 
-func TestBackgroundWriterKeepsItsPipe(t *testing.T) {
+func TestBackgroundWriterNeitherHoldsTheReaderNorDies(t *testing.T) {
 	reader, writer := background(t)
-	must(writer.WriteString("after\n"))
-	_ = writer.Close()
-	if got := must(io.ReadAll(reader)); string(got) != "before\nafter\n" {
+	if got := must(io.ReadAll(reader)); string(got) != "before\n" {
 		t.Errorf("the reader got %q", got)
 	}
-}
-
-func TestBackgroundWriterLearnsThatTheReaderHasGone(t *testing.T) {
-	reader, writer := background(t)
-	must(bufio.NewReader(reader).ReadString('\n'))
-	_ = reader.Close()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if _, err := writer.WriteString("x"); errors.Is(err, syscall.EPIPE) {
-			return
-		}
+	if _, err := writer.Write(make([]byte, 1<<20)); err != nil {
+		t.Error(err)
 	}
-	t.Error("the pipe stayed open")
 }
