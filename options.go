@@ -42,6 +42,13 @@ type Options struct {
 	// Env holds NAME, to let a variable through the filter, or NAME=VALUE to set it.
 	Env []string
 
+	// Observe lets through the public hosts that no rule names, and lists them in the report.
+	Observe bool
+	// NoNamespaces makes Linux do without namespaces, as on a hosted CI runner.
+	NoNamespaces bool
+	// BasePolicy is the text of a trusted policy that applies before the workspace's own.
+	BasePolicy string
+
 	// Timeout, unless it is zero, ends each command that runs for longer.
 	Timeout time.Duration
 	// Mode, unless it is empty, says which commands need approval.
@@ -62,6 +69,10 @@ func (o Options) flags() profile.Flags {
 		Publish: slices.Clone(o.Publish), AllowSockets: slices.Clone(o.AllowSockets),
 		ReadOnlyDomains: slices.Clone(o.ReadOnlyDomains), Secrets: slices.Clone(o.Secrets),
 		Env: slices.Clone(o.Env), Mode: string(o.Mode), Checkpoint: o.Checkpoint,
+	}
+	flags.Observe, flags.NoNamespaces = o.Observe, o.NoNamespaces
+	if o.BasePolicy != "" {
+		flags.Base = &profile.Text{Name: "BasePolicy", Content: []byte(o.BasePolicy)}
 	}
 	if o.Timeout != 0 {
 		flags.Timeout = o.Timeout.String()

@@ -12,7 +12,7 @@ import (
 
 // A flag that the CLI gains must reach the Go API too.
 func TestOptionsCoverEveryFlag(t *testing.T) {
-	options := Options{Workspace: "Workspace", Timeout: time.Minute, Mode: "Mode", Checkpoint: true}
+	options := Options{Workspace: "Workspace", Timeout: time.Minute, Mode: "Mode", Checkpoint: true, Observe: true, NoNamespaces: true, BasePolicy: "version: 1"}
 	for field, value := range reflect.ValueOf(&options).Elem().Fields() {
 		if value.Kind() == reflect.Slice {
 			value.Set(reflect.ValueOf([]string{field.Name}))

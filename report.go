@@ -32,6 +32,11 @@ type Report struct {
 	// WithheldVariables were kept from a failed command, which probably needed them.
 	WithheldVariables []string
 
+	// Observing says that hosts which no rule names were let through, and Observed
+	// lists them, each with the Grant that would allow it.
+	Observing bool
+	Observed  []Denial
+
 	// Warnings must reach a person.
 	Warnings []Warning
 	// Notices are the lines that "sbx exec" would print during the run, the warnings among them.
@@ -83,8 +88,13 @@ func newReport(result execute.Result, home string) *Report {
 		WithheldVariables: result.LikelyNeeded, Notices: result.Notices, Checkpoint: result.Checkpoint,
 		Sandbox: result.Sandbox, result: result, home: home,
 	}
-	for _, d := range result.Denials {
-		report.Denials = append(report.Denials, Denial{
+	report.Observing = result.Observed != nil
+	for _, d := range result.Unnamed() {
+		list := &report.Denials
+		if d.Observed {
+			list = &report.Observed
+		}
+		*list = append(*list, Denial{
 			Kind: d.Kind, Target: d.Target, Count: d.Count, Rule: d.Rule, Fix: d.Fix, Note: d.Note, Grant: Grant(d.Grant), Inferred: d.Inferred,
 		})
 	}

@@ -131,6 +131,10 @@ func (s *session) startHelper(mode helper.Mode) (*helper.Client, error) {
 // tryNamespaces starts a helper in namespaces, and returns the proxy's listener
 // there, or -1. If any part of that fails it records why, and there is no helper.
 func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
+	if s.profile != nil && s.profile.NoNamespaces {
+		s.features.NoNamespaces = fmt.Errorf("creating namespaces: %w", errors.New("turned off with --no-namespaces"))
+		return -1
+	}
 	client, err := s.startHelper(mode)
 	if err != nil {
 		s.features.NoNamespaces = fmt.Errorf("creating namespaces: %w", err)

@@ -68,7 +68,7 @@ func newBrokerRig(t testing.TB, policy string, handle http.HandlerFunc, adjust .
 			b.clientRoots.AppendCertsFromPEM(content)
 		}
 	}
-	b.rig = newRig(t, "", append([]func(*Proxy){func(p *Proxy) { p.config.Profile, p.config.Broker = loaded, broker }}, adjust...)...)
+	b.rig = newRig(t, "", append([]func(*Proxy){func(p *Proxy) { p.SetProfile(loaded); p.config.Broker = broker }}, adjust...)...)
 
 	record := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var head strings.Builder

@@ -18,7 +18,8 @@ type client struct {
 	proxy *Proxy
 	// unread was taken from Conn too early. Read returns it first.
 	unread []byte
-	// tunnel and inspection are guarded by proxy.mu.
+	// reached, tunnel and inspection are guarded by proxy.mu.
+	reached    [2]target
 	tunnel     *pump.Tunnel
 	inspection *inspection
 }

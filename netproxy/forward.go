@@ -145,6 +145,9 @@ func (e *exchange) route(r *http.Request) (*http.Transport, error) {
 	if e.target, err = p.ownOrDecide(name, port); err != nil {
 		return nil, err
 	}
+	if !e.clientDone.Value(clientKey{}).(*client).reaches(askedHost, e.target) {
+		return nil, errWithdrawn
+	}
 	if e.via, err = p.upstreamFor(r.URL.Scheme, e.target); e.via != nil {
 		return e.web.chained, nil
 	}

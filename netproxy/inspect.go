@@ -40,7 +40,7 @@ type inspection struct {
 	requested, closed func()
 }
 
-func (p *Proxy) inspects(to target) bool { return p.config.Profile.Inspects(to.host, to.port) }
+func (p *Proxy) inspects(to target) bool { return p.Profile().Inspects(to.host, to.port) }
 
 // isSameAs allows for the three names of loopback.
 func (t target) isSameAs(other target) bool {
@@ -152,13 +152,17 @@ func (p *Proxy) suspectDistrust(to target, certain bool) {
 	}
 }
 
-type inspectionKey struct{}
+type (
+	inspectionKey struct{}
+	clientKey     struct{}
+)
 
-// withInspection lets the requests on a connection know which tunnel they came through.
+// withInspection lets the requests on a connection know their client, and which tunnel they came through.
 func withInspection(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn().(*batchingClient).client
 	}
+	ctx = context.WithValue(ctx, clientKey{}, conn)
 	if seen := conn.(*client).inspected(); seen != nil {
 		return context.WithValue(ctx, inspectionKey{}, seen)
 	}

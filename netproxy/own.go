@@ -48,7 +48,7 @@ func (p *Proxy) ownServer(name string, port uint16) (target, bool) {
 	if err != nil || p.config.Own == nil {
 		return to, false
 	}
-	policy := p.config.Profile
+	policy := p.Profile()
 	serves := func(address netip.Addr) bool { return p.config.Own.Serves(netip.AddrPortFrom(address, port)) }
 	if slices.ContainsFunc(policy.Network.AllowPorts, func(s profile.Service) bool { return s.Port == port }) ||
 		!slices.ContainsFunc(ownAddressesOf(to.host), serves) || p.inspects(to) {

@@ -55,6 +55,8 @@ type Config struct {
 	// OnDenial receives each refusal before the client does. It and OnFailure
 	// may be called from several goroutines at once, but not after Close.
 	OnDenial func(Denial)
+	// OnObserved likewise receives what only network.observe lets through.
+	OnObserved func(Denial)
 	// OnFailure receives faults that the command cannot explain to its user: an
 	// unreachable service or upstream proxy, or a limit that was reached. It
 	// gets each once, and only the first ten.
@@ -140,6 +142,7 @@ func isDenial(err error) bool {
 // Proxy serves one run. It starts its HTTP server only when a client needs it.
 type Proxy struct {
 	config   Config
+	current  atomic.Pointer[profile.Profile]
 	web      func() *webServer
 	upstream func() *upstream
 	pump     pump.Pump
@@ -182,6 +185,7 @@ func New(config Config) *Proxy {
 		dialTimeout:    dialTimeout,
 		keepAliveIdle:  keepAliveIdle,
 	}
+	p.current.Store(config.Profile)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.web = sync.OnceValue(p.startWebServer)
 	p.upstream = sync.OnceValue(func() *upstream { return newUpstream(p.config.Environ, p.config.Dialer) })
@@ -276,12 +280,16 @@ func (p *Proxy) Close() {
 
 // deny reports a denial and returns it as an error.
 func (p *Proxy) deny(denial Denial) error {
+	p.tell(p.config.OnDenial, denial)
+	return &denial
+}
+
+func (p *Proxy) tell(listener func(Denial), denial Denial) {
 	p.reporting.RLock()
 	defer p.reporting.RUnlock()
-	if !p.silenced && p.config.OnDenial != nil {
-		p.config.OnDenial(denial)
+	if !p.silenced && listener != nil {
+		listener(denial)
 	}
-	return &denial
 }
 
 // fail reports a fault, but each only once and no more than maxFailures in all.

@@ -34,7 +34,7 @@ func (e *exchange) fetchInspected(out *http.Request) (*http.Response, error) {
 	} else {
 		out.Body = http.NoBody
 	}
-	if verdict := p.config.Profile.DecideRequest(request); !verdict.Allowed {
+	if verdict := p.Profile().DecideRequest(request); !verdict.Allowed {
 		return nil, p.deny(RequestDenial(describeRequest(out, out.URL.Scheme, to), verdict))
 	}
 	transport, broker := e.inspectedTransport(out), p.config.Broker

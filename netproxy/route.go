@@ -60,14 +60,22 @@ func parseTarget(name string, port uint16) (target, error) {
 }
 
 // judge is the policy's verdict on a name as a client spelled it. It is nil if
-// the name is allowed.
-func (p *Proxy) judge(name string, port uint16) (target, *Denial) {
+// the name is allowed. judged, which may be zero, is not recorded as observed again.
+func (p *Proxy) judge(name string, port uint16, judged target) (target, *Denial) {
 	to, err := parseTarget(name, port)
 	if err != nil {
 		return target{}, &Denial{Target: fmt.Sprintf("%.*s:%d", maxQuotedName, name, port), Rule: "built-in: not a valid host and port"}
 	}
-	if verdict := p.config.Profile.DecideConnect(to.host, port); !verdict.Allowed {
-		return target{}, &Denial{Target: to.String(), Rule: verdict.Rule, Fix: verdict.Fix, Grant: verdict.Grant}
+	verdict := p.Profile().DecideConnect(to.host, port)
+	if verdict.Allowed && !verdict.Observed {
+		return to, nil
+	}
+	unnamed := Denial{Target: to.String(), Rule: verdict.Rule, Fix: verdict.Fix, Grant: verdict.Grant}
+	if !verdict.Allowed {
+		return target{}, &unnamed
+	}
+	if to != judged {
+		p.tell(p.config.OnObserved, unnamed)
 	}
 	return to, nil
 }
@@ -75,7 +83,7 @@ func (p *Proxy) judge(name string, port uint16) (target, *Denial) {
 // decide is the first check of every request, in every protocol. It does not use
 // DNS: a query for secret.attacker.example would itself carry data out.
 func (p *Proxy) decide(name string, port uint16) (target, error) {
-	to, denial := p.judge(name, port)
+	to, denial := p.judge(name, port, target{})
 	if denial != nil {
 		return target{}, p.deny(*denial)
 	}
@@ -84,12 +92,14 @@ func (p *Proxy) decide(name string, port uint16) (target, error) {
 
 // decideServerName checks the name in a TLS hello. Many sites share one address,
 // so a client could open a tunnel to an allowed one and then ask for another.
-func (p *Proxy) decideServerName(name string, asked target) error {
-	named, denial := p.judge(name, asked.port)
-	if denial == nil && p.config.Profile.HasRequestRules(named.host, named.port) {
+func (p *Proxy) decideServerName(c *client, name string, asked target) error {
+	named, denial := p.judge(name, asked.port, asked)
+	if denial == nil && p.Profile().HasRequestRules(named.host, named.port) {
 		denial = &Denial{Target: named.String(), Rule: "built-in: the host has request rules"}
 	}
-	if denial == nil {
+	if denial == nil && !c.reaches(serverName, named) {
+		return errWithdrawn
+	} else if denial == nil {
 		return nil
 	}
 	denial.Rule += ", as the TLS server name in a tunnel to " + asked.String()
@@ -139,7 +149,7 @@ func (p *Proxy) upstreamFor(scheme string, to target) (*url.URL, error) {
 		service, err := parseTarget(s.Host, s.Port)
 		return err == nil && service == to
 	}
-	if to.own || slices.ContainsFunc(p.config.Profile.Network.AllowPorts, isService) {
+	if to.own || slices.ContainsFunc(p.Profile().Network.AllowPorts, isService) {
 		return nil, nil
 	}
 	via, err := p.upstream().proxyFor(scheme, to.String())
@@ -194,7 +204,7 @@ func (p *Proxy) permitted(to target, addresses []netip.Addr) ([]netip.Addr, erro
 	var passed []netip.Addr
 	var refusal profile.ConnectVerdict
 	for _, address := range addresses {
-		if verdict := p.config.Profile.DecideAddress(to.host, to.port, address, own); verdict.Allowed {
+		if verdict := p.Profile().DecideAddress(to.host, to.port, address, own); verdict.Allowed {
 			passed = append(passed, address.Unmap())
 		} else {
 			refusal = cmp.Or(refusal, verdict)

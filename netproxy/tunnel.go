@@ -15,9 +15,15 @@ const tlsAccessDenied = "\x15\x03\x03\x00\x02\x02\x31"
 
 // join answers a client with reply, and gives it what connect returned.
 func (p *Proxy) join(c *client, server net.Conn, reply []byte, asked target) {
-	if server == nil {
+	switch allowed := c.reaches(askedHost, asked); {
+	case !allowed:
+		c.reset()
+		if server != nil {
+			_ = server.Close()
+		}
+	case server == nil:
 		p.inspect(c, asked, reply)
-	} else {
+	default:
 		p.tunnel(c, server, reply, &asked)
 	}
 }
@@ -74,7 +80,7 @@ func (p *Proxy) checkHello(c *client, asked target) ([]byte, error) {
 	case err != nil || name == "" || asked.own:
 		return opening, err
 	}
-	return opening, p.decideServerName(name, asked)
+	return opening, p.decideServerName(c, name, asked)
 }
 
 // patientReader waits without limit for a client's first bytes, since its

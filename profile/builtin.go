@@ -55,10 +55,10 @@ func credentials(origin, dir string, names []string) []access.Rule {
 
 // builtinRules are the grants and denies of every policy, not yet resolved.
 func (s *site) builtinRules(sources []Source) []access.Rule {
-	own := []string{systemDir, s.written.Config, s.written.Config + "/" + policyName, s.written.Cache, paths.Join(s.workspace, FileName)}
+	own := []string{systemDir, s.written.Config, s.written.Config + "/" + policyName, s.written.Cache, paths.Join(s.workspace, FileName), paths.Join(s.workspace, StagingName)}
 	for _, source := range sources {
 		// A pipe is gone once it has been read.
-		if !access.Within(source.Path, "/dev") && !access.Within(source.Path, "/proc") && !slices.Contains(own, source.Path) {
+		if source.Layer != LayerAllowed && !access.Within(source.Path, "/dev") && !access.Within(source.Path, "/proc") && !slices.Contains(own, source.Path) {
 			own = append(own, source.Path)
 		}
 	}

@@ -18,6 +18,8 @@ type ConnectVerdict struct {
 	Fix string
 	// Grant is Fix as data.
 	Grant Grant
+	// Observed says that only network.observe allows it. Fix would do without.
+	Observed bool
 }
 
 // Grant is an entry that would be added to one of a policy's lists.
@@ -56,7 +58,17 @@ func (p *Profile) DecideConnect(host Host, port uint16) ConnectVerdict {
 	default:
 		refusal.Fix = "--allow-domain " + entry.String()
 	}
+	if p.Network.Observe && host.mayBePublic() {
+		refusal.Allowed, refusal.Observed, refusal.Rule = true, true, "observe ("+p.Origin(KeyObserve)+"): no rule names it"
+	}
 	return refusal
+}
+
+func (h Host) mayBePublic() bool {
+	if h.Addr.IsValid() {
+		return classify(h.Addr, nil) == addressPublic
+	}
+	return !strings.HasSuffix("."+h.Name, ".localhost")
 }
 
 // DecideTarget is all that can be said of a connection without a look-up:
@@ -106,7 +118,7 @@ func (p *Profile) DecideAddress(host Host, port uint16, addr netip.Addr, own []n
 	switch {
 	case class == addressInvalid:
 		return ConnectVerdict{Rule: fmt.Sprintf("built-in: %s is %s", addr, class)}
-	case class == addressPublic, p.Network.Unrestricted, addr == host.Addr,
+	case class == addressPublic, p.Network.Unrestricted, addr == host.Addr && !verdict.Observed,
 		class == addressPrivate && named,
 		isService && (class == addressOwn || class == addressLoopback),
 		slices.ContainsFunc(p.Network.AllowAddresses, func(r netip.Prefix) bool { return r.Contains(addr) }):
@@ -117,7 +129,10 @@ func (p *Profile) DecideAddress(host Host, port uint16, addr netip.Addr, own []n
 		Fix:   "--allow-address " + addr.String(),
 		Grant: Grant{KeyAllowAddresses, addr.String()},
 	}
-	if class == addressPrivate {
+	if verdict.Observed && (class == addressPrivate || addr == host.Addr) {
+		refusal.Rule += ", which observing does not open"
+		refusal.Fix, refusal.Grant = verdict.Fix, verdict.Grant
+	} else if class == addressPrivate {
 		refusal.Rule += ", and only a wildcard allows it"
 	}
 	return refusal

@@ -19,7 +19,7 @@ func DecodeText(data []byte) ([]byte, error) {
 	if len(data) > MaxFileSize {
 		return nil, fmt.Errorf("the file is larger than the limit of %d MiB; split it or shorten it", MaxFileSize>>20)
 	}
-	if order, isUTF16 := utf16Order(data); isUTF16 {
+	if order, isUTF16 := UTF16Order(data); isUTF16 {
 		decoded, err := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
 		if err != nil || len(data)%2 != 0 {
 			return nil, errors.New("the file is UTF-16 but ends in half a character; save it again as UTF-8")
@@ -43,9 +43,9 @@ func DecodeText(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// utf16Order recognises UTF-16 by its byte order mark, or by the zero byte in a
+// UTF16Order recognises UTF-16 by its byte order mark, or by the zero byte in a
 // first character from ASCII.
-func utf16Order(data []byte) (order unicode.Endianness, isUTF16 bool) {
+func UTF16Order(data []byte) (order unicode.Endianness, isUTF16 bool) {
 	switch {
 	case len(data) < 2:
 	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:

@@ -31,12 +31,24 @@ type Flags struct {
 	// Env holds NAME, to pass a variable on, or NAME=VALUE.
 	Env []string
 	Use []string
+	// Observe sets network.observe.
+	Observe bool
+	// NoNamespaces makes a run on Linux do as on a host that has none.
+	NoNamespaces bool
+	// Base, if set, is a trusted policy that applies before the workspace's own.
+	Base *Text
 
 	// These belong to the commands that run something. They go through the
 	// policy so that locks hold for them. Zero values leave the policy as it is.
 	Timeout    string
 	Mode       string
 	Checkpoint bool
+}
+
+// Text is a policy that is in no file. Origins and errors call it Name.
+type Text struct {
+	Name    string
+	Content []byte
 }
 
 func (f Flags) settings() ([]Setting, error) {
@@ -76,6 +88,9 @@ func (f Flags) settings() ([]Setting, error) {
 		} else {
 			add("--env", KeyEnvAllow, entry)
 		}
+	}
+	if f.Observe {
+		add("--observe", KeyObserve, "true")
 	}
 	if f.Timeout != "" {
 		add("--timeout", KeyTimeout, f.Timeout)

@@ -27,6 +27,7 @@ const (
 	KeyPublish        Key = "network.publish"
 	KeyAllowSockets   Key = "network.allowSockets"
 	KeyUnrestricted   Key = "network.unrestricted"
+	KeyObserve        Key = "network.observe"
 	KeyRequests       Key = "network.requests"
 	KeySecrets        Key = "secrets"
 	KeyEnvInherit     Key = "env.inherit"
@@ -132,6 +133,7 @@ var keys = []KeyInfo{
 	{Key: KeyPublish, Shape: List, Type: TypePort, Grants: true, Help: "Ports of the command's servers that the host may reach."},
 	{Key: KeyAllowSockets, Shape: List, Type: TypePath, Grants: true, Help: "Unix sockets of the host, by path."},
 	{Key: KeyUnrestricted, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "Confine files only, and leave the IP network open."},
+	{Key: KeyObserve, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "Let through the public hosts that no rule names, and record them. It widens."},
 	{Key: KeyRequests, Shape: Table, Type: TypeRequests, Help: "Which requests a host may get: read-only, or allow and deny lists of \"METHOD /path\". It allows no host."},
 	{Key: KeySecrets, Shape: Table, Type: TypeSecret, Grants: true, Help: "Variables in which the command gets a placeholder, which the proxy swaps for the secret in requests to its hosts."},
 	{Key: KeyEnvInherit, Shape: Scalar, Type: TypeChoice, Choices: []string{inheritMinimal, inheritFiltered, inheritAll}, Default: inheritFiltered, Help: "Which variables the command inherits."},

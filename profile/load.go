@@ -53,7 +53,7 @@ func Load(options Options) (*Profile, error) {
 		_ = safefile.StartHistory(s.dirs.State, func() map[string]time.Time { return toolchain.FirstUses(s.dirs.Cache) })
 		s.distrust()
 	}
-	layers, err := s.readLayers(options)
+	layers, err := s.readLayers(options, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +62,7 @@ func Load(options Options) (*Profile, error) {
 		return nil, err
 	}
 	p := &Profile{Workspace: s.workspace, Dirs: s.dirs, Dir: s.dir, Ignored: m.ignored, Notices: append(s.notices, m.notices...), goos: options.GOOS}
+	p.from, p.NoNamespaces = &provenance{options, s.dirs, s.written, layers}, options.Flags.NoNamespaces
 	for _, l := range layers {
 		if l.Layer != layerFlags {
 			p.Sources = append(p.Sources, l.Source)
@@ -148,6 +149,7 @@ func (p *Profile) setScalars(m *merged) {
 	}
 	p.ProtectAbsent = m.value(KeyProtect) == "all"
 	p.Network.Unrestricted = on(KeyUnrestricted)
+	p.Network.Observe = on(KeyObserve) && !p.Network.Unrestricted
 	p.Env.Inherit = m.value(KeyEnvInherit)
 	p.Limits = Limits{time.Duration(limit(KeyTimeout)), uint64(limit(KeyMemory)), int(limit(KeyProcesses))}
 	p.Commands.Default = parseAction(m.value(KeyCommandDefault))
@@ -175,6 +177,9 @@ func (p *Profile) indexDomains() error {
 	if i := slices.IndexFunc(p.Network.Domains, func(r DomainRule) bool { return !r.Allow }); i >= 0 && p.Network.Unrestricted {
 		return fmt.Errorf("%s cannot be enforced, since network.unrestricted (%s) turns the proxy off; remove one of them, or allow the domain \"*\" instead",
 			p.Network.Domains[i], p.Origin(KeyUnrestricted))
+	}
+	if p.Network.Unrestricted && slices.ContainsFunc(p.Settings, func(s Setting) bool { return s.Key == KeyObserve && s.Value == "true" }) {
+		p.Notices = append(p.Notices, fmt.Sprintf("network.observe (%s) records nothing, since network.unrestricted (%s) turns the proxy off", p.Origin(KeyObserve), p.Origin(KeyUnrestricted)))
 	}
 	p.Network.AllowPorts = slices.DeleteFunc(p.Network.AllowPorts, func(service Service) bool {
 		host, _ := ParseHost(cmp.Or(service.Host, "localhost"))

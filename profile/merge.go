@@ -211,6 +211,8 @@ func (m *merged) sidestepped(s Setting) []Key {
 		return []Key{KeyAllowRead}
 	case KeyUnrestricted:
 		return []Key{KeyAllowedDomains, KeyDeniedDomains, KeyAllowAddresses, KeyAllowPorts, KeyPublish}
+	case KeyObserve:
+		return []Key{KeyAllowedDomains}
 	case KeyAllowPorts:
 		if strings.Contains(s.Value, ":") {
 			return []Key{KeyAllowedDomains, KeyAllowAddresses}

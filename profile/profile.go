@@ -46,6 +46,8 @@ type Profile struct {
 	Env        Env
 	MacOS      MacOS
 	Presets    []Preset
+	// NoNamespaces is as in [Flags].
+	NoNamespaces bool
 
 	// Sources are the policy files that were read.
 	Sources []Source
@@ -62,6 +64,7 @@ type Profile struct {
 
 	carrier
 	goos    string
+	from    *provenance
 	names   *names.Set
 	domains domainIndex
 	// dormant are built-in denials that a backend has no work to do for, since
@@ -104,7 +107,9 @@ type Network struct {
 	// so that it can be found.
 	AllowSockets []string
 	Unrestricted bool
-	Requests     []RequestRules
+	// Observe lets through the public hosts that no rule names.
+	Observe  bool
+	Requests []RequestRules
 }
 
 // Service is a raw TCP service. An empty Host is the host's loopback.

@@ -31,6 +31,7 @@ type Layer string
 const (
 	LayerSystem    Layer = "system"
 	LayerUser      Layer = "user"
+	LayerAllowed   Layer = "allowed" // what "sbx allow" has granted for the workspace
 	LayerWorkspace Layer = "workspace"
 	LayerNested    Layer = "nested" // a .sbx.yaml below the workspace root
 	LayerNamed     Layer = "named"  // given with --policy
@@ -65,11 +66,25 @@ func (l *layer) carries(s Setting) bool {
 	return s.Key == KeyCommandAsk && l.Layer == LayerUser && strings.Contains(l.Path, agentRules)
 }
 
-// readLayers reads every layer that is present.
-func (s *site) readLayers(options Options) ([]layer, error) {
+// readLayers reads every layer that is present. If fixed is set and accepts a
+// source, it supplies what would have been read.
+func (s *site) readLayers(options Options, fixed func(Source) ([]layer, bool)) ([]layer, error) {
 	var layers []layer
 	var workspaceBudget budget
 	for _, source := range s.sources(options) {
+		if base := options.Flags.Base; base != nil && source.Layer == LayerAllowed {
+			document, err := Parse(base.Name, base.Content)
+			if err != nil {
+				return nil, err
+			}
+			layers = append(layers, layer{Source: Source{Layer: layerFlags, Trusted: true}, name: base.Name, settings: document.Settings})
+		}
+		if fixed != nil {
+			if was, isFixed := fixed(source); isFixed {
+				layers = append(layers, was...)
+				continue
+			}
+		}
 		content, name, err := s.read(source)
 		if source.Layer != LayerNamed && (safefile.Absent(err) || options.Confined && errors.Is(err, fs.ErrPermission)) {
 			continue
@@ -86,6 +101,10 @@ func (s *site) readLayers(options Options) ([]layer, error) {
 		case LayerWorkspace:
 			if next.Trusted, err = IsTrusted(s.dirs, s.workspace, content); err != nil {
 				return nil, err
+			}
+		case LayerAllowed:
+			for i := range next.settings {
+				next.settings[i].Origin = AllowedOrigin
 			}
 		case LayerNested:
 			next.near = filepath.Dir(source.Path)
@@ -114,7 +133,7 @@ func (s *site) sources(options Options) []Source {
 	return slices.Concat([]Source{
 		{LayerSystem, cmp.Or(options.SystemPolicy, systemDir+"/"+policyName), true},
 		{LayerUser, s.written.Config + "/" + policyName, true},
-	}, s.dropIns(), found, named)
+	}, s.dropIns(), []Source{{LayerAllowed, s.dirs.AllowedFile(s.workspace), true}}, found, named)
 }
 
 // dropIns lists the files that add to the user's policy, so that a tool can

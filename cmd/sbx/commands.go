@@ -12,7 +12,7 @@ var buildOnlyCommands []func() *cobra.Command
 func allCommands() []*cobra.Command {
 	commands := []*cobra.Command{
 		newExecCommand(), newStepCommand(), newElevateCommand(), newLearnCommand(),
-		newInitCommand(), newTrustCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
+		newInitCommand(), newTrustCommand(), newAllowCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
 		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
 		newShellCommand(), newSessionsCommand(), newHolderCommand(),
 		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),

@@ -12,6 +12,7 @@ import (
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/run"
+	"github.com/sbx-run/sbx/internal/tools/allow"
 )
 
 func newElevateCommand() *cobra.Command {
@@ -48,6 +49,9 @@ Elevation is off until the user's or the system's policy enables it:
 			return err
 		}
 		if !elevation.Network {
+			if agent := elevation.Caller.Agent; agent != "" {
+				_ = os.Setenv(allow.AgentVariable, agent) // it fails only for a NUL, which no argument holds
+			}
 			return becomeCommand(args)
 		}
 		policy.Profile = elevation.OpenNetwork()

@@ -30,6 +30,8 @@ func addPolicyFlags(cmd *cobra.Command) *profile.Flags {
 	flags.StringArrayVar(&values.Publish, "publish", nil, "let this machine reach the command's server on `PORT`")
 	flags.StringArrayVar(&values.AllowSockets, "allow-socket", nil, "allow the Unix socket at `PATH`")
 	flags.StringArrayVar(&values.Env, "env", nil, "pass on or set a variable: `NAME[=VALUE]`")
+	flags.BoolVar(&values.Observe, "observe", false, "let through the public hosts that no rule names, and record them")
+	flags.BoolVar(&values.NoNamespaces, "no-namespaces", false, "on Linux, do without namespaces, as on a hosted CI runner or in Docker")
 	return &values
 }
 

@@ -22,23 +22,28 @@ GITHUB_ENV or GITHUB_PATH, and cannot read the checkout's credentials. Denials
 become annotations and a table in the summary.`,
 		Example: `  sbx step ci/test.sh
   shell: sbx step {0}
-  shell: sbx step --policy ../sbx-policy.yaml --allow-runner path {0}`,
+  shell: sbx step --base-policy --allow-runner path {0}`,
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the script's name are the script's
 	policyFlags := addPolicyFlags(cmd)
 	flags := addRunFlags(cmd, policyFlags)
-	grants := cmd.Flags().StringSlice("allow-runner", nil, "in GitHub Actions, open `WHAT`: env (GITHUB_ENV), path (GITHUB_PATH) or credentials")
+	grants := cmd.Flags().StringSlice("allow-runner", nil, "in GitHub Actions, open `WHAT`: env (GITHUB_ENV), path (GITHUB_PATH), artifacts (GITHUB_ARTIFACTS) or credentials")
+	base := cmd.Flags().String("base-policy", "", "trust .sbx.yaml as it is in the base branch; outside GitHub and GitLab, give its `COMMIT` after a =")
+	cmd.Flags().Lookup("base-policy").NoOptDefVal = ci.FindBase
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return errors.New(`no script given; use sbx step SCRIPT, or "shell: sbx step {0}" in a workflow`)
+		}
+		if cmd.Flags().Changed("base-policy") && *base == "" {
+			return errors.New("--base-policy= names no commit, as if its variable were unset; give the commit's hash")
 		}
 		log := io.Writer(os.Stderr)
 		if flags.quiet {
 			log = io.Discard
 		}
 		result, err := ci.Run(ci.Options{
-			Script: args[0], Args: args[1:], Flags: *policyFlags, Grants: *grants, Log: log,
+			Script: args[0], Args: args[1:], Flags: *policyFlags, Grants: *grants, Base: *base, Log: log,
 			Execute: func(request execute.Request) (execute.Result, error) {
 				request.Exiting = true
 				return flags.execute(request)

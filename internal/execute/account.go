@@ -2,6 +2,7 @@ package execute
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/sbx-run/sbx/internal/base/text"
@@ -53,8 +54,8 @@ func redactArgs(args []string) []string {
 // log ignores failure: a full disk must not change a command's status.
 func (e *execution) log() {
 	record := e.record(audit.Run)
-	record.ExitCode = &e.result.ExitCode
-	_ = audit.Append(e.profile.Dirs, append([]audit.Record{record}, e.findings(e.result.Warnings, e.result.Denials)...)...)
+	record.ExitCode, record.Observe = &e.result.ExitCode, e.result.Observed != nil
+	_ = audit.Append(e.profile.Dirs, slices.Concat([]audit.Record{record}, e.findings(e.result.Warnings, e.result.Denials), e.observedRecords(e.result.Observed))...)
 }
 
 func (e *execution) record(event audit.Event) audit.Record {
@@ -72,6 +73,9 @@ func (e *execution) findings(warnings []effective.Warning, denials []denial.Entr
 	}
 	for _, entry := range denials {
 		denied.Kind, denied.Target, denied.Rule, denied.Count = string(entry.Kind), entry.Target, entry.Rule, entry.Count
+		if denied.Fix = entry.Fix; entry.Note != "" {
+			denied.Fix = ""
+		}
 		records = append(records, denied)
 	}
 	return records

@@ -38,6 +38,9 @@ type Request struct {
 	Ask func(reason string) bool
 	// Exiting promises that the program ends right after the run.
 	Exiting bool
+	// Unattended says that nobody watches the run, so a variable that it lacked is
+	// worth a line even if it succeeds.
+	Unattended bool
 	// Watch says which streams to read for the cause of a failure.
 	Watch transcript.Streams
 
@@ -93,6 +96,9 @@ func Run(ctx context.Context, request Request) (Result, error) {
 	if e.InSession != nil {
 		e.InSession.finish(e)
 	}
+	if e.background == nil {
+		e.dropPending()
+	}
 	return e.result, err
 }
 
@@ -110,8 +116,12 @@ type execution struct {
 	background *run.Background
 	later      atomic.Pointer[denial.Collector]
 
-	mu       sync.Mutex // guards returned, and result.Notices, which the proxy adds to
+	mu       sync.Mutex // guards returned, live, and result.Notices, which the proxy adds to
 	returned bool
+	live     live
+
+	observing sync.Mutex // guards observed
+	observed  *denial.Collector
 }
 
 // admit does what comes before anything is set up. It may ask a person.
@@ -126,6 +136,7 @@ func (e *execution) admit() (err error) {
 	} else {
 		e.say(e.profile.Notices...)
 		e.warnOfHostAccess()
+		e.warnOfObserving()
 	}
 	e.say(e.Notices...)
 	if e.Approved {
@@ -158,14 +169,17 @@ func (e *execution) warnOfHostAccess() {
 
 func (e *execution) exec(ctx context.Context) (err error) {
 	finishWatch := e.watchOutput(ctx)
+	e.beginLive()
 	e.result.Outcome, err = e.run.Exec(ctx, run.Observer{
-		Started: e.OnStart,
-		Stopped: e.OnStop,
-		Denied:  func(d sandbox.Denial) { e.collector().Add(d) },
-		Refused: func(d netproxy.Denial) { e.collector().AddRefusal(d) },
-		Notice:  func(line string) { e.say(line) },
+		Started:  e.OnStart,
+		Stopped:  e.OnStop,
+		Denied:   func(d sandbox.Denial) { e.collector().Add(d); e.noticeDenial(d.Incidental) },
+		Refused:  func(d netproxy.Denial) { e.collector().AddRefusal(d); e.noticeDenial(d.Uncertain) },
+		Observed: e.addObserved,
+		Notice:   func(line string) { e.say(line) },
 	})
 	finishWatch()
+	e.endLive()
 	if e.background = e.result.Background; e.background != nil {
 		e.later.Store(new(denial.Collector))
 	}
@@ -200,9 +214,7 @@ func (e *execution) say(lines ...string) {
 			e.InSession.Tell(e.inBackground() + line)
 		} else if len(e.result.Notices) < maxNotices && !slices.Contains(e.result.Notices, line) {
 			e.result.Notices = append(e.result.Notices, line)
-			if e.Say != nil {
-				e.Say(line)
-			}
+			e.print(line)
 		}
 	}
 }

@@ -70,10 +70,11 @@ func (e *execution) explain() {
 		e.denials.Infer(e.profile, evidence)
 	}
 	result.Denials, result.OmittedDenials = e.denials.Explain(e.profile, result.ExitCode != 0)
+	result.Observed = e.takeObservation(result.Denials)
 	if result.failedByItself() {
 		e.adviseOnGit()
 	}
-	if evidence.Failed || evidence.BadCall {
+	if evidence.Failed || evidence.BadCall || e.Unattended && result.Started {
 		e.findCauses(evidence)
 	}
 	switch {
@@ -91,7 +92,7 @@ func (e *execution) findCauses(evidence denial.Evidence) {
 	// A step's script is in Line alone.
 	words := append(slices.Clone(e.Args), e.Line)
 	var settings []toolchain.Credentials
-	if !e.run.Nested {
+	if !e.run.Nested && (evidence.Failed || evidence.BadCall) {
 		settings = e.Policy.Credentials(words)
 		result.Causes = denial.Causes(e.profile, evidence, settings, result.Denials)
 	}
@@ -143,7 +144,7 @@ func (r Result) Hints(home string) []string {
 	}
 	lines := slices.Concat(r.Causes, summary(entries, r.OmittedDenials, home), r.VariableHints)
 	if r.ForAgent && slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, "allow with ") }) {
-		lines = append(lines, "only the user can allow that: do without it, or ask them to add it to sbx's policy")
+		lines = append(lines, "only the user can allow that: do without it, or ask them to run \"sbx allow\" in their own terminal")
 	}
 	return lines
 }

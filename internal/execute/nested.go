@@ -26,6 +26,12 @@ func CheckNested(flags profile.Flags) (notices []string, err error) {
 			idle = append(idle, grant.name)
 		}
 	}
+	if flags.Observe {
+		idle = append(idle, "--observe")
+	}
+	if flags.NoNamespaces {
+		idle = append(idle, "--no-namespaces")
+	}
 	if len(idle) == 0 {
 		return nil, nil
 	}

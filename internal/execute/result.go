@@ -24,8 +24,10 @@ type Result struct {
 	OmittedDenials int
 	// ObservedFiles says that Denials holds every file denial.
 	ObservedFiles bool
-	// LikelyNeeded are the withheld variables that a failed command probably needed.
+	// LikelyNeeded are the withheld variables that a failed or unattended command probably needed.
 	LikelyNeeded []string
+	// Observed is nil unless the run let through hosts that no rule names.
+	Observed *Observation
 
 	// Causes are the likely reasons for a failure that no denial shows, and
 	// VariableHints the lines about LikelyNeeded.
@@ -38,6 +40,10 @@ type Result struct {
 	Notices []string
 	// Checkpoint is the number of the run's checkpoint, or 0.
 	Checkpoint int
+
+	// told are the denials that were printed as they happened.
+	told        map[toldDenial]bool
+	toldLongAgo bool
 }
 
 // refuse records a failure of sbx's own, if err is one.
@@ -53,7 +59,7 @@ func (r Result) failedByItself() bool { return r.Started && r.ExitCode != 0 && r
 // Summary returns what to tell the user after the run: nothing, if nothing was
 // denied or left behind.
 func (r Result) Summary(home string) []string {
-	lines := r.Hints(home)
+	lines := r.untold().Hints(home)
 	// After a signal, the rest of the group is usually still dying of the same one.
 	if r.Leftovers > 0 && r.Signal == 0 && !r.TimedOut {
 		noun := "processes"
@@ -62,7 +68,7 @@ func (r Result) Summary(home string) []string {
 		}
 		lines = append(lines, fmt.Sprintf("ended %d %s that the command left running", r.Leftovers, noun))
 	}
-	return lines
+	return append(lines, r.Observed.Lines()...)
 }
 
 // report is the format of --report, which docs/exec.md describes.
@@ -79,6 +85,8 @@ type report struct {
 	ObservedFiles  bool                 `json:"observedFiles"`
 	Withheld       []string             `json:"withheldVariables"`
 	Causes         []string             `json:"causes"`
+	AllWithheld    []string             `json:"allWithheldVariables"`
+	Observed       *Observation         `json:"observed,omitempty"`
 	Notices        []string             `json:"notices"`
 	Warnings       []effective.Warning  `json:"warnings"`
 	Limits         []limits.Limit       `json:"limits"`
@@ -93,7 +101,7 @@ func (r Result) Report() ([]byte, error) {
 		DurationMillis: r.Duration.Milliseconds(), Leftovers: r.Leftovers,
 		Denials: orEmpty(r.Denials), OmittedDenials: r.OmittedDenials, ObservedFiles: r.ObservedFiles,
 		Withheld: orEmpty(r.LikelyNeeded), Causes: orEmpty(r.Causes), Notices: orEmpty(r.Notices), Warnings: orEmpty(r.Warnings),
-		Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint,
+		Limits: orEmpty(r.Limits), Checkpoint: r.Checkpoint, AllWithheld: orEmpty(r.Withheld), Observed: r.Observed,
 	}
 	if r.Sandbox.Backend != "" {
 		out.Sandbox = &r.Sandbox

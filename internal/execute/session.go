@@ -114,6 +114,7 @@ func (s *Session) follow(e *execution) {
 	s.lingering[e] = true
 	go func() {
 		s.account(e, e.background.Wait())
+		e.dropPending()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.lingering, e)
@@ -124,7 +125,7 @@ func (s *Session) follow(e *execution) {
 func (s *Session) account(e *execution, warnings []effective.Warning) {
 	warnings = slices.DeleteFunc(warnings, func(w effective.Warning) bool { return !s.isNews(w.Text) })
 	denials, omitted := e.later.Swap(new(denial.Collector)).Explain(e.profile, false)
-	if records := e.findings(warnings, denials); len(records) > 0 {
+	if records := append(e.findings(warnings, denials), e.observedRecords(e.takeObservation(denials))...); len(records) > 0 {
 		_ = audit.Append(e.profile.Dirs, records...) // as for a run, a full disk stops nothing
 	}
 	for _, line := range denial.Summary(denial.Telling(denials, false, true), omitted, e.profile.Dirs.Home) {

@@ -1,6 +1,8 @@
 package run
 
 import (
+	"errors"
+
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/sandbox"
 	"github.com/sbx-run/sbx/seatbelt"
@@ -9,6 +11,9 @@ import (
 func initBackend() { seatbelt.Init() }
 
 func openSandbox(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
+	if p.NoNamespaces {
+		return nil, errors.New("--no-namespaces is for Linux, and macOS has no namespaces; leave it out")
+	}
 	return seatbelt.Open(p, options)
 }
 

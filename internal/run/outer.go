@@ -86,7 +86,8 @@ func restrictionsOf(p *profile.Profile, withWorkspace bool) (list []restriction)
 			list = append(list, restriction{s.Key, fmt.Sprint(p.Limits.Memory), s.Origin})
 		case s.Key == profile.KeyProcesses && p.Limits.Processes > 0:
 			list = append(list, restriction{s.Key, fmt.Sprint(p.Limits.Processes), s.Origin})
-		case s.Key == profile.KeyProtect && p.ProtectAbsent, s.Key == profile.KeyUnrestricted && !p.Network.Unrestricted:
+		case s.Key == profile.KeyProtect && p.ProtectAbsent, s.Key == profile.KeyUnrestricted && !p.Network.Unrestricted,
+			s.Key == profile.KeyObserve && !p.Network.Observe:
 			list = append(list, restriction{s.Key, s.Value, s.Origin})
 		}
 	}
@@ -105,6 +106,8 @@ type outer struct {
 	gaps    []sandbox.Gap
 	// provided names the variables that sbx set for the command.
 	provided []string
+	// current, if set, returns profile with the domains that are in force by now.
+	current func() *profile.Profile
 }
 
 // standingAnswer is the content of outerVariable.
@@ -134,7 +137,11 @@ func (o *outer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this sbx does not understand the question", http.StatusBadRequest)
 		return
 	}
-	_ = json.NewEncoder(w).Encode(o.answer(asked.Restrictions))
+	now := *o
+	if o.current != nil {
+		now.profile = o.current()
+	}
+	_ = json.NewEncoder(w).Encode(now.answer(asked.Restrictions))
 }
 
 func (o *outer) answer(restrictions []restriction) (reply answer) {
@@ -199,6 +206,8 @@ func (o *outer) implies(r restriction, files *access.Rules) bool {
 		return o.profile.ProtectAbsent
 	case profile.KeyUnrestricted:
 		return !o.profile.Network.Unrestricted
+	case profile.KeyObserve:
+		return !o.profile.Network.Unrestricted && !o.profile.Network.Observe
 	}
 	return false
 }
@@ -213,7 +222,7 @@ func deniesTree(files *access.Rules, op access.Op, path string) bool {
 
 // neverAllows errs towards false: it ignores the ports of grants.
 func neverAllows(network profile.Network, denied profile.Domain) bool {
-	reachable := network.Unrestricted
+	reachable := network.Unrestricted || network.Observe
 	for _, rule := range network.Domains {
 		if !rule.Allow && covers(rule.Domain, denied) && (rule.Port == 0 || rule.Port == denied.Port) {
 			return !network.Unrestricted

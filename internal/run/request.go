@@ -57,6 +57,8 @@ type Observer struct {
 	Denied  func(sandbox.Denial)
 	Refused func(netproxy.Denial)
 	Notice  func(line string)
+	// Observed gets what only network.observe let through.
+	Observed func(netproxy.Denial)
 }
 
 // The statuses of sbx's own, which are those of timeout(1) and env(1).

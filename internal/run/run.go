@@ -246,21 +246,23 @@ func (r *Run) proxyConfig() netproxy.Config {
 	}
 }
 
-func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *netproxy.Proxy {
+func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *liveProxy {
 	config := r.proxyConfig()
 	config.LocalHost, config.LocalHandler = outerHost, asOuter
 	config.Own, _ = box.(sandbox.Servers)
+	config.OnObserved = r.observer.Observed
 	if r.AdjustProxy != nil {
 		r.AdjustProxy(&config)
 	}
 	proxy := netproxy.New(config)
+	asOuter.current = proxy.Profile
 	if listener := box.Proxy(); listener != nil {
 		proxy.Serve(listener)
 	}
 	for _, service := range box.Services() {
 		proxy.Relay(service.Listener, service.Service)
 	}
-	return proxy
+	return r.followPolicy(proxy)
 }
 
 // supervise starts the command, waits for it, and records how it ended.

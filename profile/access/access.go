@@ -76,16 +76,17 @@ type Purpose uint8
 
 // The purposes.
 const (
-	Default    Purpose = iota // any other rule of sbx's own
-	Written                   // a person wrote it, in a policy file or as a flag
-	Preset                    // it comes with a preset that a person chose
-	GitConfig                 // it opens or protects git's configuration
-	GitProgram                // it protects a hook or another program that git runs
-	RunnerEnv                 // it protects GITHUB_ENV
-	RunnerPath                // it protects GITHUB_PATH
-	DeniedName                // a name pattern hides the path
-	MaskedName                // a name pattern hides the file, but a command reads a copy with placeholders
-	Unsearched                // the directory is denied because name patterns cannot be checked in it
+	Default         Purpose = iota // any other rule of sbx's own
+	Written                        // a person wrote it, in a policy file or as a flag
+	Preset                         // it comes with a preset that a person chose
+	GitConfig                      // it opens or protects git's configuration
+	GitProgram                     // it protects a hook or another program that git runs
+	RunnerEnv                      // it protects GITHUB_ENV
+	RunnerPath                     // it protects GITHUB_PATH
+	DeniedName                     // a name pattern hides the path
+	MaskedName                     // a name pattern hides the file, but a command reads a copy with placeholders
+	Unsearched                     // the directory is denied because name patterns cannot be checked in it
+	RunnerArtifacts                // it protects GITHUB_ARTIFACTS
 )
 
 // Rule grants or denies one path and all below it.

@@ -57,6 +57,8 @@ type judge struct {
 	session string
 	// skipped are the denied paths that a search must leave out.
 	skipped []skippedPath
+	// liftable are the denials that a grant would lift, for "sbx allow" to offer.
+	liftable []audit.Record
 }
 
 // Adviser returns what "sbx policy why KIND TARGET" offers for a denial: a flag
@@ -84,6 +86,10 @@ func (h Hook) answerUses(c call, policy *profile.Profile, caller approval.Caller
 	}
 	log := func(decision audit.Decision, by string) {
 		approval.Request{Profile: policy, Line: c.describe(), Caller: caller}.Log(decision, by, command.Verdict{Reason: worst.reason})
+		for _, record := range slices.Compact(j.liftable[:min(len(j.liftable), 10)]) {
+			record.Command, record.Workspace, record.Agent, record.Session = c.describe(), policy.Workspace, caller.Agent, caller.SessionID()
+			_ = audit.Append(policy.Dirs, record) // like the line above, it stops nothing
+		}
 	}
 	switch {
 	case worst.standing == denied:
@@ -228,6 +234,8 @@ func (j *judge) explain(found standing, kind, target, rule string) finding {
 	}
 	if note != "" {
 		reason += "; " + note
+	} else if fix != "" {
+		j.liftable = append(j.liftable, audit.Record{Event: audit.Denial, Kind: kind, Target: target, Rule: rule, Count: 1, Fix: fix})
 	}
 	return finding{found, reason}
 }

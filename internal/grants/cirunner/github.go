@@ -20,12 +20,16 @@ const (
 	stateFile   = "GITHUB_STATE"
 	OutputFile  = "GITHUB_OUTPUT"
 	SummaryFile = "GITHUB_STEP_SUMMARY"
+	// The runner opens each path that a step lists in artifactsFile, outside the sandbox.
+	artifactsFile = "GITHUB_ARTIFACTS"
+	artifactsList = "GITHUB_ARTIFACTS_LIST"
 )
 
 // The values of --allow-runner.
 const (
 	grantEnv         = "env"
 	grantPath        = "path"
+	grantArtifacts   = "artifacts"
 	grantCredentials = "credentials"
 )
 
@@ -39,12 +43,13 @@ const (
 func (r Runner) gitHubRules() ([]access.Rule, error) {
 	rules := slices.Concat(
 		opened(access.AllowWrite, "the step's results", r.Paths(OutputFile, SummaryFile)...),
-		opened(access.AllowRead, "the step's inputs", r.Paths("GITHUB_EVENT_PATH", "GITHUB_ACTION_PATH")...),
+		opened(access.AllowRead, "the step's inputs", r.Paths("GITHUB_EVENT_PATH", "GITHUB_ACTION_PATH", artifactsList)...),
 		rulesLike(access.Rule{Effect: access.AllowRead, Class: access.Builtin, Origin: "built-in: the runner's tools"}, r.Paths("RUNNER_TOOL_CACHE")...),
 		readOnly("the runner's tools", r.Paths("RUNNER_TOOL_CACHE")...),
 		steering(access.RunnerEnv, grantEnv, r.Paths(envFile)...),
 		steering(access.RunnerPath, grantPath, r.Paths(pathFile)...),
-		readOnly("steers later steps", r.Paths(stateFile)...),
+		steering(access.RunnerArtifacts, grantArtifacts, r.Paths(artifactsFile)...),
+		readOnly("steers later steps", r.Paths(stateFile, artifactsList)...),
 	)
 	for _, temp := range r.Paths("RUNNER_TEMP") {
 		work := filepath.Dir(temp)
@@ -90,6 +95,8 @@ func (r Runner) Grant(names []string, flags *profile.Flags) error {
 			flags.AllowWrite = append(flags.AllowWrite, r.Paths(envFile)...)
 		case grantPath:
 			flags.AllowWrite = append(flags.AllowWrite, r.Paths(pathFile)...)
+		case grantArtifacts:
+			flags.AllowWrite = append(flags.AllowWrite, r.Paths(artifactsFile)...)
 		case grantCredentials:
 			for _, temp := range r.Paths("RUNNER_TEMP") {
 				files, err := entries(temp, isCheckoutCredential)
@@ -99,7 +106,7 @@ func (r Runner) Grant(names []string, flags *profile.Flags) error {
 				flags.AllowRead = append(flags.AllowRead, files...)
 			}
 		default:
-			return fmt.Errorf("--allow-runner takes %s, %s or %s, not %q", grantEnv, grantPath, grantCredentials, name)
+			return fmt.Errorf("--allow-runner takes %s, %s, %s or %s, not %q", grantArtifacts, grantEnv, grantPath, grantCredentials, name)
 		}
 	}
 	if len(names) > 0 && !r.IsGitHub() {
@@ -121,7 +128,7 @@ func (r Runner) checkLegacyCommands(granted []string) error {
 // CommandFileVariables keeps the command files findable under "inherit: minimal".
 func (r Runner) CommandFileVariables(p *profile.Profile) []string {
 	var env []string
-	for _, name := range []string{envFile, pathFile, OutputFile, SummaryFile} {
+	for _, name := range []string{envFile, pathFile, OutputFile, SummaryFile, artifactsFile, artifactsList} {
 		if value := r.Getenv(name); r.IsGitHub() && value != "" && !p.Env.Denies(name) && !p.Env.Sets(name) {
 			env = append(env, name+"="+value)
 		}

@@ -37,8 +37,13 @@ func (p *Policy) EnvironmentFrom(inherited []string, proxy, tempDir string) (env
 	}
 	env := toMap(kept)
 	binary, _ := os.Executable() // without it there is no connector, and install scripts run as they are
+	var brokered []string
+	for _, secret := range p.Profile.Secrets {
+		brokered = append(brokered, secret.Name)
+	}
 	p.derived.Tools.Configure(env, toolchain.Run{
-		Files: p.Profile.Files, Cache: p.cache, TempDir: tempDir,
+		Brokered: brokered,
+		Files:    p.Profile.Files, Cache: p.cache, TempDir: tempDir,
 		Proxy: proxy, Direct: p.directHosts(), Reachable: p.reachable, Offline: p.offline(),
 		ProtectedHooks: p.derived.Repo.ProtectedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
 	})
@@ -120,8 +125,16 @@ func (p *Policy) directHosts() []string {
 }
 
 func (p *Policy) allowsDomain(name, port string) bool {
+	verdict := p.decideDomain(name, port)
+	return verdict.Allowed && !verdict.Observed
+}
+
+func (p *Policy) decideDomain(name, port string) profile.ConnectVerdict {
 	host, number, err := profile.ParseHostPort(net.JoinHostPort(name, port))
-	return err == nil && p.Profile.DecideConnect(host, number).Allowed
+	if err != nil {
+		return profile.ConnectVerdict{}
+	}
+	return p.Profile.DecideConnect(host, number)
 }
 
 // reachable reports whether the command could fetch a URL.
@@ -131,7 +144,7 @@ func (p *Policy) reachable(address string) bool {
 		return false
 	}
 	port := cmp.Or(u.Port(), map[string]string{"http": "80"}[u.Scheme], "443")
-	return p.Profile.Network.Unrestricted || p.allowsDomain(u.Hostname(), port) ||
+	return p.Profile.Network.Unrestricted || p.decideDomain(u.Hostname(), port).Allowed ||
 		slices.ContainsFunc(p.Profile.Network.AllowPorts, func(s profile.Service) bool {
 			return strconv.Itoa(int(s.Port)) == port && (s.Host == u.Hostname() || s.Host == "" && isLoopback(u.Hostname()))
 		})
@@ -141,6 +154,6 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 
 func (p *Policy) offline() bool {
 	network := p.Profile.Network
-	return !network.Unrestricted && len(network.AllowPorts) == 0 &&
+	return !network.Unrestricted && !network.Observe && len(network.AllowPorts) == 0 &&
 		!slices.ContainsFunc(network.Domains, func(rule profile.DomainRule) bool { return rule.Allow })
 }

@@ -30,6 +30,8 @@ type Run struct {
 	ProtectedHooks []string
 	// Binary is the path of sbx, or "".
 	Binary string
+	// Brokered names the variables in which the command will get a placeholder.
+	Brokered []string
 	// Browser is true under the browser preset.
 	Browser bool
 }
@@ -222,7 +224,7 @@ func (s *setup) copySettings(file settings) {
 	if own := s.get(file.variable); own != "" && own != path && s.Files.Decide(access.Read, own).Allowed {
 		return
 	}
-	if copied := s.supportFile(filepath.Base(path), keepSettings(s.read(path), file.keep)); copied != "" {
+	if copied := s.supportFile(filepath.Base(path), keepSettings(s.read(path), file.keep)+s.keepReferences(s.read(path))); copied != "" {
 		s.set(file.variable, copied)
 	}
 }

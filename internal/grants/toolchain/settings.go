@@ -84,6 +84,35 @@ func keepSettings(content, patterns string) string {
 	return out.String()
 }
 
+// referenceIn returns NAME for an .npmrc line such as //host/:_authToken=${NAME},
+// which actions/setup-node writes. Such a line holds no secret.
+func referenceIn(line string) (name string) {
+	key, value, _ := strings.Cut(withoutComment(line), "=")
+	registry, field, _ := strings.Cut(strings.TrimSpace(key), "/:")
+	name, opens := strings.CutPrefix(strings.Trim(value, ` "`), "${")
+	name, closes := strings.CutSuffix(name, "}")
+	if !opens || !closes || !strings.HasPrefix(registry, "//") || hasKeyInURL(registry) || strings.Contains(registry, "@") ||
+		!slices.Contains([]string{"_authToken", "_auth"}, field) || strings.ContainsAny(name, "${}") {
+		return ""
+	}
+	return name
+}
+
+// keepReferences returns the lines that take a token from a variable which the
+// command has. Yarn and pnpm refuse to start if it has not.
+func (s *setup) keepReferences(content string) (lines string) {
+	for line := range strings.Lines(content) {
+		if name := referenceIn(line); name != "" && (s.env[name] != "" || slices.Contains(s.Brokered, name)) {
+			lines += withoutComment(line) + "\n"
+		}
+	}
+	return lines
+}
+
+func withoutReferences(content string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(content, "\n"), func(line string) bool { return referenceIn(line) != "" }), "\n")
+}
+
 // settingValue returns the last value of key in a file of key=value lines.
 func settingValue(content, key string) (value string) {
 	for line := range strings.Lines(content) {
@@ -146,6 +175,7 @@ func (t *Tools) Credentials(files *access.Rules, words []string) (found []Creden
 				continue
 			}
 			file := Credentials{Program: filepath.Base(words[used]), Path: path, Closed: !files.Decide(access.Read, t.resolve(path)).Allowed}
+			file.Closed = file.Closed && holdsCredential(withoutReferences(t.read(path))) // the copy has those
 			for _, match := range regexp.MustCompile(`(?m)^(//[\w.-]+/)?.*\$\{(\w+)`).FindAllStringSubmatch(t.read(path), -1) {
 				file.References += match[1] + " " + match[2] + "\n"
 			}

@@ -19,7 +19,7 @@ const maxArchiveSize = 4 << 20
 const otherEvent Event = "other"
 
 // archivedEvents are in the order in which one run writes them.
-var archivedEvents = []Event{Approval, Elevation, Run, Denial, Warning, otherEvent}
+var archivedEvents = []Event{Grant, Approval, Elevation, Run, Denial, Observed, Warning, otherEvent}
 
 func archivePath(dirs profile.Dirs, event Event) string {
 	return filepath.Join(dirs.State, "audit."+string(event)+".jsonl")

@@ -29,10 +29,12 @@ func encode(records []Record) (lines []byte, err error) {
 			if denials++; denials > maxDenials {
 				continue
 			}
+		}
+		if record.Event == Denial || record.Event == Observed {
 			limit = maxDenialField
 		}
 		record.Version, record.Time, record.PID = Version, now, pid
-		for _, field := range []*string{&record.Command, &record.Target, &record.Reason} {
+		for _, field := range []*string{&record.Command, &record.Target, &record.Reason, &record.Fix} {
 			if _, done := redacted[*field]; !done {
 				redacted[*field] = redactor.redact(*field)
 			}

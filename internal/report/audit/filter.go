@@ -50,7 +50,7 @@ func ParseEvents(names []string) ([]Event, error) {
 	for i, name := range names {
 		events[i] = Event(strings.TrimSuffix(strings.ToLower(name), "s"))
 		if !slices.Contains(allEvents, events[i]) {
-			return nil, fmt.Errorf("unknown event %q; choose run, denial, approval, elevation or warning", name)
+			return nil, fmt.Errorf("unknown event %q; choose run, denial, approval, elevation, warning, observed or grant", name)
 		}
 	}
 	return events, nil

@@ -13,7 +13,9 @@ import (
 func (r Record) String() string {
 	what, details := r.Command, []string{r.Agent, r.Workspace}
 	switch {
-	case r.Event == Denial:
+	case r.Event == Grant:
+		what, details = fmt.Sprintf("%s: %s %s", r.Decision, r.Kind, r.Target), []string{r.Rule, r.Workspace}
+	case r.Event == Denial, r.Event == Observed:
 		what, details = fmt.Sprintf("%s %s x%d", r.Kind, r.Target, max(r.Count, 1)), []string{r.Rule}
 	case r.Event == Warning:
 		what, details = strings.TrimSpace(r.Kind+" "+r.Target)+": "+r.Reason, append([]string{r.Command}, details...)
@@ -25,6 +27,9 @@ func (r Record) String() string {
 		details = append([]string{r.Reason, r.By, r.Rule}, details...)
 	case r.ExitCode != nil:
 		what = fmt.Sprintf("exit %d: %s", *r.ExitCode, r.Command)
+	}
+	if r.Observe {
+		details = append(details, "only observed")
 	}
 	if details = slices.DeleteFunc(details, func(s string) bool { return s == "" }); len(details) > 0 {
 		what += "  [" + strings.Join(details, "; ") + "]"

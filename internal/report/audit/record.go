@@ -19,9 +19,14 @@ const (
 	// Warning is something that a run left behind and that the user should look
 	// at. It has a Kind, a path as its Target, and the text shown as its Reason.
 	Warning Event = "warning"
+	// Observed is a connection that only network.observe let through.
+	Observed Event = "observed"
+	// Grant is a change made with "sbx allow": Kind is the policy's key, Target the
+	// value, and Rule the file.
+	Grant Event = "grant"
 )
 
-var allEvents = []Event{Run, Denial, Approval, Elevation, Warning}
+var allEvents = []Event{Run, Denial, Approval, Elevation, Warning, Observed, Grant}
 
 // Record is one line of the log. Append sets Version, Time and PID.
 type Record struct {
@@ -35,12 +40,16 @@ type Record struct {
 	Agent     string `json:"agent,omitempty"`
 	Session   string `json:"session,omitempty"`
 	ExitCode  *int   `json:"exitCode,omitempty"`
+	// Observe marks a run in which hosts that no rule names were let through.
+	Observe bool `json:"observe,omitempty"`
 
 	// Kind is a denial's kind of access, what an elevation lifts, or what a warning is about.
 	Kind   string `json:"kind,omitempty"`
 	Target string `json:"target,omitempty"`
 	Rule   string `json:"rule,omitempty"`
 	Count  int    `json:"count,omitempty"`
+	// Fix is the flag that would lift a denial, unless it comes with a caveat.
+	Fix string `json:"fix,omitempty"`
 
 	// Decision is the outcome of an approval or an elevation, and By says who or
 	// what made it. Reason is the text given to "sbx elevate", or that of a warning.

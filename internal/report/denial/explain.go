@@ -28,6 +28,8 @@ type Entry struct {
 	// Inferred says that sbx did not see the denial. The policy refuses the path,
 	// and the command's arguments or error output name it.
 	Inferred bool `json:"inferred,omitempty"`
+	// Observed marks a host that network.observe let through.
+	Observed bool `json:"observed,omitempty"`
 	// Incidental marks what programs also try when nothing is wrong.
 	Incidental bool `json:"-"`
 	// blamed says that the command's errors name it.

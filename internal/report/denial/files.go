@@ -25,7 +25,13 @@ const (
 var sharedTemps = []string{"/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp"}
 
 // runnerGrants are the values of --allow-runner that lift a rule.
-var runnerGrants = map[access.Purpose]string{access.RunnerEnv: "env", access.RunnerPath: "path"}
+var runnerGrants = map[access.Purpose]remedy{
+	access.RunnerEnv:       {Grant{AllowRunner, "env"}, steersLaterSteps},
+	access.RunnerPath:      {Grant{AllowRunner, "path"}, steersLaterSteps},
+	access.RunnerArtifacts: {Grant{AllowRunner, "artifacts"}, "the runner then opens and hashes any file that the step names"},
+}
+
+const steersLaterSteps = "the step could then run code in every later step"
 
 func opOf(kind sandbox.Kind) access.Op {
 	if kind == sandbox.KindWrite {
@@ -53,9 +59,9 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	case x.isOwnFile(d.Target):
 		return remedy{note: "it is one of sbx's own files, so sbx suggests no grant"}
 	}
-	if value, ok := runnerGrants[rule.Purpose]; ok {
+	if fix, ok := runnerGrants[rule.Purpose]; ok {
 		// The file's name changes with every step, so no grant could spell it.
-		return remedy{Grant{AllowRunner, value}, "the step could then run code in every later step"}
+		return fix
 	}
 	if d.Kind == sandbox.KindWrite && !userMayChange(d) {
 		return remedy{note: "you cannot write it outside the sandbox either"}

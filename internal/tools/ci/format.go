@@ -35,6 +35,9 @@ func annotate(log io.Writer, result execute.Result, home string, failure error) 
 	// Escape leaves no line break. The runner also decodes %, and finds its older
 	// form of command anywhere in a line.
 	inert := strings.NewReplacer("%", "%25", "##[", `##\x5b`)
+	if result.Observed != nil {
+		fmt.Fprintf(log, "::notice title=sbx::%s\n", inert.Replace(text.Escape(strings.Join(result.Observed.Lines(), ": "))))
+	}
 	for _, message := range messages[:min(len(messages), maxAnnotations)] {
 		fmt.Fprintf(log, "::%s title=sbx::%s\n", level, inert.Replace(text.Escape(audit.Redact(message))))
 	}

@@ -23,6 +23,9 @@ import (
 // maxScript bounds the script, which the command rules must parse.
 const maxScript = 1 << 20
 
+// FindBase stands for the commit that the runner names as the base.
+const FindBase = "auto"
+
 // Options say what to run.
 type Options struct {
 	Script string
@@ -30,6 +33,8 @@ type Options struct {
 	Flags  profile.Flags
 	// Grants are the values of --allow-runner.
 	Grants []string
+	// Base, if set, is the commit to take the policy from, or FindBase.
+	Base string
 	// Log receives workflow commands.
 	Log io.Writer
 	// Execute runs the request, as "sbx exec" would.
@@ -47,6 +52,10 @@ func Run(options Options) (execute.Result, error) {
 }
 
 func runStep(r cirunner.Runner, options Options) (result execute.Result, home string, err error) {
+	notices, err := takeBasePolicy(r, &options)
+	if err != nil {
+		return result, "", fmt.Errorf("--base-policy: %w", err)
+	}
 	policy, err := loadPolicy(r, options)
 	if err != nil {
 		return result, "", err
@@ -64,12 +73,35 @@ func runStep(r cirunner.Runner, options Options) (result execute.Result, home st
 	// These are the options of GitHub's own bash, which a custom shell does not get.
 	bash := []string{"bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "--", options.Script}
 	request := execute.Request{Request: run.Request{Policy: policy, Args: append(bash, options.Args...), Env: r.CommandFileVariables(p)}, Line: script}
-	request.Watch = transcript.Both
+	request.Watch, request.Unattended, request.Notices = transcript.Both, true, notices
 	if r.IsGitHub() || r.IsGitLab() {
-		request.Notices = exposedToken(p)
+		request.Notices = append(request.Notices, exposedToken(p)...)
 	}
 	result, err = options.Execute(request)
-	return result, p.Dirs.Home, errors.Join(err, files.finish(summaryTable(result, p.Dirs.Home)))
+	return result, p.Dirs.Home, errors.Join(err, files.finish(stepSummary(result, p.Dirs.Home)))
+}
+
+// takeBasePolicy adds the base commit's policy to the flags. If that has none, the
+// checkout's own is still not trusted: anyone can open the first pull request.
+func takeBasePolicy(r cirunner.Runner, options *Options) (notices []string, err error) {
+	if options.Base == "" {
+		return nil, nil
+	}
+	workspace, dirs, err := run.Locate(options.Flags, "")
+	if err != nil {
+		return nil, err
+	}
+	paths, commit := safefile.NewResolver(dirs.State, workspace, dirs.Cache), options.Base
+	if commit == FindBase {
+		if commit, err = r.BaseCommit(paths); err != nil {
+			return nil, err
+		}
+	}
+	if options.Flags.Base, err = cirunner.BasePolicy(paths, workspace, commit); err != nil || options.Flags.Base != nil {
+		return nil, err
+	}
+	return []string{fmt.Sprintf("the base commit %.7s has no %s, so this step runs under sbx's defaults and its flags; "+
+		"the file's grants apply once it is merged, and until then --observe lets hosts through", commit, profile.FileName)}, nil
 }
 
 func loadPolicy(r cirunner.Runner, options Options) (*effective.Policy, error) {

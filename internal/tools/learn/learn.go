@@ -41,7 +41,7 @@ type Proposal struct {
 // Propose sorts denials into rules and those left out.
 func Propose(p *profile.Profile, denials []denial.Entry) (proposal Proposal) {
 	for _, entry := range denials {
-		if rule := (Rule{entry.Grant, []denial.Entry{entry}}); rule.isSpellable(p) {
+		if rule, ok := RuleFor(p, entry); ok {
 			proposal.Rules = append(proposal.Rules, rule)
 		} else if proposal.canTake(entry) {
 			proposal.Requests = append(proposal.Requests, entry)
@@ -51,6 +51,18 @@ func Propose(p *profile.Profile, denials []denial.Entry) (proposal Proposal) {
 	}
 	proposal.Rules = withoutCovered(widenSiblings(p, withoutCovered(proposal.Rules)))
 	return proposal
+}
+
+// RuleFor returns the rule that lifts one denial, if sbx would propose one.
+func RuleFor(p *profile.Profile, entry denial.Entry) (Rule, bool) {
+	rule := Rule{entry.Grant, []denial.Entry{entry}}
+	return rule, rule.isSpellable(p)
+}
+
+// Setting returns the rule as a policy file holds it.
+func (r Rule) Setting(p *profile.Profile) (profile.Key, string) {
+	key, _ := r.destination(&profile.Flags{})
+	return key, r.spelling(p)
 }
 
 // isSpellable reports whether a policy can hold the rule in a form that a
@@ -86,12 +98,16 @@ func (r Rule) AddTo(flags *profile.Flags) {
 	*list = append(*list, r.Value)
 }
 
-// spelling writes a path so that the policy also works for another checkout or user.
 func (r Rule) spelling(p *profile.Profile) string {
-	if access.Within(r.Value, p.Workspace) {
-		return "." + strings.TrimPrefix(r.Value, p.Workspace)
+	return SpellPath(r.Value, p.Workspace, p.Dirs.Home)
+}
+
+// SpellPath writes a path so that the policy also works for another checkout or user.
+func SpellPath(path, workspace, home string) string {
+	if len(workspace) > 1 && access.Within(path, workspace) {
+		return "." + strings.TrimPrefix(path, workspace)
 	}
-	return denial.Abbreviate(r.Value, p.Dirs.Home)
+	return denial.Abbreviate(path, home)
 }
 
 func (r Rule) isFile() bool { return r.Flag == denial.AllowRead || r.Flag == denial.AllowWrite }

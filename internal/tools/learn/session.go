@@ -41,12 +41,12 @@ func Learn(flags profile.Flags, run Runner, ask Asker) (*profile.Profile, Propos
 				continue
 			}
 			offered = append(offered, rule.Grant)
-			if ask(fmt.Sprintf("denied %s; grant %s?", rule.Reason(p.Dirs.Home), rule.Shell(p.Dirs.Home))) {
+			if ask(rule.question(p)) {
 				accepted = append(accepted, rule)
 				rule.AddTo(&flags)
 			}
 		}
-		if len(accepted) == before || !ask("run the command again with these grants?") {
+		if !slices.ContainsFunc(accepted[before:], Rule.wasDenied) || !ask("run the command again with these grants?") {
 			proposal.Rules = withoutCovered(accepted)
 			// No flag lifts a request rule, so these come last and lead to no further run.
 			proposal.Requests = slices.DeleteFunc(proposal.Requests, func(entry denial.Entry) bool {
@@ -55,6 +55,23 @@ func Learn(flags profile.Flags, run Runner, ask Asker) (*profile.Profile, Propos
 			return p, proposal, nil
 		}
 	}
+}
+
+// Review keeps the rules that a person accepts.
+func (proposal *Proposal) Review(p *profile.Profile, ask Asker) {
+	proposal.Rules = slices.DeleteFunc(proposal.Rules, func(rule Rule) bool { return !ask(rule.question(p)) })
+}
+
+func (r Rule) wasDenied() bool {
+	return slices.ContainsFunc(r.Causes, func(cause denial.Entry) bool { return !cause.Observed })
+}
+
+func (r Rule) question(p *profile.Profile) string {
+	verb := "observed"
+	if r.wasDenied() {
+		verb = "denied"
+	}
+	return fmt.Sprintf("%s %s; grant %s?", verb, r.Reason(p.Dirs.Home), r.Shell(p.Dirs.Home))
 }
 
 // CheckReplaceable refuses to let a proposal replace anything but an earlier

@@ -50,6 +50,9 @@ func (l *linter) wideDomains() {
 	if l.Network.Unrestricted {
 		l.warn("wildcard", l.Origin(profile.KeyUnrestricted), "network.unrestricted lets a command send anything it can read anywhere; list the domains that are needed")
 	}
+	if l.Network.Observe {
+		l.warn("observe", l.Origin(profile.KeyObserve), "network.observe lets a command send anything it can read to any public host; list the hosts that it has recorded, and turn it off")
+	}
 	for _, rule := range l.Network.Domains {
 		switch name := rule.Host.Name; {
 		case !rule.Allow || !rule.Wildcard:

@@ -34,6 +34,9 @@ func (s *suite) planProxy() error {
 			unlisted.untested = "the policy allows every public host"
 		}
 	}
+	if s.profile.Network.Observe {
+		unlisted.untested = "network.observe lets every public host through"
+	}
 	return s.addConnect(unlisted, profile.Host{Name: "unlisted.sbx-probe.invalid"}, httpsPort, false)
 }
 
