@@ -247,12 +247,10 @@ func TestStepGitHubExampleKeepsTheBasePolicy(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		w.Need("make")
 		r := newStepRunner(w, w.Home)
-		r.World = r.WithEnv("BASE=" + stepPullRequest(r.World))
+		r.onPullRequest(stepPullRequest(r.World))
 		output := ""
 		for _, s := range job.Steps {
-			if s.Shell == "bash" {
-				r.shell("bash -eo pipefail {0}", s.Run).OK()
-			} else if s.Run != "" {
+			if s.Run != "" {
 				output += r.shell(job.Defaults.Run.Shell, s.Run).OK().Lacks(harness.Canary).Stdout
 			}
 		}

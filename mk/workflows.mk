@@ -7,7 +7,7 @@ GITLAB_CI_LOCAL_VERSION = 4.75.1
 .PHONY: check-workflows check-gitlab-example
 
 check-workflows:
-	$(GO) run github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION) .github/workflows/*.yml examples/ci/github.yml
+	$(GO) run github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION) .github/workflows/*.yml examples/ci/github.yml examples/ci/*/workflow.yml
 
 # Listing the jobs checks the file against GitLab's schema, and runs nothing.
 check-gitlab-example:

@@ -26,6 +26,7 @@ network:
   publish: [3000]
   allowSockets: [/run/app.sock]
   unrestricted: false
+  observe: false
   requests: {github.com: read-only, api.example.com: {allow: ["GET /v1/**"], deny: ["* /v1/admin/**"]}}
 env: {inherit: filtered, allow: [NPM_TOKEN], deny: [AWS_*], set: {CI: 1, EMPTY: ""}}
 limits: {timeout: 10m, memory: 4GiB, processes: 512}
@@ -65,7 +66,7 @@ func TestParseKnowsEveryKey(t *testing.T) {
 			t.Errorf("%s was not read", info.Key)
 		}
 	}
-	if want := (Setting{Key: KeyProbes, Name: "read", Value: "./.env", Expect: "deny", Origin: "p.yaml:27"}); !slices.Contains(document.Settings, want) {
+	if want := (Setting{Key: KeyProbes, Name: "read", Value: "./.env", Expect: "deny", Origin: "p.yaml:28"}); !slices.Contains(document.Settings, want) {
 		t.Errorf("%+v is missing from %+v", want, document.Settings)
 	}
 }

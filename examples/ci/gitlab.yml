@@ -15,11 +15,10 @@ test:
     - make -C /tmp/sbx install
     - sbx doctor
   script:
-    # The merge request's own .sbx.yaml is not trusted, so it can only tighten.
-    - git show "${CI_MERGE_REQUEST_DIFF_BASE_SHA:-HEAD}:.sbx.yaml" > ../sbx-policy.yaml
     # The remote's URL holds the job's token, and git must be able to read it.
     - git remote set-url origin "$CI_PROJECT_URL"
-    - sbx step --policy ../sbx-policy.yaml --report sbx-report.json ci/test.sh
+    # A merge request's own .sbx.yaml can only tighten that of its base.
+    - sbx step --base-policy --report sbx-report.json ci/test.sh
   artifacts:
     when: always
     paths: [sbx-report.json]
