@@ -46,6 +46,8 @@ const (
 	KeyElevateAll     Key = "elevation.unsandboxed"
 	KeyLocalServers   Key = "macos.localServers"
 	KeyTrustd         Key = "macos.trustd"
+	KeyListParents    Key = "macos.listParents"
+	KeySystemVIPC     Key = "macos.systemVIPC"
 	KeyCheckpoint     Key = "checkpoint"
 	KeyProbes         Key = "probes"
 	KeyLocked         Key = "locked"
@@ -151,7 +153,9 @@ var keys = []KeyInfo{
 	{Key: KeyElevateNetwork, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "Let sbx elevate --network offer a run with an open network."},
 	{Key: KeyElevateAll, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "Let sbx elevate offer a run outside the sandbox."},
 	{Key: KeyLocalServers, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command use loopback, which it then shares with the host."},
-	{Key: KeyTrustd, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command reach trustd, which Go programs need for TLS."},
+	{Key: KeyTrustd, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command reach trustd, which Go programs, pip, rustup and pnpm 12 need for TLS."},
+	{Key: KeyListParents, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command list the directories above the workspace, as bun must."},
+	{Key: KeySystemVIPC, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command use System V IPC, which it then shares with the host. PostgreSQL and LMDB need it."},
 	{Key: KeyCheckpoint, Shape: Scalar, Type: TypeBool, Choices: []string{"true", "false"}, Default: "false", Help: "Record the workspace before and after each command."},
 	{Key: KeyProbes, Shape: Records, Type: TypeProbe, Help: "Expectations that sbx probe checks."},
 	{Key: KeyLocked, Shape: List, Type: TypeKey, Help: "Keys or sections that later layers cannot widen. System and user policies only."},

@@ -42,7 +42,7 @@ func TestEveryKeyReachesTheProfile(t *testing.T) {
 	p := f.load()
 	got := fmt.Sprintln(p.Presets, p.Network.AllowAddresses, p.Network.AllowPorts, p.Network.Publish, p.Env, p.Limits,
 		p.Commands.Default, p.Commands.Mode, p.Commands.Rules[1].Pattern, p.Commands.Rules[1].Action, p.MacOS, p.Checkpoint)
-	if want := "[strict] [10.20.0.0/16] [5432 db:5432] [3000] {filtered [NPM_TOKEN] [AWS_*] [CI=1 EMPTY=]} {10m0s 4294967296 512} 1 standard git push 2 {false true} true\n"; got != want {
+	if want := "[strict] [10.20.0.0/16] [5432 db:5432] [3000] {filtered [NPM_TOKEN] [AWS_*] [CI=1 EMPTY=]} {10m0s 4294967296 512} 1 standard git push 2 {false true true false} true\n"; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 	if probe := p.Probes[0]; probe.Target != f.path(".env") || probe.ExpectAllow || !p.Probes[1].ExpectAllow || !probe.Trusted {
@@ -60,6 +60,7 @@ var widenings = []string{
 	"limits: {timeout: 2m}", "limits: {timeout: 0}", "limits: {memory: 2GiB}", "limits: {processes: 11}",
 	"commands: {default: ask}", "commands: {mode: allow-all}", "commands: {allow: ls}", "commands: {ask: sudo}",
 	"elevation: {network: true}", "elevation: {unsandboxed: true}", "macos: {localServers: true}", "macos: {trustd: true}", "checkpoint: false",
+	"macos: {listParents: true}", "macos: {systemVIPC: true}",
 }
 
 const strictBase = "limits: {timeout: 1m, memory: 1GiB, processes: 10}\ncommands: {default: block}\ncheckpoint: true\n"

@@ -155,7 +155,7 @@ func (p *Profile) setScalars(m *merged) {
 	p.Commands.Default = parseAction(m.value(KeyCommandDefault))
 	p.Commands.Mode = Mode(m.value(KeyCommandMode))
 	p.Elevation = Elevation{Network: on(KeyElevateNetwork), Unsandboxed: on(KeyElevateAll)}
-	p.MacOS = MacOS{LocalServers: on(KeyLocalServers), Trustd: on(KeyTrustd)}
+	p.MacOS = MacOS{LocalServers: on(KeyLocalServers), Trustd: on(KeyTrustd), ListParents: on(KeyListParents), SystemVIPC: on(KeySystemVIPC)}
 	p.Checkpoint = on(KeyCheckpoint)
 
 	for _, s := range slices.SortedFunc(maps.Values(m.latest), func(a, b Setting) int {

@@ -32,7 +32,7 @@ env: {inherit: filtered, allow: [NPM_TOKEN], deny: [AWS_*], set: {CI: 1, EMPTY: 
 limits: {timeout: 10m, memory: 4GiB, processes: 512}
 commands: {default: allow, mode: standard, allow: ['/^go (vet|test)\b/'], ask: [git push], block: [sudo]}
 elevation: {network: false, unsandboxed: false}
-macos: {localServers: false, trustd: true}
+macos: {localServers: false, trustd: true, listParents: true, systemVIPC: false}
 checkpoint: true
 probes:
   - {read: ./.env, expect: deny}

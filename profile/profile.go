@@ -78,8 +78,12 @@ type carrier = grants.Carrier
 type MacOS struct {
 	// LocalServers opens loopback, which the command then shares with the host.
 	LocalServers bool
-	// Trustd opens the service through which Go programs verify certificates.
+	// Trustd opens the system's service for verifying certificates.
 	Trustd bool
+	// ListParents shows the names in the directories above the workspace.
+	ListParents bool
+	// SystemVIPC opens System V IPC, whose objects the command then shares with the host.
+	SystemVIPC bool
 }
 
 // Dirs are the user's home and sbx's own directories, which may not exist yet.

@@ -116,6 +116,12 @@ type Sandbox interface {
 	Close() (notices []string)
 }
 
+// DualStack is a [Sandbox] whose command can also dial the proxy's port on ::1.
+type DualStack interface {
+	// ProxyIPv6 accepts those connections. It may be nil.
+	ProxyIPv6() net.Listener
+}
+
 // ServiceListener is the sandbox's end of one raw TCP service.
 type ServiceListener struct {
 	Service  profile.Service

@@ -77,6 +77,7 @@ func loadOnAMac(t *testing.T, policy string) *profile.Profile {
 		rules = append(rules, rule)
 	}
 	p.Files, p.Links = access.NewRules(rules, true), nil
+	p.Dir, p.Workspace = "/Users/dev/src/app", "/Users/dev/src/app"
 	return p
 }
 

@@ -27,9 +27,6 @@ func Init() {
 
 // Open prepares a sandbox for one command.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
-	if !initialized.Load() { // a helper would run the program's main again
-		return nil, errors.New("seatbelt.Init was not called; call it, or sbx.Init, first in main")
-	}
 	host, err := thisHost()
 	if err != nil {
 		return nil, err
@@ -40,12 +37,14 @@ func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) 
 // NewGroup returns an empty group. Init must have been called.
 func NewGroup() sandbox.SharedGroup { return launch.NewGroup(thisHost) }
 
-// Describe says what this host guarantees. With an error, the description is
-// filled as far as it is known.
+// Describe says what this host guarantees, after running a command under the
+// default profile. With an error, the description is filled as far as it is known.
 func Describe() (sandbox.Description, error) {
 	host, err := thisHost()
-	description, probeErr := host.Describe()
-	return description, errors.Join(err, probeErr)
+	if err != nil {
+		return sandbox.Description{Backend: "seatbelt"}, err
+	}
+	return host.Describe()
 }
 
 // Inside reports whether this process runs under a profile that sbx made. It
@@ -61,6 +60,9 @@ func Inside() bool {
 // would use up over half of the 104 bytes that a socket's path may have.
 func thisHost() (launch.Host, error) {
 	host := launch.Host{SandboxExec: "/usr/bin/sandbox-exec", Log: "/usr/bin/log", TempRoot: "/private/tmp"}
+	if !initialized.Load() { // a helper would run the program's main again
+		return host, errors.New("seatbelt.Init was not called; call it, or sbx.Init, first in main")
+	}
 	self, err := os.Executable()
 	if err == nil {
 		host.Self, err = filepath.EvalSymlinks(self)

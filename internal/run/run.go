@@ -259,6 +259,9 @@ func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *liveProxy {
 	if listener := box.Proxy(); listener != nil {
 		proxy.Serve(listener)
 	}
+	if dual, ok := box.(sandbox.DualStack); ok && dual.ProxyIPv6() != nil {
+		proxy.Serve(dual.ProxyIPv6())
+	}
 	for _, service := range box.Services() {
 		proxy.Relay(service.Listener, service.Service)
 	}

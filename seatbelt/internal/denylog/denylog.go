@@ -59,7 +59,7 @@ func (e Event) Denial(rules *access.Rules) (sandbox.Denial, bool) {
 	denial := sandbox.Denial{Target: e.Target, Count: e.Count}
 	isPath := strings.HasPrefix(e.Target, "/")
 	switch {
-	case isNoise(e.Target):
+	case isNoise(e.Target) || e.Operation == "file-read-metadata" && access.Parent(e.Target) == "/dev": // ttyname looks at each
 		return denial, false
 	case isPath && e.writes():
 		denial.Kind, denial.Rule = sandbox.KindWrite, ruleFor(rules, access.Write, e.Target)
@@ -85,7 +85,9 @@ func (e Event) Advice(rules *access.Rules) string {
 		return "the command may not listen, since macOS shares loopback with the host; " +
 			"use --publish PORT for one port, or set macos.localServers for all"
 	case e.Operation == "mach-lookup" && (e.Target == "com.apple.trustd.agent" || e.Target == "com.apple.TrustEvaluationAgent"):
-		return "the system's certificate verifier was refused; if TLS failed (x509: OSStatus -26276), set macos.trustd"
+		return "the system's certificate verifier was refused; if TLS failed or hung (OSStatus -26276), set macos.trustd"
+	case strings.HasPrefix(e.Operation, "ipc-sysv"):
+		return "System V IPC was refused, since macOS would share it with the host; if PostgreSQL or LMDB failed, set macos.systemVIPC"
 	case strings.HasPrefix(e.Operation, "forbidden-sandbox-reinit"):
 		return "the command tried to start a sandbox of its own, and macOS does not nest them; " +
 			"turn the inner one off, as with swift build --disable-sandbox"

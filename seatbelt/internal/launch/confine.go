@@ -43,8 +43,7 @@ func (b *box) startWarden(program sbpl.Program) (*warden.Process, error) {
 func checkConfined() error {
 	parent := os.Getppid()
 	if parent <= 1 || syscall.Kill(parent, 0) != syscall.EPERM {
-		return errors.New("sandbox-exec did not confine its command, so nothing was run\n" +
-			"report this, with the output of sbx policy seatbelt and sw_vers")
+		return errors.New("sandbox-exec did not confine its command, so nothing was run\n" + reportRemedy)
 	}
 	return nil
 }

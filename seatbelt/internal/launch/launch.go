@@ -63,14 +63,15 @@ type box struct {
 	options sandbox.Options
 	group   *group // nil for a sandbox that is alone
 	// files maps each of the command's descriptors to this process's.
-	files    map[int]int
-	run      sbpl.Run
-	proxy    net.Listener
-	services []sandbox.ServiceListener
-	janitor  *janitor
-	log      *logStream      // nil unless denials are observed
-	process  *warden.Process // nil until Start
-	close    func() []string
+	files     map[int]int
+	run       sbpl.Run
+	proxy     net.Listener
+	proxyIPv6 net.Listener
+	services  []sandbox.ServiceListener
+	janitor   *janitor
+	log       *logStream      // nil unless denials are observed
+	process   *warden.Process // nil until Start
+	close     func() []string
 }
 
 // Open prepares a sandbox for one command.
@@ -151,11 +152,10 @@ func (b *box) listen() (err error) {
 		}
 		*services = append(*services, sandbox.ServiceListener{Service: service, Listener: listener})
 	}
-	proxy, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
+	if b.proxy, b.proxyIPv6, err = listenForProxy(); err != nil {
 		return fmt.Errorf("cannot listen for the proxy: %w", err)
 	}
-	b.proxy, b.run.ProxyPort = proxy, proxy.Addr().(*net.TCPAddr).AddrPort().Port()
+	b.run.ProxyPort = b.proxy.Addr().(*net.TCPAddr).AddrPort().Port()
 	return nil
 }
 
@@ -164,6 +164,8 @@ func (b *box) Description() sandbox.Description { return describe(b.profile) }
 func (b *box) TempDir() string { return b.run.TempDir }
 
 func (b *box) Proxy() net.Listener { return b.proxy }
+
+func (b *box) ProxyIPv6() net.Listener { return b.proxyIPv6 }
 
 func (b *box) Services() []sandbox.ServiceListener { return b.services }
 
@@ -205,8 +207,10 @@ func (b *box) release() (notices []string) {
 		b.group.forget(b.process)
 		b.process.Dismiss()
 	}
-	if b.proxy != nil {
-		_ = b.proxy.Close()
+	for _, listener := range []net.Listener{b.proxy, b.proxyIPv6} {
+		if listener != nil {
+			_ = listener.Close()
+		}
 	}
 	for _, service := range b.services {
 		_ = service.Listener.Close()

@@ -361,9 +361,45 @@ func TestDescribe(t *testing.T) {
 	if run := r.open(sandbox.Options{}).Description(); !hasGap(run, "trustd") || hasGap(run, "shared-loopback") {
 		t.Errorf("got %+v", run)
 	}
-	r.host.SandboxExec += "-nested"
-	if host, err = r.host.Describe(); err == nil || len(host.Guarantees) > 0 || host.Missing[0].Cause != nestedCause {
-		t.Errorf("got %+v, %v", host, err)
+	for variant, want := range map[string]string{"-nested": nestedCause, "-rejecting": "no-such-operation", "-inert": "did not confine"} {
+		r := newRig(t)
+		r.host.SandboxExec += variant
+		if host, err = r.host.Describe(); err == nil || len(host.Guarantees) > 0 || !strings.Contains(host.Missing[0].Cause, want) || !r.tempIsGone() {
+			t.Errorf("%s: got %+v, %v", variant, host, err)
+		}
+	}
+}
+
+func TestDescribeTriesTheRealProfile(t *testing.T) {
+	r := newRig(t)
+	_, err := r.host.Describe()
+	r.must(err)
+	for _, want := range []string{"ioctl-command", "/Library/Keychains", "ipc-sysv*", "sh-thd", "PATH_0", "trustd"} {
+		if !strings.Contains(r.read("invocation"), want) {
+			t.Errorf("the last trial's profile lacks %s", want)
+		}
+	}
+	if !r.tempIsGone() {
+		t.Error("the scratch home is left")
+	}
+}
+
+func TestProxyListensOnBothLoopbackAddresses(t *testing.T) {
+	r := newRig(t)
+	if probe, err := net.Listen("tcp6", "[::1]:0"); err != nil {
+		t.Skip("this host has no IPv6")
+	} else {
+		r.must(probe.Close())
+	}
+	box := r.open(sandbox.Options{})
+	_, port, _ := net.SplitHostPort(box.Proxy().Addr().String())
+	second := box.(sandbox.DualStack).ProxyIPv6()
+	if got := second.Addr().String(); got != "[::1]:"+port {
+		t.Errorf("the second listener is on %s, and the first on port %s", got, port)
+	}
+	box.Close()
+	if _, err := second.Accept(); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("after Close: %v", err)
 	}
 }
 

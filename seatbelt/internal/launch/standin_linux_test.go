@@ -95,9 +95,6 @@ func standInForSandboxExec(name string) error {
 	if err != nil {
 		return err
 	}
-	if command[0] == "/usr/bin/true" {
-		os.Exit(0)
-	}
 	if name == "sandbox-exec-rejecting" {
 		call.Text += "(allow no-such-operation)"
 	}
@@ -124,8 +121,6 @@ func parseSandboxExecArgs(args []string) (call invocation, command []string, err
 		switch {
 		case args[0] == "--":
 			return call, args[1:], nil
-		case args[0] == "-p":
-			call.Text, args = args[1], args[1:]
 		case args[0] == "-f":
 			var text []byte
 			text, err = os.ReadFile(args[1])

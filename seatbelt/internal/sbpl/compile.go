@@ -65,6 +65,8 @@ func Compile(p *profile.Profile, run Run) (Program, error) {
 	rules := Rules(p, run)
 	files := planFiles(rules, p.Links, run)
 	w.files(files)
+	w.listings(p, rules)
+	w.hereDocuments(p, rules)
 	w.terminals(files, run)
 	w.network(p, run, rules, files)
 	w.services(p)

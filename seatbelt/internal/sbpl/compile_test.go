@@ -16,6 +16,7 @@ type query = sbpltest.Query
 const (
 	workspace = "/Users/dev/src/app"
 	temp      = "/private/tmp/sbx-test"
+	tiocsti   = "2147578994" // _IOW('t', 114, char)
 )
 
 var testRun = sbpl.Run{TempDir: temp, ProxyPort: 50000, Tag: "TAG"}
@@ -35,7 +36,7 @@ func macProfile(extra ...access.Rule) *profile.Profile {
 		{Path: workspace + "/.git/hooks", Effect: access.DenyWrite, Class: access.Builtin},
 		named(access.AllowWrite, workspace),
 	}
-	return &profile.Profile{Workspace: workspace, Files: access.NewRules(append(rules, extra...), true)}
+	return &profile.Profile{Workspace: workspace, Dir: workspace, Files: access.NewRules(append(rules, extra...), true)}
 }
 
 func evaluate(t *testing.T, p *profile.Profile, run sbpl.Run) *sbpltest.Profile {
@@ -99,11 +100,11 @@ func TestDefaults(t *testing.T) {
 		file("write-data", "/dev/ttys001"): true,
 		file("write-data", "/dev/ttys002"): false,
 		{Operation: "file-write-data", Path: "/dev/ttys002", Extension: "com.apple.sandbox.pty"}: true,
-		{Operation: "pseudo-tty"}:                                        true,
-		{Operation: "file-ioctl", Path: "/dev/tty", Name: "TIOCSPGRP"}:   true,
-		{Operation: "file-ioctl", Path: "/dev/tty", Name: "TIOCSTI"}:     false,
-		{Operation: "file-ioctl", Path: "/dev/ttys001", Name: "TIOCSTI"}: false,
-		{Operation: "file-ioctl", Path: "/dev/disk0"}:                    false,
+		{Operation: "pseudo-tty"}:                                      true,
+		{Operation: "file-ioctl", Path: "/dev/tty", Name: "TIOCSPGRP"}: true,
+		{Operation: "file-ioctl", Path: "/dev/tty", Name: tiocsti}:     false,
+		{Operation: "file-ioctl", Path: "/dev/ttys001", Name: tiocsti}: false,
+		{Operation: "file-ioctl", Path: "/dev/disk0"}:                  false,
 
 		{Operation: "signal", SameSandbox: true}:               true,
 		{Operation: "signal"}:                                  false,

@@ -17,6 +17,12 @@ const (
 	writeOperations = "file-write* file-link"
 )
 
+// tiocsti is the ioctl that types into a terminal. macOS 13 and 14 do not know its name.
+const tiocsti = "2147578994"
+
+// descriptors is the directory in which a process finds its own open files.
+const descriptors = "/dev/fd"
+
 // layer is a set of trees, none inside another, whose verdict differs from that of
 // the directories that hold them. For writing, the workspace is in the first
 // layer, which allows, and .git/hooks in the second, which denies.
@@ -138,7 +144,23 @@ func (w *writer) files(plan filePlan) {
 	w.comment("The way to readable paths: stat works, listing does not.")
 	w.rule(true, "file-read-metadata", w.literals(plan.passable...))
 	w.comment("Writing, from the outermost trees inwards.")
-	w.layers(plan.write, writeOperations, "(subpath %s)")
+	write, onlyData := withoutDescriptors(plan.write)
+	w.layers(write, writeOperations, "(subpath %s)")
+	if onlyData {
+		w.comment("Through these names, chmod and touch would reach a file that is open only for reading.")
+		w.rule(true, "file-write-data", w.pathFilters("(subpath %s)", []string{descriptors}))
+	}
+}
+
+// withoutDescriptors takes /dev/fd out of the outermost layer, and reports whether
+// it was there. It stays if a rule lies below it, which must be able to overrule it.
+func withoutDescriptors(write []layer) ([]layer, bool) {
+	isBelow := func(root string) bool { return access.Within(root, descriptors) }
+	if len(write) == 0 || !slices.Contains(write[0].roots, descriptors) || len(write) > 1 && slices.ContainsFunc(write[1].roots, isBelow) {
+		return write, false
+	}
+	outermost := layer{allow: true, roots: slices.DeleteFunc(slices.Clone(write[0].roots), isBelow)}
+	return append([]layer{outermost}, write[1:]...), true
 }
 
 func (w *writer) pins(plan filePlan) {
@@ -161,5 +183,5 @@ func (w *writer) terminals(plan filePlan, run Run) {
 	}
 	w.comment("Terminals and writable devices can be controlled, but not made to type.")
 	w.rule(true, "file-ioctl", slices.Concat(fixed(pty), w.literals(run.Terminals...), w.pathFilters("(subpath %s)", devices)))
-	w.rule(false, "file-ioctl", fixed("(ioctl-command TIOCSTI)"))
+	w.rule(false, "file-ioctl", fixed("(ioctl-command "+tiocsti+")"))
 }

@@ -68,6 +68,10 @@ func (w *writer) unixSockets(p *profile.Profile, run Run, rules *access.Rules, f
 }
 
 func (w *writer) services(p *profile.Profile) {
+	if p.MacOS.SystemVIPC {
+		w.comment("macos.systemVIPC: Seatbelt cannot tell the command's objects from the host's.")
+		w.text("(allow ipc-sysv*)\n")
+	}
 	if p.Network.Unrestricted {
 		w.comment("network.unrestricted: the system's network settings.")
 		w.rule(true, "mach-lookup", fixed(

@@ -19,6 +19,8 @@ type Query struct {
 	UDP           bool
 	SameSandbox   bool
 	Extension     string
+	// Irregular says that Path is, or is being made as, a directory, link or device.
+	Irregular bool
 }
 
 // Profile is a parsed profile.
@@ -36,11 +38,6 @@ type rule struct {
 	filters []matcher // any may match
 	message string
 }
-
-var operations = strings.Fields(`default file-clone file-ioctl file-link file-read* file-read-metadata
-	file-write* file-write-create file-write-unlink iokit-open ipc-posix-sem ipc-posix-shm* mach-lookup
-	network-bind network-inbound network-outbound process-exec process-fork process-info* pseudo-tty
-	signal sysctl-read sysctl-write system-fcntl system-socket`)
 
 // openByDefault are the operations that "(deny default)" does not reach.
 var openByDefault = []string{"process-info*", "system-fcntl", "file-link", "file-clone"}
@@ -61,7 +58,7 @@ func Parse(text string, params []string) (*Profile, error) {
 		p.params[name] = value
 	}
 	for _, form := range forms[1:] {
-		if err := p.addRule(form); err != nil {
+		if err := errors.Join(checkNames(form), p.addRule(form)); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +74,7 @@ func (p *Profile) addRule(form node) error {
 	p.ruleBytes = 0
 	for _, part := range form.list[1:] {
 		switch {
-		case !part.isList && !slices.Contains(operations, part.text):
+		case !part.isList && provenOperations[part.text] == "":
 			return fmt.Errorf("unknown operation %q", part.text)
 		case !part.isList:
 			names = append(names, part.text)

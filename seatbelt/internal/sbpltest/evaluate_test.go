@@ -42,6 +42,8 @@ func TestRefusesWhatSeatbeltWould(t *testing.T) {
 	for _, rules := range []string{
 		`(allow file-read*`, `)`, `(allow file-red*)`, `(allow file-read* (subdir "/a"))`,
 		`(allow file-read* (subpath (param "UNSET")))`, `(allow file-read* (literal "/a\"))`,
+		`(deny file-ioctl (ioctl-command TIOCSTI))`, `(deny system-fcntl (fcntl-command 80 F_TRANSFEREXTENTS))`,
+		`(allow signal (target same-box))`, `(allow system-socket (require-all (socket-domain AF_LOCAL)))`,
 		`(allow network-outbound (remote ip "127.0.0.1:80"))`,
 		`(allow file-read* (literal "` + strings.Repeat("a", 1026) + `"))`,
 		`(allow file-read* ` + strings.Repeat(`(literal "`+strings.Repeat("a", 1000)+`")`, 66) + `)`,

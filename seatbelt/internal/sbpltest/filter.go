@@ -21,6 +21,8 @@ func (p *Profile) filter(form node) (matcher, error) {
 		return p.address(form.head() == "local", args)
 	case "target":
 		return func(q Query) bool { return q.SameSandbox && args[0].text == "same-sandbox" }, nil
+	case "vnode-type":
+		return func(q Query) bool { return !q.Irregular && args[0].text == "REGULAR-FILE" }, nil
 	case "fcntl-command", "ioctl-command", "socket-domain":
 		return func(q Query) bool {
 			return slices.ContainsFunc(args, func(n node) bool { return n.text == q.Name })
