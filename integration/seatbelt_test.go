@@ -25,3 +25,23 @@ func TestPolicySeatbeltPrintsTheProfileOnAnySystem(t *testing.T) {
 	w.Sbx("policy", "seatbelt", "--policy", ".sbx.yaml").OK().StdoutHas("com.apple.trustd.agent")
 	w.Sbx("policy", "seatbelt", "--deny-read", "\xff").Refused()
 }
+
+// On macOS git would ask the host's daemon, and print an error at each command.
+func TestGitsOwnMonitorIsOffInside(t *testing.T) {
+	w := harness.New(t)
+	w.GitInit()
+	monitor := []string{"git", "config", "core.fsmonitor"}
+	w.Bare(append(monitor, "true")...).OK()
+	w.Bare(monitor...).OK().StdoutIs("true\n")
+	w.Exec(monitor...).OK().StdoutIs("false\n")
+	w.Bare(append(monitor, "/usr/bin/true")...).OK()
+	w.Exec(monitor...).OK().StdoutIs("/usr/bin/true\n")
+}
+
+func TestAgentsCommitLine(t *testing.T) {
+	w := harness.New(t)
+	w.GitInit()
+	const message = "Don't stop (yet\n"
+	w.Sbx("exec", "-c", "git commit -q --allow-empty -m \"$(cat <<'EOF'\n"+message+"EOF\n)\"").OK().Quiet()
+	w.Bare("git", "log", "-1", "--format=%s").OK().StdoutIs(message)
+}

@@ -24,7 +24,7 @@ func (f *runFlags) executeHooked(request execute.Request) (result execute.Result
 	outer := agent.ReadPrefixLine(parent[len(parent)-1], dirs.Home)
 	f.rules = outer.Rules(dirs.Home)
 	err = outer.RunHooked(dirs.State, workspace, func(script string, keepFDs []int) (err error) {
-		shell := outer.Shell(script, execute.ShellArgs(script))
+		shell := outer.Shell(script, execute.BashArgs(script))
 		request.Args, request.KeepFDs = append(shell, shell[0], request.Line), keepFDs
 		result, err = f.executeForAgent(request)
 		return err

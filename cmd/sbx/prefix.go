@@ -49,7 +49,7 @@ func newPrefixCommand() *cobra.Command {
 		var result execute.Result
 		err = line.Run(func(script string, keepFDs []int) (err error) {
 			request := execute.Request{
-				Request: run.Request{Args: line.Shell(script, execute.ShellArgs(script)), KeepFDs: keepFDs},
+				Request: run.Request{Args: line.Shell(script, execute.BashArgs(script)), KeepFDs: keepFDs},
 				Line:    line.Command,
 				Caller:  approval.Caller{Agent: string(agent.Claude), Session: line.Session},
 			}

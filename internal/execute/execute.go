@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sbx-run/sbx/internal/gate/approval"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/report/transcript"
@@ -55,19 +53,6 @@ type Request struct {
 	OnStop func(syscall.Signal)
 	// InSession, if set, lets the command leave processes running there.
 	InSession *Session
-}
-
-// ShellArgs returns the arguments that run a shell line: with bash, which is
-// what agents and most people write, and with sh where the system has none.
-// $SHELL may be sbx itself, and PATH may lead into the workspace.
-func ShellArgs(line string) []string {
-	for _, bash := range []string{"/bin/bash", "/usr/bin/bash", "/run/current-system/sw/bin/bash"} {
-		if unix.Access(bash, unix.X_OK) == nil {
-			// bash reads ~/.bashrc if its input is a socket, as that of many agents is.
-			return []string{bash, "--norc", "-c", "--", line}
-		}
-	}
-	return []string{"/bin/sh", "-c", "--", line}
 }
 
 // Run runs a command to its end. An error means that sbx refused or failed, and

@@ -110,6 +110,7 @@ func (e *execution) evidence() denial.Evidence {
 		BadCall:    e.result.ExitCode == 128+int(syscall.SIGSYS),
 		SawReads:   e.result.ObservedFiles,
 		SawWrites:  e.result.ObservedFiles || host.ObservesFiles && runtime.GOOS == "linux",
+		Seatbelt:   host.Backend == "seatbelt",
 		PrivateTmp: slices.Contains(host.Mechanisms, sandbox.MechanismEnclosure),
 	}
 	// An agent's "cat FILE 2>/dev/null || true" succeeds, and leaves it believing

@@ -108,7 +108,7 @@ func (p *PrefixLine) Rules(home string) (rules []access.Rule) {
 }
 
 // Shell returns the arguments that run a script with the shell that the snapshot
-// is for. bash is what execute.ShellArgs gives for the script.
+// is for. bash is what execute.BashArgs gives for the script.
 func (p *PrefixLine) Shell(script string, bash []string) []string {
 	if p.Zsh {
 		return []string{"zsh", "--no-rcs", "-c", "--", script}

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,7 @@ func (p *Policy) EnvironmentFrom(inherited []string, proxy, tempDir string) (env
 		Files:    p.Profile.Files, Cache: p.cache, TempDir: tempDir,
 		Proxy: proxy, Direct: p.directHosts(), Reachable: p.reachable, Offline: p.offline(),
 		ProtectedHooks: p.derived.Repo.ProtectedHooks(p.Profile.Files), Binary: binary, Browser: p.Profile.Uses(profile.PresetBrowser),
+		Darwin: runtime.GOOS == "darwin", Verifier: p.Profile.MacOS.Trustd || p.Profile.Network.Unrestricted,
 	})
 	p.configureGit(env, proxy, binary)
 	env[grants.CacheVariable] = string(p.cache)

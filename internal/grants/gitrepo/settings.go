@@ -78,6 +78,10 @@ func (r *Repo) ConfigParameters(proxy string, hidesFiles bool) string {
 	if hidesFiles {
 		parameters = append(parameters, "'core.checkStat=minimal'", "'core.trustCtime=false'") // only size and time can be shown
 	}
+	// git's own monitor is a daemon. The host's is out of reach, and git would say so at every command.
+	if monitor := values(r.settings(), "core.fsmonitor"); len(monitor) > 0 && slices.Contains([]string{"", "true", "yes", "on", "1"}, strings.ToLower(monitor[len(monitor)-1])) {
+		parameters = append(parameters, "'core.fsmonitor=false'")
+	}
 	for _, e := range r.settings() {
 		// A proxy named in the config outranks the proxy variables.
 		if proxy != "" && e.key == "proxy" && (e.section == "http" || e.section == "remote") && !strings.ContainsAny(e.subsection, "'=") {

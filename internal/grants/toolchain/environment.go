@@ -34,6 +34,8 @@ type Run struct {
 	Brokered []string
 	// Browser is true under the browser preset.
 	Browser bool
+	// Darwin is true on macOS, and Verifier if the command can reach its certificate verifier.
+	Darwin, Verifier bool
 }
 
 // setup is the making of one environment.
@@ -74,13 +76,16 @@ func (t *Tools) Configure(env map[string]string, run Run) {
 	if run.Browser {
 		configureBrowser(s)
 	}
+	if run.Darwin {
+		configureMacOS(s)
+	}
 }
 
 // MoveProxy points an environment that Configure made for one proxy at another.
 func (t *Tools) MoveProxy(env map[string]string, from, to string) {
 	_, oldPort, _ := net.SplitHostPort(from)
 	_, newPort, _ := net.SplitHostPort(to)
-	replacer := strings.NewReplacer("http://"+from, "http://"+to, ".proxyPort="+oldPort, ".proxyPort="+newPort)
+	replacer := strings.NewReplacer("http://"+from, "http://"+to, "http://[::1]:"+oldPort, "http://[::1]:"+newPort, ".proxyPort="+oldPort, ".proxyPort="+newPort)
 	for name, value := range env {
 		env[name] = replacer.Replace(value)
 	}

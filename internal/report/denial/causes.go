@@ -26,6 +26,7 @@ func Causes(p *profile.Profile, evidence Evidence, files []toolchain.Credentials
 		entries[i].Incidental = entry.Incidental || network != "" && entry.Note == noDNSNote
 	}
 	lines = append([]string{network, f.mockBehindProxy(), f.closedBrowser(), f.noNewPrivileges(), f.unseenCall()}, f.closedCredentials(files)...)
+	lines = append(lines, f.closedOnMacOS()...)
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }
 
@@ -125,7 +126,7 @@ func (f failure) unseenCall() string {
 	case f.denied(func(entry Entry) bool { return entry.Kind == sandbox.KindCall }):
 	case containsAny(f.output, "no usable sandbox", "unshare failed", "create new namespace", "move to new namespace", "creating new namespace"):
 		return nestedSandboxNote
-	case f.SawWrites || f.denied(func(entry Entry) bool { return !entry.Incidental }):
+	case f.SawWrites || f.Seatbelt || f.denied(func(entry Entry) bool { return !entry.Incidental }):
 	case f.BadCall || strings.Contains(f.output, "bad system call"):
 		return "a program was ended for a system call that the sandbox cannot check, as those of 32-bit programs are; " + foreignNote
 	case strings.Contains(f.output, "operation not permitted"):

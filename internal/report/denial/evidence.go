@@ -23,6 +23,8 @@ type Evidence struct {
 	SawReads, SawWrites bool
 	// PrivateTmp says that the command had a /tmp of its own.
 	PrivateTmp bool
+	// Seatbelt says that the run was on macOS.
+	Seatbelt bool
 }
 
 // Call is a simple command, or a redirection. A word that is not known is "".
