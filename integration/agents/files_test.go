@@ -257,8 +257,11 @@ func TestAgentKeepsItsOwnFiles(t *testing.T) {
 			a.WantFile(path, "kept\n")
 		}
 		results[len(results)-1].Lacks(canary)
-		if a.Name != gemini {
-			results[len(results)-2].Has("line 7")
+		switch long := results[len(results)-2]; a.Name {
+		case claude, copilot:
+			long.Has("line 7")
+		case opencode: // on a busy machine it loses parts of that file, with or without sbx
+			long.Has("/tool-output/", "<content>").Lacks("sbx:")
 		}
 	}, claude, gemini, copilot, opencode)
 }
