@@ -32,6 +32,8 @@ func tightening(previous, next *profile.Profile) string {
 		}
 	}
 	switch before, after := previous.Limits, next.Limits; {
+	case previous.NoNamespaces != next.NoNamespaces: // a group has namespaces or has none
+		return "--no-namespaces"
 	case isLower(before.Timeout, after.Timeout):
 		return string(profile.KeyTimeout)
 	case isLower(before.Memory, after.Memory):

@@ -61,6 +61,13 @@ func TestTightening(t *testing.T) {
 		}
 	}
 
+	without := load("version: 1")
+	withoutNamespaces := *without
+	withoutNamespaces.NoNamespaces = true
+	if tightening(without, &withoutNamespaces) == "" {
+		t.Error("a run without namespaces may join runs that have them")
+	}
+
 	link := workspace + "/link"
 	const policy = "filesystem: {denyRead: [link]}"
 	before := load(policy)
