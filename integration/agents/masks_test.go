@@ -13,6 +13,7 @@ func TestNoToolSeesTheSecretsOfANamedFile(t *testing.T) {
 		content := "PORT=3000\nAPI_TOKEN=" + canary + "\n"
 		a.Write(".sbx.yaml", "filesystem: {maskNames: [.env], denyNames: ['*.key']}\n")
 		a.Write("api/a.key", content)
+		a.Args = []string{"--tools", "Bash,Read,Grep"}
 		results := a.Play(
 			a.Shell("cat api/a.key; true"),
 			a.ReadFile(a.Write("api/.env", content)),

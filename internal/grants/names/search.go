@@ -113,7 +113,7 @@ func (q *search) tree(dir, prefix string) {
 		if entry.IsDir() {
 			return slices.ContainsFunc(lists, func(m matcher) bool { return !m.spared.Ignores(key, true) })
 		}
-		if pattern, ok := match(q.mask, key, false); ok && !(isLink && safefile.IsDir(paths.Join(dir, relative))) {
+		if pattern, ok := match(q.mask, key, false); ok && (!isLink || !safefile.IsDir(paths.Join(dir, relative))) {
 			q.add(&q.found.Rules, pattern.Rule(paths.Join(dir, relative), access.MaskedName))
 		} else if isLink {
 			q.mu.Lock()
