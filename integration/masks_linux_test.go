@@ -44,10 +44,11 @@ func TestMaskedFileThatIsALinkShowsItsTarget(t *testing.T) {
 func TestFileThatCannotBeMaskedIsDenied(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		for content, cause := range map[string]string{
-			"A=1\n" + maskedSecret + "\n":                     "line 2 is not of the form NAME=value",
-			"A=\"" + maskedSecret + "\n":                      "line 1 has a quote that is never closed",
-			"A=" + maskedSecret + "\xff\n":                    "not UTF-8",
-			"A=" + maskedSecret + strings.Repeat("\n", 1<<20): "limit of 1 MiB",
+			"A=1\n" + maskedSecret + "\n":                         "line 2 is not of the form NAME=value",
+			"A=\"" + maskedSecret + "\n":                          "line 1 has a quote that is never closed",
+			"A=" + maskedSecret + "\xff\n":                        "not UTF-8",
+			"A=" + maskedSecret + strings.Repeat("\n", 1<<20):     "limit of 1 MiB",
+			"A=" + maskedSecret + strings.Repeat("\na=", 200_000): "limit of 8 MiB",
 		} {
 			w.Write("app/.env", content)
 			w.With("--mask-name", ".env").Exec("cat", "app/.env").Fails().Lacks(maskedSecret).StderrHas("app/.env cannot be masked, so it is denied", cause)

@@ -1,7 +1,9 @@
 package profile
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"iter"
 	"slices"
@@ -15,6 +17,8 @@ import (
 const (
 	maxMaskSize  = 1 << 20
 	maxMasksSize = 8 << 20
+	// lineCost is what a line counts for besides its bytes, since it takes memory of its own.
+	lineCost = 64
 )
 
 // Mask is a dotenv file that maskNames covers. A profile's Files deny it like any
@@ -27,18 +31,24 @@ type Mask struct {
 	pieces func() []dotenv.Piece
 }
 
-func readMask(path string) (mask Mask, size int, err error) {
+// readMask takes what the file costs from budget.
+func readMask(path string, budget *int) (mask Mask, err error) {
 	content, err := safefile.Read(path, maxMaskSize)
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		return mask, 0, pathError.Err
+		return mask, pathError.Err
 	} else if err != nil {
-		return mask, 0, err
+		return mask, err
 	}
+	cost := len(content) + lineCost*max(bytes.Count(content, []byte("\n")), bytes.Count(content, []byte("\r")))
+	if cost > *budget {
+		return mask, fmt.Errorf("the masked files are together over the limit of %d MiB, in which a line counts for %d bytes more", maxMasksSize>>20, lineCost)
+	}
+	*budget -= cost
 	pieces, err := dotenv.Parse(content)
 	if err == nil && slices.ContainsFunc(pieces, isSecretSyntax) {
 		err = errors.New("a name in it looks like a secret; quote a value that has several lines")
 	}
-	return Mask{path, func() []dotenv.Piece { return pieces }}, len(content), err
+	return Mask{path, func() []dotenv.Piece { return pieces }}, err
 }
 
 // MaskedValues yields the variables of the masked files with their real values, for

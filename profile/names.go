@@ -132,7 +132,7 @@ func (s *site) cover(p *Profile, rules []access.Rule) {
 			denied = append(denied, rule)
 		}
 	}
-	others, total := p.Files.With(denied...), 0
+	others, budget := p.Files.With(denied...), maxMasksSize
 	var failures []string
 	for _, rule := range masked {
 		isKnown := slices.ContainsFunc(p.Masks, func(m Mask) bool { return m.Path == rule.Path })
@@ -140,10 +140,7 @@ func (s *site) cover(p *Profile, rules []access.Rule) {
 			continue
 		}
 		if !s.Lstat(rule.Path).Is(syscall.S_IFLNK) {
-			mask, size, err := readMask(rule.Path)
-			if total += size; total > maxMasksSize {
-				err = fmt.Errorf("the masked files are together over the limit of %d MiB", maxMasksSize>>20)
-			}
+			mask, err := readMask(rule.Path, &budget)
 			if err == nil {
 				p.Masks = append(p.Masks, mask)
 			} else {
