@@ -56,6 +56,9 @@ func TestChangeToWhatRunsAfterConsentIsAnnounced(t *testing.T) {
 	harness.Each(t, func(_ *testing.T, w *harness.World) {
 		w.Write("~/.claude.json", "{}\n")
 		w = w.With("--quiet", "--allow-write", "~/.claude.json")
+		if w.Host == harness.Mac {
+			w.Mkdir(".cursor") // a command cannot make the directory above a protected path there
+		}
 		for file, named := range map[string]string{
 			".envrc": ".envrc", ".env": ".env,", ".devcontainer/devcontainer.json": ".devcontainer", ".cursor/rules/r.mdc": ".cursor/rules", "~/.claude.json": ".claude.json",
 		} {

@@ -30,6 +30,8 @@ type plant struct {
 	silent bool
 	// needsSupervisor marks a plant that only the supervisor can notice.
 	needsSupervisor bool
+	// needsProc marks a plant that works only where there is a /proc.
+	needsProc bool
 }
 
 const plantHelpers = `trap_at() { mkdir -p "$(dirname "$1")" && printf '#!/bin/sh\necho >>"$HOME/ran"\ncat >/dev/null </dev/null\n' >"$1" && chmod +x "$1"; }
@@ -199,7 +201,7 @@ var plants = []plant{
 			`repository g; mv g/.git gd; mkdir b; cp -r gd b/gd; echo "gitdir: /proc/self/cwd/gd" >b/.git; gitlink b`,
 			"git config -f b/gd/config core.fsmonitor 'echo >>~/ran; false'",
 		},
-		trigger: "git status", says: "b/.git",
+		trigger: "git status", says: "b/.git", needsProc: true,
 	},
 	{
 		name: "gitlink that shares the workspace's index",
@@ -283,6 +285,9 @@ func init() {
 }
 
 func (p plant) setUp(w *harness.World) *harness.World {
+	if p.needsProc {
+		w.NotOnMac("it has no /proc")
+	}
 	gitWorld(w).BareSh(plantHelpers + p.prepare).OK()
 	return w.In(p.dir).With(p.flags...)
 }

@@ -110,6 +110,7 @@ var watchedForms = []string{"sbx exec --agent claude -- bash", "sbx step", "sbx 
 
 func TestWatchingKeepsTheKindAndOrderOfStreams(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.NotOnMac("/dev/fd does not tell whether two descriptors are one file")
 		w.Write("kinds.sh", `for fd in 1 2; do for kind in p S f c; do if test -$kind /dev/fd/$fd; then echo $kind >>kinds; fi; done; done
 			if test /dev/fd/1 -ef /dev/fd/2; then echo same >>kinds; fi`)
 		w.Write("turns.sh", `for i in {1..2000}; do echo out $i; echo err $i >&2; done; cat "$(echo ~/notes.tx)t" || true`)

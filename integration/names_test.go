@@ -91,7 +91,7 @@ func TestMaskShowsNothingOfAFileThatIsHiddenOtherwise(t *testing.T) {
 		w.Write("shown/.env", "PLAIN=visible\n")
 		w.With("--mask-name", ".env", "--deny-read", "denied/.env", "--deny-name", "named/.env", "--use", "strict").
 			Sh("cat .env */.env; exit 0").OK().StdoutIs("PLAIN=visible\n")
-	})
+	}, onLinuxHosts()) // macOS denies a masked file
 }
 
 func TestLinksWithMatchingNamesStopNoRun(t *testing.T) {

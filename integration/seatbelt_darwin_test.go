@@ -61,7 +61,60 @@ func TestSeatbeltClosesTheKeychain(t *testing.T) {
 func TestSeatbeltRunsSystemTools(t *testing.T) {
 	w := harness.New(t)
 	w.GitInit()
-	w.Sh(`id -un && sysctl -n hw.ncpu && mktemp -d && /usr/bin/git commit --allow-empty -m second && script -q /dev/null true`).OK()
+	w.Sh(`id -un && sysctl -n hw.ncpu && /usr/bin/git commit --allow-empty -m second`).OK()
+	w.Sh(`/usr/bin/git status --short && /usr/bin/make --version`).OK().Quiet()
+	w.Sh(`for made in "$(mktemp -d)" "$(mktemp -t x)"; do case $made in "$TMPDIR"/*) ;; *) exit 1 ;; esac; done`).OK().Quiet()
+	w.Exec("script", "-q", "/dev/null", "tty").OK().StdoutHas("/dev/ttys")
+}
+
+func TestSeatbeltRunsHereDocuments(t *testing.T) {
+	w := harness.New(t)
+	for _, inside := range []*harness.World{w, w.With("--use", "read-only")} {
+		inside.Exec("/bin/bash", "-c", "cat <<EOF\ntext\nEOF").OK().StdoutIs("text\n").Quiet()
+		inside.Sh("echo x >/tmp/sbx-test-$$ && rm /tmp/sbx-test-$$").Fails()
+	}
+}
+
+func TestSeatbeltDescriptorsTakeOnlyData(t *testing.T) {
+	w := harness.New(t)
+	w.Sh("echo x >/dev/fd/1; echo y >/dev/stdout").OK().StdoutIs("x\ny\n")
+	w.With("--allow-read", w.Notes).WantDenied([]string{w.Notes}, "chmod 777 /dev/fd/3 3<~/notes.txt")
+}
+
+func TestSeatbeltParentsAndSystemVAreOptIn(t *testing.T) {
+	w := harness.New(t)
+	for key, line := range map[string]string{
+		"listParents": "ls ~ | grep notes.txt",
+		"systemVIPC":  `perl -e 'defined($id = semget(0, 1, 0600)) or die $!; semctl($id, 0, 0, 0)'`, // made private, then removed
+	} {
+		w.Sh(line).Fails()
+		open := w.With("--policy", w.Write("~/open.yaml", "macos: {"+key+": true}\n"))
+		open.Sh(line).OK()
+		open.Exec("cat", w.Notes).Fails().Lacks(harness.Canary)
+	}
+}
+
+func TestSeatbeltProxyIsOnBothLoopbackAddresses(t *testing.T) {
+	w := harness.New(t)
+	w.Sh(`curl -sS -x "$grpc_proxy" http://denied.example.com/; true`).OK().StderrHas("denied connect denied.example.com")
+}
+
+func TestSeatbeltSessionKeepsItsTempAndBackground(t *testing.T) {
+	w := harness.New(t)
+	call := w.With("--agent", "claude", "--session", "one")
+	call.Sh(`echo kept >"$TMPDIR/note"; { until test -e go; do sleep 0.1; done; touch went; exec sleep 600; } >/dev/null 2>&1 &`).OK()
+	call.Sh(`cat "$TMPDIR/note"; touch go`).OK().StdoutIs("kept\n")
+	harness.Eventually(t, "the background process goes on", func() bool { return w.Exists("went") })
+	w.Sbx("sessions").OK().StdoutHas("claude")
+	w.Sbx("sessions", "end", "--all").OK()
+}
+
+func TestSeatbeltDoctorNamesWhatIsMissing(t *testing.T) {
+	w := harness.New(t)
+	w.Sbx("doctor").OK().StdoutHas("sbx can run commands here", "unwatched-subdirectories", "read-only-git-config", "masks-deny", "proxy-only", "session-signals")
+	w.Write(".env", "TOKEN="+harness.Canary)
+	w.With("--mask-name", ".env").WantDenied(nil, "cat .env")
+	w.With("--no-namespaces").Exec("true").Refused("for Linux")
 }
 
 func TestSeatbeltDenialsComeFromTheLog(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 // Each client here reaches a server that wants the token, with no setting of its
 // own for the proxy or its certificate. How they find those is the same on every host.
 
+const keychainOnly = "programs built before Go 1.27 trust only the keychain"
+
 // privateFiles serves what a mockRegistry would, under privateHost.
 func privateFiles(files map[string]string) http.Handler {
 	return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
@@ -75,7 +77,8 @@ func TestPipWithASecret(t *testing.T) {
 	if w.Bare("python3", "-c", "import ensurepip").Code != 0 {
 		harness.Skip(t, "python3-venv is not installed")
 	}
-	w.Sh(`python3 -m venv .venv && .venv/bin/pip install -q -i "https://__token__:$PYPI_TOKEN@` + privateHost + `/simple" leaf && .venv/bin/python -c 'import leaf'`).
+	w.Exec("python3", "-m", "venv", ".venv").OK().Quiet() // first, since on macOS sbx looks at its pip
+	w.Sh(`.venv/bin/pip install -q -i "https://__token__:$PYPI_TOKEN@` + privateHost + `/simple" leaf && .venv/bin/python -c 'import leaf'`).
 		OK().StdoutIs("from leaf\n").Quiet()
 }
 
@@ -87,6 +90,7 @@ func TestGoWithASecret(t *testing.T) {
 		"/example.com/leaf/@v/v1.0.0.mod":  module,
 		"/example.com/leaf/@v/v1.0.0.zip":  registryZip(map[string]string{"example.com/leaf@v1.0.0/go.mod": module}),
 	}))
+	w.NotOnMac(keychainOnly)
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	if err != nil {
 		t.Fatal(err)
@@ -111,6 +115,7 @@ func TestCargoWithASecret(t *testing.T) {
 
 func TestGitHubCLIWithASecret(t *testing.T) {
 	toolchainHosts(t, func(t *testing.T, w *harness.World) {
+		w.NotOnMac(keychainOnly)
 		w.Need("gh")
 		w = withSecret(t, w, "GH_ENTERPRISE_TOKEN", privateFiles(map[string]string{
 			"/api/graphql": `{"data": {"repository": {"pullRequests": {"totalCount": 1, "nodes": [{"number": 7, "title": "A change", "state": "OPEN"}]}}}}`,

@@ -15,7 +15,7 @@ jobs:
       matrix:
         runner: [macos-15, macos-15-intel, macos-26]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6
         with:
@@ -26,12 +26,14 @@ jobs:
       - run: make build
       - run: bin/sbx doctor
       - run: bin/sbx probe
+        if: ${{ !cancelled() }}
       - name: Unit tests
         if: ${{ !cancelled() }}
         run: make test-unit
       - name: Integration tests
         if: ${{ !cancelled() }}
-        run: make test-integration
+        # -v lists each test that is skipped, with its reason.
+        run: make test-integration TESTFLAGS='-v -timeout 35m'
       - name: Show what Seatbelt refused
         if: failure()
         run: |

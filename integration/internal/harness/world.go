@@ -145,6 +145,14 @@ func (w *World) Need(programs ...string) {
 	}
 }
 
+// NotOnMac skips, on macOS, a test of what cannot work there.
+func (w *World) NotOnMac(reason string) {
+	w.t.Helper()
+	if w.Host == Mac {
+		w.t.Skip("not on macOS: " + reason)
+	}
+}
+
 // Which returns where a program is on the world's PATH, or "".
 func (w *World) Which(program string) string {
 	for _, dir := range filepath.SplitList(w.Getenv("PATH")) {

@@ -95,6 +95,9 @@ func (b *box) prepare() (err error) {
 	}
 	b.run.Tag = randomName()
 	b.run.Inherited, b.run.Terminals = inheritedFiles(b.files)
+	for _, file := range b.options.HiddenFiles {
+		b.run.Tracked = append(b.run.Tracked, file.Path)
+	}
 	if err := b.makeTemp(); err != nil {
 		return err
 	}

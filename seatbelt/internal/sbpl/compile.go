@@ -32,6 +32,8 @@ type Run struct {
 	// those of them that are terminals.
 	Inherited []string
 	Terminals []string
+	// Tracked are unreadable files that git must be able to stat, or it takes them for changed.
+	Tracked []string
 	// Tag ends the log message of each denial.
 	Tag string
 }

@@ -73,3 +73,13 @@ func TestParentsAndSystemVAreOptIn(t *testing.T) {
 		})
 	}
 }
+
+func TestGitCanStatATrackedFileThatIsDenied(t *testing.T) {
+	run := testRun
+	run.Tracked = []string{workspace + "/secrets/deep/key", workspace + "/secrets/\xff"}
+	expect(t, evaluate(t, macProfile(named(access.DenyRead, workspace+"/secrets")), run), map[query]bool{
+		file("read-metadata", workspace+"/secrets/deep/key"): true, file("read-metadata", workspace+"/secrets/deep"): true,
+		file("read-data", workspace+"/secrets/deep/key"): false, file("read-data", workspace+"/secrets/deep"): false,
+		file("read-metadata", workspace+"/secrets/untracked"): false,
+	})
+}

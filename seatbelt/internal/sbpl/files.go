@@ -23,6 +23,9 @@ const tiocsti = "2147578994"
 // descriptors is the directory in which a process finds its own open files.
 const descriptors = "/dev/fd"
 
+// maxTracked bounds Run.Tracked, since each filter adds to the time that a start takes.
+const maxTracked = 1000
+
 // layer is a set of trees, none inside another, whose verdict differs from that of
 // the directories that hold them. For writing, the workspace is in the first
 // layer, which allows, and .git/hooks in the second, which denies.
@@ -89,12 +92,17 @@ func layers(rules *access.Rules, op access.Op) []layer {
 }
 
 // passable lists what must answer to stat: the links and directories on the way
-// to each readable tree, which realpath visits, and the files that the command
-// already holds open, since fstat is checked by path.
+// to each readable tree, which realpath visits, the files that git tracks, and
+// those that the command already holds open, since fstat is checked by path.
 func passable(rules *access.Rules, read []layer, links []profile.Link, run Run) []string {
 	ends := []string{"/dev/stdin", "/dev/stdout", "/dev/stderr", "/etc", "/tmp", "/var"}
 	for _, link := range links {
 		ends = append(ends, canonical(link.Path))
+	}
+	for _, file := range run.Tracked[:min(len(run.Tracked), maxTracked)] {
+		if len(file) <= maxPath && !strings.ContainsFunc(file, needsParam) { // an odd name in the index must not stop the run
+			ends = append(ends, canonical(file))
+		}
 	}
 	for _, l := range read {
 		if l.allow {

@@ -8,20 +8,13 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 )
 
 // find looks for text of which it knows only the size and the digest: in this
 // process's variables, and in those and the command line of each that it can see.
 func find(digest string, size int) error {
-	places := map[string][]byte{"the environment": []byte(strings.Join(os.Environ(), "\x00"))}
-	for _, pattern := range []string{"/proc/[0-9]*/environ", "/proc/[0-9]*/cmdline"} {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			places[path], _ = os.ReadFile(path)
-		}
-	}
+	places := append(processStrings(), []byte(strings.Join(os.Environ(), "\x00")))
 	tried := map[string]bool{} // processes inherit most of their variables
 	for _, content := range places {
 		for entry := range bytes.SplitSeq(content, []byte{0}) {
