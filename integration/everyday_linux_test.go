@@ -10,14 +10,14 @@ import (
 )
 
 func TestTerminalMultiplexersWork(t *testing.T) {
-	harness.Each(t, func(_ *testing.T, w *harness.World) {
+	harness.Each(t, func(t *testing.T, w *harness.World) {
 		w.Need("tmux")
 		w.Write("~/.tmux.conf", harness.Canary)
 		w.WithEnv("LC_ALL=C.UTF-8").Sh(`set -e; tmux new-session -d 'tty > seen; tmux wait-for -S ran; sleep 60'
 			tmux wait-for ran; cat seen; tmux kill-server`).OK().StdoutHas("/dev/pts/").Lacks("denied")
-		if w.Identity == harness.Root { // screen wants a user who has a name
+		if w.Identity == harness.User { // root's screen insists on a chown that takes a capability
 			w.Need("screen")
-			w.Sh(`screen -D -m sh -c 'screen -ls > listed'; cat listed`).OK().StdoutHas("Detached")
+			w.Sh(nameUser(t, w) + `screen -D -m sh -c 'screen -ls > listed'; cat listed`).OK().StdoutHas("Detached")
 		}
 	})
 }

@@ -123,22 +123,29 @@ func TestFakerootWorks(t *testing.T) {
 	})
 }
 
-// PostgreSQL refuses to run as root, and as a user who has no name.
+// nameUser starts a shell line in which the user has a name, as some programs demand.
+func nameUser(t *testing.T, w *harness.World) string {
+	shims, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
+	if len(shims) == 0 {
+		harness.Skip(t, "nss_wrapper is not installed")
+	}
+	id := w.Identity.UID()
+	return fmt.Sprintf("export LD_PRELOAD=%s NSS_WRAPPER_PASSWD=%s NSS_WRAPPER_GROUP=%s; ", shims[0],
+		w.Write("users", fmt.Sprintf("dev:x:%d:%[1]d::%s:/bin/sh\n", id, w.Home)), w.Write("groups", fmt.Sprintf("dev:x:%d:\n", id)))
+}
+
+// PostgreSQL refuses to run as root.
 func TestPostgreSQLWorks(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin")
-		shims, _ := filepath.Glob("/usr/lib/*/libnss_wrapper.so")
-		if len(bins) == 0 || len(shims) == 0 {
-			harness.Skip(t, "PostgreSQL or nss_wrapper is not installed")
+		if len(bins) == 0 {
+			harness.Skip(t, "PostgreSQL is not installed")
 		}
-		id := w.Identity.UID()
 		w = w.WithEnv("PATH="+bins[0]+":"+w.Getenv("PATH"), "PGDATA="+w.Path("db"))
-		w.Write("users", fmt.Sprintf("dev:x:%d:%[1]d::%s:/bin/sh\n", id, w.Home))
-		w.Write("groups", fmt.Sprintf("dev:x:%d:\n", id))
-		w.Sh(`set -e; export LD_PRELOAD=$1 NSS_WRAPPER_PASSWD=$PWD/users NSS_WRAPPER_GROUP=$PWD/groups
+		w.Sh(nameUser(t, w) + `set -e
 			initdb --no-sync --auth=trust >log
 			pg_ctl start -l log -o "-k $TMPDIR -c listen_addresses= -c fsync=off" >/dev/null
 			psql -h "$TMPDIR" -d postgres -Atc 'select 6 * 7'
-			pg_ctl stop -m immediate >/dev/null`, shims[0]).OK().StdoutIs("42\n")
+			pg_ctl stop -m immediate >/dev/null`).OK().StdoutIs("42\n")
 	}, harness.As(harness.User))
 }

@@ -27,6 +27,7 @@ func nameMachine(t *testing.T, w *harness.World, name, address string) {
 	if unix.Unshare(unix.CLONE_NEWUTS) != nil || unix.Sethostname([]byte(name)) != nil || unix.Mount(hosts, "/etc/hosts", "", unix.MS_BIND, "") != nil {
 		t.Fatal("cannot name the machine")
 	}
+	t.Cleanup(func() { _ = unix.Unmount("/etc/hosts", unix.MNT_DETACH) })
 }
 
 func TestOwnServerIsReachedByEveryNameOfTheMachine(t *testing.T) {
