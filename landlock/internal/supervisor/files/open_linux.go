@@ -98,7 +98,7 @@ func (r Request) open(p Path, o *opening) (err error) {
 	}
 	observing := o.mayContinue && !o.writes()
 	if observing && !r.Plan.Explain && r.Plan.Hosts == "" && len(r.Plan.MaskedTexts) == 0 &&
-		!(o.has(unix.O_DIRECTORY) && r.mayBeUnlisted(o.name)) && !r.mayBeClosed(o.name) {
+		(!o.has(unix.O_DIRECTORY) || !r.mayBeUnlisted(o.name)) && !r.mayBeClosed(o.name) {
 		return trap.Continue
 	}
 	f, err := r.resolve.File(o.name, o.atFlags())
