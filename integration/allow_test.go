@@ -178,8 +178,7 @@ func TestAllowLosesNoConcurrentOrInterruptedEdit(t *testing.T) {
 func TestAllowOffersRecentDenials(t *testing.T) {
 	w, _ := withCompanyProxy(t, harness.New(t))
 	w.Sh("cat ~/.ssh/id_ed25519; mkdir ~/.tool").Fails()
-	fetch := fmt.Sprintf(`{"hook_event_name": "PreToolUse", "session_id": "s", "cwd": %q, "tool_name": "WebFetch", "tool_input": {"url": "https://docs.example.com/x"}}`, w.Project)
-	w.WithStdin(fetch).Sbx("hook", "claude").OK().StdoutHas("not granted")
+	w.WithStdin(fetchCall(w, "https://docs.example.com/x")).Sbx("hook", "claude").OK().StdoutHas("not granted")
 	w.Sbx("exec", "--agent", "claude", "-c", fetchEach("a")).Fails().StderrHas(`"sbx allow"`)
 	w.WithStdin("1\n").Sbx("allow").OK().StdoutHas("sbx allow domain a.example.com", "claude: ", "domain docs.example.com", "write ~/.tool/").Lacks("allow read")
 	w.Sbx("allow", "--list").OK().StdoutIs("")
@@ -210,4 +209,8 @@ func rewrittenLine(t *testing.T, answer string) string {
 		t.Fatalf("the hook answered %s", answer)
 	}
 	return reply.HookSpecificOutput.UpdatedInput.Command
+}
+
+func fetchCall(w *harness.World, url string) string {
+	return fmt.Sprintf(`{"hook_event_name": "PreToolUse", "session_id": "s", "cwd": %q, "tool_name": "WebFetch", "tool_input": {"url": %q}}`, w.Project, url)
 }

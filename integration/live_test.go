@@ -105,6 +105,7 @@ func TestLiveChangesWidenOnlyWhatAPersonWidened(t *testing.T) {
 	// Another run may write the file, since it is not that run's policy.
 	w.Sh("echo 'network: {allowedDomains: [a.example.com]}' >ours.yaml").OK()
 	w.Write(".sbx.yaml", "network: {allowedDomains: [b.example.com]}\n")
+	s.Await("ours.yaml has changed, but a command could have done that")
 	s.Await("is not trusted")
 	s.want(false, fetchEach("a"))
 	s.want(false, fetchEach("b"))

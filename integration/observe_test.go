@@ -72,6 +72,8 @@ func TestObserveObeysTrustAndLocks(t *testing.T) {
 	log.want(t)
 	w.Sbx("trust", "--yes").OK().StdoutHas("network.observe")
 	w.Sh(fetchEach("a")).OK().StderrHas("only observing (.sbx.yaml:1)")
+	w.WithStdin(fetchCall(w, "https://docs.example.com/x")).Sbx("hook", "claude").OK().Lacks("not granted")
+	w.Sbx("learn", "--from-log").OK().StdoutHas("- docs.example.com")
 	w.Sbx("policy", "why", "connect", "a.example.com").OK().StdoutHas("observe (.sbx.yaml:1)")
 	w.Sbx("policy", "check").OK().StdoutHas("[observe]")
 	w.Exec("sbx", "exec", "--deny-domain", "a.example.com", "true").Refused("cannot be enforced")

@@ -189,7 +189,7 @@ func TestPolicyWhy(t *testing.T) {
 	why("--mode", "allow-all", "run", "git push").OK()
 	why("--json", "run", "env sudo id").Exits(1).StdoutHas(`"verdict": "blocked"`)
 	why("connect", "0x7f.1:80").Refused("not a host")
-	why("delete", "x").Refused("read, write, connect or run")
+	why("delete", "x").Refused("read, write, connect, request or run")
 	w.Sbx("policy", "wy").Refused("unknown command")
 	before.WantUnchanged()
 }

@@ -3,7 +3,7 @@ package profile
 import (
 	"os"
 	"slices"
-	"strings"
+	"strconv"
 	"syscall"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
@@ -60,15 +60,8 @@ func (p *Profile) Reread() (Update, error) {
 	}
 	update.Profile.domains = newDomainIndex(network.Domains)
 	update.Profile.Settings = slices.DeleteFunc(slices.Clone(p.Settings), func(s Setting) bool { return s.Key == KeyObserve })
-	update.Profile.Settings = append(update.Profile.Settings, Setting{Key: KeyObserve, Value: boolText(network.Observe), Origin: now.Origin(KeyObserve)})
+	update.Profile.Settings = append(update.Profile.Settings, Setting{Key: KeyObserve, Value: strconv.FormatBool(network.Observe), Origin: now.Origin(KeyObserve)})
 	return update, nil
-}
-
-func boolText(on bool) string {
-	if on {
-		return "true"
-	}
-	return "false"
 }
 
 // siteAgain keeps the workspace and the directories, whatever has been made since.
@@ -88,8 +81,8 @@ func (p *Profile) fixedLayer(s *site, source Source) (was []layer, fixed bool) {
 		return was, true
 	case LayerNamed:
 		found, err := s.follow(source.Path)
-		return was, err != nil || access.Within(source.Path, "/dev") || access.Within(source.Path, "/proc") ||
-			!found.Is(syscall.S_IFREG) || s.Tainted(found.Path) || slices.ContainsFunc(found.Links, func(l safefile.Link) bool { return s.Tainted(l.Path) })
+		return was, err != nil || isPipe(source) || !found.Is(syscall.S_IFREG) || s.Tainted(found.Path) ||
+			slices.ContainsFunc(found.Links, func(l safefile.Link) bool { return s.Tainted(l.Path) })
 	}
 	return was, was != nil && p.Files.Decide(access.Write, source.Path).Allowed
 }
@@ -138,22 +131,33 @@ func keysForLater(before, after *Profile) (later []Key) {
 }
 
 // SourcesStamp changes when a file that [Profile.Reread] would read has, or the
-// trust in one. It opens no policy file.
-func (p *Profile) SourcesStamp() string {
+// trust in one, so no command can change it. stale names the other files that have
+// changed since p was loaded. It opens no policy file.
+func (p *Profile) SourcesStamp() (stamp string, stale []string) {
 	if p.from == nil {
-		return ""
+		return "", nil
 	}
-	s := &site{resolver: newResolver(p.goos), dirs: p.from.dirs, written: p.from.written, dir: p.Dir, workspace: p.Workspace}
-	var stamp strings.Builder
+	s := p.siteAgain()
 	for _, source := range s.sources(p.from.options) {
-		if source.Layer != LayerNested && !access.Within(source.Path, "/dev") && !access.Within(source.Path, "/proc") {
-			found, _ := s.follow(source.Path)
-			stamp.WriteString(source.Path + " " + found.Stamp() + "\n")
+		if isPipe(source) {
+			continue
+		}
+		found, _ := s.follow(source.Path)
+		switch was, fixed := p.fixedLayer(s, source); {
+		case !fixed:
+			stamp += source.Path + " " + found.Stamp() + "\n"
+		case was == nil && found.Exists, was != nil && was[0].stamp != found.Stamp():
+			stale = append(stale, source.Path)
 		}
 	}
 	// One directory for each repository, whose time changes with its approvals.
 	if info, err := os.Stat(trustDir(s.dirs, repositoryOf(s.dirs, s.workspace))); err == nil {
-		stamp.WriteString(info.ModTime().String())
+		stamp += info.ModTime().String()
 	}
-	return stamp.String()
+	return stamp, stale
+}
+
+// isPipe goes by the name, as in /dev/stdin: what that leads to can be read only once.
+func isPipe(source Source) bool {
+	return source.Layer == LayerNamed && (access.Within(source.Path, "/dev") || access.Within(source.Path, "/proc"))
 }

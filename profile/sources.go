@@ -55,6 +55,8 @@ type layer struct {
 	// near is a second directory from which the author of a relative deny may
 	// have counted: that of a nested file, or the current one for flags.
 	near string
+	// stamp is that of the file when it was read.
+	stamp string
 }
 
 // AgentRulesFile returns the file of the user's policy that holds a copy of an
@@ -96,7 +98,8 @@ func (s *site) readLayers(options Options, fixed func(Source) ([]layer, bool)) (
 		if err != nil {
 			return nil, err
 		}
-		next := layer{Source: source, name: name, settings: document.Settings}
+		found, _ := s.follow(source.Path) // the resolver remembers it
+		next := layer{Source: source, name: name, settings: document.Settings, stamp: found.Stamp()}
 		switch source.Layer {
 		case LayerWorkspace:
 			if next.Trusted, err = IsTrusted(s.dirs, s.workspace, content); err != nil {

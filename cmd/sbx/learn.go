@@ -185,11 +185,7 @@ func (f *learnFlags) deliver(p *profile.Profile, proposal learn.Proposal, source
 func saveProposal(p *profile.Profile, proposal learn.Proposal) error {
 	change := allow.Change{Project: true}
 	for _, rule := range proposal.Rules {
-		grant, err := allow.FromRule(p, rule)
-		if err != nil {
-			return err
-		}
-		change.Grants = append(change.Grants, grant)
+		change.Grants = append(change.Grants, allow.FromRule(p, rule))
 	}
 	if len(change.Grants) == 0 {
 		return nil

@@ -43,18 +43,26 @@ func (l *liveProxy) follow(first *profile.Profile, say func(...string)) {
 	defer ticker.Stop()
 	// applied starts empty, since the files may have changed after they were loaded.
 	var applied, seen string
+	var told []string
 	for {
 		select {
 		case <-l.stop:
 			return
 		case <-ticker.C:
 		}
-		previous := seen
-		if seen = first.SourcesStamp(); seen != previous || seen == applied {
+		stamp, stale := first.SourcesStamp()
+		for _, path := range stale {
+			if !slices.Contains(told, path) {
+				told = append(told, path)
+				say(path + " has changed, but a command could have done that; restart the command to apply it")
+			}
+		}
+		settled := stamp == seen
+		if seen = stamp; !settled || seen == applied {
 			continue
 		}
 		update, err := first.Reread()
-		if first.SourcesStamp() != seen {
+		if stamp, _ = first.SourcesStamp(); stamp != seen {
 			continue
 		}
 		if applied = seen; err != nil {

@@ -18,11 +18,10 @@ func (d *document) appendInFlow(node *yaml.Node, item string) (string, error) {
 	if isEmpty || d.text[last-1] == ',' {
 		comma = ""
 	}
-	lineEnd := strings.IndexAny(d.text[last:closing], "\r\n")
 	switch {
 	case isEmpty:
 		return d.text[:last] + item + d.text[last:], nil
-	case lineEnd < 0:
+	case !strings.ContainsAny(d.text[last:closing], "\r\n"):
 		return d.text[:last] + comma + " " + item + d.text[last:], nil
 	case comma == "":
 		item += ","
@@ -35,8 +34,8 @@ func (d *document) appendInFlow(node *yaml.Node, item string) (string, error) {
 	if sibling.Line == node.Line {
 		indent += d.step()
 	}
-	lineEnd += last
-	return d.text[:last] + comma + d.text[last:lineEnd] + d.lineEnd + indent + item + d.text[lineEnd:], nil
+	next := d.starts[sort.SearchInts(d.starts, last+1)]
+	return d.text[:last] + comma + d.text[last:next] + indent + item + d.lineEnd + d.text[next:], nil
 }
 
 // endOfFlow finds a node's closing bracket, and the end of the last thing before

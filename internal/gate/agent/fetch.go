@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/report/audit"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -32,6 +33,8 @@ func (j *judge) get(address string) finding {
 	}
 	var found finding
 	switch verdict := j.policy.DecideTarget(host, port); {
+	case verdict.Allowed && verdict.Observed:
+		j.observed = append(j.observed, audit.Record{Event: audit.Observed, Kind: "connect", Target: host.WithPort(port), Rule: verdict.Rule, Count: 1, Fix: verdict.Fix})
 	case verdict.Allowed:
 	case verdict.Fix == "":
 		found = j.explain(denied, "connect", host.WithPort(port), verdict.Rule)

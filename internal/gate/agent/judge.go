@@ -59,6 +59,8 @@ type judge struct {
 	skipped []skippedPath
 	// liftable are the denials that a grant would lift, for "sbx allow" to offer.
 	liftable []audit.Record
+	// observed are the hosts that only network.observe lets a fetch reach.
+	observed []audit.Record
 }
 
 // Adviser returns what "sbx policy why KIND TARGET" offers for a denial: a flag
@@ -86,10 +88,10 @@ func (h Hook) answerUses(c call, policy *profile.Profile, caller approval.Caller
 	}
 	log := func(decision audit.Decision, by string) {
 		approval.Request{Profile: policy, Line: c.describe(), Caller: caller}.Log(decision, by, command.Verdict{Reason: worst.reason})
-		for _, record := range slices.Compact(j.liftable[:min(len(j.liftable), 10)]) {
-			record.Command, record.Workspace, record.Agent, record.Session = c.describe(), policy.Workspace, caller.Agent, caller.SessionID()
-			_ = audit.Append(policy.Dirs, record) // like the line above, it stops nothing
-		}
+		j.log(j.liftable, caller)
+	}
+	if worst.standing == granted {
+		j.log(j.observed, caller)
 	}
 	switch {
 	case worst.standing == denied:
@@ -103,6 +105,14 @@ func (h Hook) answerUses(c call, policy *profile.Profile, caller approval.Caller
 		result.permission, result.reason = ask, "sbx: "+text.Escape(worst.reason)
 	}
 	return result, nil
+}
+
+// log ignores failure, which stops no run either.
+func (j *judge) log(records []audit.Record, caller approval.Caller) {
+	for _, record := range slices.Compact(records[:min(len(records), 10)]) {
+		record.Command, record.Workspace, record.Agent, record.Session = j.call.describe(), j.policy.Workspace, caller.Agent, caller.SessionID()
+		_ = audit.Append(j.policy.Dirs, record)
+	}
 }
 
 // describe is the call as the audit log shows it. A URL's path and query may

@@ -23,9 +23,10 @@ type Choice struct {
 }
 
 // FromRule returns a proposed rule as a grant.
-func FromRule(p *profile.Profile, rule learn.Rule) (Grant, error) {
+func FromRule(p *profile.Profile, rule learn.Rule) Grant {
 	key, value := rule.Setting(p)
-	return Grant{key, value}.normalized()
+	grant, _ := Grant{key, value}.normalized() // learn proposes only what a policy can hold
+	return grant
 }
 
 // Recent returns the grants for the denials since a time that still stand, the
@@ -47,10 +48,9 @@ func (at Place) Recent(since time.Time) (choices []Choice, more, closed int, err
 			continue
 		}
 		rule, ok := learn.RuleFor(p, recorded.Entry)
-		grant, err := FromRule(p, rule)
-		if !ok || err != nil {
+		if !ok {
 			closed++
-		} else if !offered[grant] {
+		} else if grant := FromRule(p, rule); !offered[grant] {
 			offered[grant], choices = true, append(choices, Choice{grant, recorded})
 		}
 	}
