@@ -41,7 +41,7 @@ func TestAllowGrantsEachKindForThisWorkspace(t *testing.T) {
 		}
 		w.Sbx("allow", "--list").OK().StdoutIs("")
 		w.Sbx("log", "--event", "grant").OK().StdoutHas("approved: domain a.example.com", "revoked: env MY_TOKEN")
-	})
+	}, harness.On(harness.Full, harness.Docker, harness.Mac))
 }
 
 func TestAllowRefusesAndWarns(t *testing.T) {
