@@ -53,6 +53,22 @@ func (s Secret) MaySend(host Host, port uint16, overTLS bool) bool {
 	})
 }
 
+// CleartextPorts returns the ports of this machine's loopback at which whatever listens
+// is sent a secret, with no certificate to tell who that is. A backend must keep the
+// command from listening there.
+func (p *Profile) CleartextPorts() (ports []uint16) {
+	for _, secret := range p.Secrets {
+		for _, host := range secret.Hosts {
+			if host.Cleartext && host.Port == 0 {
+				ports = append(ports, 80, 443)
+			} else if host.Cleartext {
+				ports = append(ports, host.Port)
+			}
+		}
+	}
+	return ports
+}
+
 // covers is what a domainIndex of this one rule would say.
 func (r DomainRule) covers(host Host, port uint16) bool {
 	switch {
@@ -146,6 +162,8 @@ func parseSecretHost(text string) (SecretHost, error) {
 		return host, fmt.Errorf("%q would send the secret to hosts that anyone can own; name its hosts", text)
 	case host.Cleartext && !domain.Host.isLoopback():
 		return host, fmt.Errorf("a secret leaves this machine only over https; write %q", domain)
+	case host.Cleartext && domain.AnyPort:
+		return host, fmt.Errorf("%q would send the secret to a server that the command starts; name the service's port", text)
 	}
 	return host, nil
 }
@@ -260,6 +278,8 @@ func (p *Profile) checkInspection(darwin bool) error {
 			return fmt.Errorf("the secret %s (%s) cannot be brokered, "+noProxy, s.Name, s.Origin, p.Origin(KeyUnrestricted))
 		case p.Env.Sets(s.Name):
 			return fmt.Errorf("%s is both a secret (%s) and given a value by env.set or --env; remove that value, and export the variable instead", s.Name, s.Origin)
+		case darwin && p.MacOS.LocalServers && slices.ContainsFunc(s.Hosts, func(h SecretHost) bool { return h.Cleartext }):
+			return fmt.Errorf("the secret %s (%s) cannot go to an http:// host under macos.localServers, since the command could listen there itself; remove one of them", s.Name, s.Origin)
 		}
 	}
 	for _, rules := range p.Network.Requests {

@@ -98,7 +98,7 @@ func TestBadSecretsAreNotQuoted(t *testing.T) {
 	for flag, want := range map[string]string{
 		"TOKEN": "NAME@HOST", value: "NAME@HOST", value + "@a.example.com": "never the value", "TOKEN=" + value + "@a.example.com": "never the value",
 		"TOKEN@": "empty", "@a.example.com": "named by its variable", "TOKEN@*": "anyone can own", "TOKEN@*.com": "anyone can own", "PATH@a.example.com": "true value",
-		"TOKEN@http://a.example.com": "only over https", "TOKEN@" + value + "@a.example.com": "user name", "TOKEN@a.example.com,b.example.com": "one name",
+		"TOKEN@http://localhost:*": "name the service's port", "TOKEN@http://a.example.com": "only over https", "TOKEN@" + value + "@a.example.com": "user name", "TOKEN@a.example.com,b.example.com": "one name",
 	} {
 		_, err := Flags{Secrets: []string{flag}}.settings()
 		check(err, want)

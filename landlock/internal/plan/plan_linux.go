@@ -222,6 +222,8 @@ type Supervision struct {
 	AllowSockets []string
 	Routes       []Route
 	Publish      []uint16
+	// Reserved are TCP ports of the host on which the command must not listen.
+	Reserved []uint16
 	// Hosts, if not empty, is what the command reads as the file HostsPath.
 	Hosts     string
 	HostsPath string

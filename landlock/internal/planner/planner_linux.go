@@ -265,6 +265,9 @@ func (p *planner) planSupervision() {
 		}
 	}
 	s.AllowSockets, s.Routes, s.Publish = network.AllowSockets, p.Routes, network.Publish
+	if s.EnforceIP {
+		s.Reserved = p.Profile.CleartextPorts()
+	}
 }
 
 // inHome reports whether a path is one of the user's own, where programs look for their settings.

@@ -43,6 +43,9 @@ func (r Request) bindIP(s socket, a address) error {
 	if r.Plan.EnforceIP && !wanted.Addr().IsLoopback() && !wanted.Addr().IsUnspecified() {
 		return unix.EADDRNOTAVAIL
 	}
+	if slices.Contains(r.Plan.Reserved, wanted.Port()) {
+		return unix.EADDRINUSE
+	}
 	isOwn := func(b *binding) bool { return b.ip == wanted.Addr() && b.v6only == (v6only(s) != 0) }
 	if r.Plan.EnforceIP && wanted.Port() != 0 && !r.bound.has(port, isOwn) && hasListener(s, a) {
 		return unix.EADDRINUSE
@@ -51,7 +54,15 @@ func (r Request) bindIP(s socket, a address) error {
 }
 
 func (r Request) listenIP(s socket, backlog int) error {
-	return r.takeAddress(s, func() error { return unix.Listen(s.fd, backlog) })
+	return r.takeAddress(s, func() error {
+		err := unix.Listen(s.fd, backlog)
+		// The caller can steer which port the kernel picks for it.
+		if err == nil && len(r.Plan.Reserved) > 0 && slices.Contains(r.Plan.Reserved, localAddress(s.fd).Port()) {
+			_ = unix.Shutdown(s.fd, unix.SHUT_RDWR) // this cannot fail on a listener
+			return unix.EADDRINUSE
+		}
+		return err
+	})
 }
 
 // takeAddress performs a bind or a listen, which binds an unbound socket to every interface.
