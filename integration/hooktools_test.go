@@ -135,6 +135,15 @@ func TestHookJudgesEveryAgentsTools(t *testing.T) {
 		{hookGemini, "grep_search", `{"pattern":"x","dir_path":"src","include_pattern":"../private/*"}`, "deny"},
 		{hookGemini, "web_fetch", `{"prompt":"compare https://a.example.com\u00a0https://bad.example.com"}`, "deny"},
 
+		// An argument that the tool ignores changes no verdict.
+		{hookGemini, "write_file", `{"file_path":".sbx.yaml","content":"","command":"view"}`, "deny"},
+		{hookCopilot, "str_replace_editor", `{"path":"frozen/a","command":"view"}`, "none"},
+		{hookCopilot, "str_replace_editor", `{"path":"frozen/a","command":"create"}`, "deny"},
+		{hookVSCode, "apply_patch", `{"command":"*** Add File: a","input":"*** Add File: frozen/b"}`, "deny"},
+		{hookGemini, "grep_search", `{"pattern":"x","dir_path":"src"}`, "none"},
+		{hookGemini, "grep_search", `{"pattern":"x","path":"src"}`, "deny"},
+		{hookVSCode, "grep_search", `{"query":"x","path":"src"}`, "deny"},
+
 		// A line is left to Codex only if it is one patch and nothing else.
 		{hookCodex, "Bash", line("apply_patch <<'EOF'" + body + "EOF"), "none"},
 		{hookCodex, "Bash", line("cd frozen && apply_patch <<'EOF'" + body + "EOF"), "deny"},

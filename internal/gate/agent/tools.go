@@ -57,18 +57,19 @@ var pathKeys = []string{
 }
 
 // readUses returns all that a call would do. A tool whose target cannot be found
-// is an error, since the agent may have renamed an argument.
+// is an error, since the agent may have renamed an argument. An agent ignores the
+// arguments that it does not know, so those may add a use but never replace one.
 func (c call) readUses(kind useKind) ([]use, error) {
 	var uses []use
 	switch kind {
 	case patching:
-		uses = patchUses(c.input.text("command", "patchText", "input", "patch"))
+		uses = patchUses(strings.Join(c.input.texts("command", "patchText", "input", "patch"), "\n"))
 	case fetching:
 		uses = usesOf(fetching, c.urls())
 	case listing, searching:
 		uses = usesOf(kind, c.searchRoots(kind))
 	default:
-		if c.input.text("command") == "view" { // str_replace_editor
+		if strings.EqualFold(c.tool, "str_replace_editor") && c.input.text("command") == "view" {
 			kind = reading
 		}
 		uses = usesOf(kind, c.input.paths())
@@ -102,8 +103,8 @@ func (o object) paths() []string {
 // searchRoots adds where a glob leads, which may be absolute or climb with "..".
 func (c call) searchRoots(kind useKind) []string {
 	dirs := c.input.paths()
-	if len(dirs) == 0 {
-		dirs = []string{"."}
+	if len(dirs) == 0 || kind == searching && len(c.input.texts(c.rootKeys()...)) == 0 {
+		dirs = append(dirs, ".")
 	}
 	var globs []string
 	switch {
@@ -134,6 +135,19 @@ func (c call) searchRoots(kind useKind) []string {
 		}
 	}
 	return roots
+}
+
+// rootKeys name the argument without which a search starts at the current directory.
+func (c call) rootKeys() []string {
+	switch c.agent {
+	case Gemini:
+		return []string{"dir_path"}
+	case Copilot:
+		return []string{"paths"}
+	case VSCode:
+		return nil
+	}
+	return []string{"path"}
 }
 
 // globStart returns the path below which all matches of a glob lie.
