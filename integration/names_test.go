@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -77,6 +78,26 @@ func TestLinkedDirectoriesExposeNoNamedFile(t *testing.T) {
 				w.BareSh(`for f in `+files+`; do printf 'TOKEN=%s' "$1" > $f; done; cat `+files, harness.Canary).OK().StdoutHas(harness.Canary)
 				w.Write("node_modules/other/.env", "TOKEN=excepted\n")
 				w.Sh(`cat `+files+`; grep -r TOKEN . "$1"; exit 0`, w.Outside).OK().StdoutHas("excepted").Lacks(harness.Canary)
+			})
+		})
+	}
+}
+
+func TestRemovingALinkExposesNoNamedFile(t *testing.T) {
+	for _, flag := range []string{"--deny-name", "--mask-name"} {
+		t.Run(flag, func(t *testing.T) {
+			harness.Each(t, func(t *testing.T, w *harness.World) {
+				w.Write("store/app.env", "PORT=1\nAPI_TOKEN="+harness.Canary)
+				w.Symlink("store", "middle")
+				w.Symlink("../middle", "api/config")
+				w = w.With(flag, "api/config/*.env")
+				w.Sh("rm middle; rm api/config; ln -s . new; mv -T new api/config; mv api other; echo x > api/config/x").OK().Lacks("cannot be masked")
+				next := w.Sh("cat store/app.env api/config/app.env; exit 0").OK().Lacks(harness.Canary)
+				if flag == "--mask-name" && runtime.GOOS == "linux" {
+					next.StdoutHas("PORT=1")
+				}
+				w.BareSh("rm api/config").OK()
+				w.Exec("cat", "store/app.env").OK().StdoutHas(harness.Canary)
 			})
 		})
 	}

@@ -75,7 +75,7 @@ func (s *site) resolveNames(p *Profile, entries []entry, options Options) error 
 	if len(found.Closed) > 0 && found.Closed[0].Path == s.workspace {
 		return fmt.Errorf("%s: %s; make the workspace readable", s.workspace, found.Closed[0].Origin)
 	}
-	rules, err := s.withTargets(p, found.Rules)
+	rules, err := s.withTargets(p, slices.Concat(found.Rules, found.Linked))
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (s *site) cover(p *Profile, rules []access.Rule) {
 		if isKnown || !others.Decide(access.Read, rule.Path).Allowed {
 			continue
 		}
-		if !s.Lstat(rule.Path).Is(syscall.S_IFLNK) {
+		if to, _ := s.follow(rule.Path); len(to.Links) == 0 {
 			mask, err := readMask(rule.Path, &budget)
 			if err == nil {
 				p.Masks = append(p.Masks, mask)

@@ -25,6 +25,9 @@ type Found struct {
 	// Rules deny each path that a pattern names, in order of their paths. One
 	// may be a symbolic link, whose target is the caller's to cover.
 	Rules []access.Rule
+	// Linked repeat those that were found through a link to a directory, under the
+	// link's name. Without that link, the next search would miss them.
+	Linked []access.Rule
 	// Closed deny the directories that could not be searched.
 	Closed []access.Rule
 }
@@ -96,6 +99,12 @@ func passesThrough(key string, dirs *gitfile.Ignore) bool {
 // tree searches dir, which patterns know by the prefix.
 func (q *search) tree(dir, prefix string) {
 	lists := slices.Concat(q.deny, q.mask)
+	cover := func(pattern Pattern, relative string, purpose access.Purpose) {
+		q.add(&q.found.Rules, pattern.Rule(paths.Join(dir, relative), purpose))
+		if prefix != "" {
+			q.add(&q.found.Linked, pattern.Rule(paths.Join(q.Root, prefix+relative), purpose))
+		}
+	}
 	w := walker{closed: q.closed, visit: func(_ int, relative string, entry fs.DirEntry) bool {
 		key, isLink := q.key(prefix+relative), entry.Type() == fs.ModeSymlink
 		if inGitDatabase(key) {
@@ -107,14 +116,14 @@ func (q *search) tree(dir, prefix string) {
 			denied = denied && safefile.IsDir(paths.Join(dir, relative))
 		}
 		if denied {
-			q.add(&q.found.Rules, pattern.Rule(paths.Join(dir, relative), access.DeniedName))
+			cover(pattern, relative, access.DeniedName)
 			return false
 		}
 		if entry.IsDir() {
 			return slices.ContainsFunc(lists, func(m matcher) bool { return !m.spared.Ignores(key, true) })
 		}
 		if pattern, ok := match(q.mask, key, false); ok && (!isLink || !safefile.IsDir(paths.Join(dir, relative))) {
-			q.add(&q.found.Rules, pattern.Rule(paths.Join(dir, relative), access.MaskedName))
+			cover(pattern, relative, access.MaskedName)
 		} else if isLink {
 			q.mu.Lock()
 			defer q.mu.Unlock()
@@ -145,7 +154,7 @@ func (q *search) closed(path string, cause error) {
 }
 
 func (q *search) result() (Found, error) {
-	for _, rules := range [][]access.Rule{q.found.Rules, q.found.Closed} {
+	for _, rules := range [][]access.Rule{q.found.Rules, q.found.Linked, q.found.Closed} {
 		slices.SortFunc(rules, func(a, b access.Rule) int {
 			return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Purpose, b.Purpose), cmp.Compare(a.Origin, b.Origin))
 		})
