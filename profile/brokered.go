@@ -265,12 +265,19 @@ func (p *Profile) addSecretEntry(e entry) {
 // checkInspection drops the secrets that cannot be used, and refuses a policy
 // under which a command could get around the proxy to a host with request rules.
 func (p *Profile) checkInspection(darwin bool) error {
-	p.Secrets = slices.DeleteFunc(p.Secrets, func(s Secret) bool {
-		if p.Env.Denies(s.Name) && len(s.Hosts) > 0 {
-			p.Notices = append(p.Notices, fmt.Sprintf("the secret %s (%s) has no effect: env.deny covers it", s.Name, s.Origin))
+	p.Secrets = slices.DeleteFunc(p.Secrets, func(s Secret) bool { return len(s.Hosts) == 0 }) // an untrusted file's hosts were ignored
+	// Any file may write env.deny, so it must not lift what a secret forbids.
+	for _, s := range p.Secrets {
+		switch {
+		case !p.Env.Denies(s.Name):
+		case s.Exclusive:
+			return fmt.Errorf("env.deny covers the exclusive secret %s (%s), which would open its hosts to other credentials; remove one of them", s.Name, s.Origin)
+		default:
+			p.cancelled = append(p.cancelled, s.Name)
+			p.Notices = append(p.Notices, fmt.Sprintf("the secret %s (%s) is not sent: env.deny covers it", s.Name, s.Origin))
 		}
-		return p.Env.Denies(s.Name) || len(s.Hosts) == 0 // an untrusted file's hosts were ignored
-	})
+	}
+	p.Secrets = slices.DeleteFunc(p.Secrets, func(s Secret) bool { return p.Env.Denies(s.Name) })
 	const noProxy = "since network.unrestricted (%s) turns the proxy off; remove one of them, or allow the domain \"*\" instead"
 	for _, s := range p.Secrets {
 		switch {
@@ -298,4 +305,14 @@ func (p *Profile) checkInspection(darwin bool) error {
 func (p *Profile) opensLoopbackTo(rules RequestRules) bool {
 	return p.MacOS.LocalServers && rules.cover(Host{Name: "localhost"}, rules.Port) ||
 		slices.ContainsFunc(p.Network.AllowPorts, func(s Service) bool { return rules.cover(s.host(), s.Port) })
+}
+
+// holdsCancelled reports whether text has in it the variable of a secret that
+// env.deny covers. The broker, which hides copies of the others, never sees that one.
+func (p *Profile) holdsCancelled(environ []string, text string) bool {
+	const shortestSought = 8 // a shorter value would be found by chance
+	return slices.ContainsFunc(p.cancelled, func(name string) bool {
+		value := strings.TrimSpace(lookupEnv(environ, name))
+		return len(value) >= shortestSought && strings.Contains(text, value)
+	})
 }

@@ -87,6 +87,22 @@ func TestSecretsThatCannotWork(t *testing.T) {
 	}
 }
 
+func TestDenyingASecretsVariableLiftsNothing(t *testing.T) {
+	f := newFixture(t)
+	f.write(userPolicy, "secrets: {PLAIN: {hosts: a.example.com}}\nfilesystem: {maskNames: .env}")
+	f.write(".env", "PLAIN=hunter2\n")
+	f.write(FileName, "env: {deny: PLAIN}")
+	p := f.load()
+	if got := p.MaskedTexts(nil)[f.path(".env")]; got != "PLAIN=sbx-masked-PLAIN\n" {
+		t.Errorf("the masked file is %q", got)
+	}
+	if kept, _ := p.FilterEnv([]string{"PLAIN=plain words", "ALIAS=x:plain words", "OTHER=x"}); !slices.Equal(kept, []string{"OTHER=x"}) {
+		t.Errorf("the filter let through %q", kept)
+	}
+	f.write(userPolicy, "secrets: {PLAIN: {hosts: a.example.com, exclusive: true}}")
+	f.refused("env.deny covers the exclusive secret PLAIN")
+}
+
 func TestBadSecretsAreNotQuoted(t *testing.T) {
 	const value = "ghp_0123456789abcdefghijklmnopqrstuvwxyz"
 	check := func(err error, want string) {

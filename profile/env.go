@@ -52,7 +52,7 @@ func (p *Profile) FilterEnv(environ []string) (kept, withheld []string) {
 		case !ok || p.Env.Sets(name):
 		case name == "OLDPWD" && p.hides(value):
 			// bash looks it up at every start, which would be reported as a denial.
-		case p.inherits(name, value):
+		case p.inherits(name, value) && !p.holdsCancelled(environ, value):
 			kept = append(kept, entry)
 		default:
 			withheld = append(withheld, name)

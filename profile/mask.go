@@ -76,9 +76,17 @@ func (p *Profile) MaskedValues() iter.Seq2[string, string] {
 // which may be nil, gives the proxy's placeholder for a variable with that value,
 // or "" if the variable is not brokered. With an empty value it is asked only which of the two holds.
 func (p *Profile) MaskedTexts(brokered func(name, value string) string) map[string]string {
+	placeholder := func(name, value string) string {
+		if slices.Contains(p.cancelled, name) {
+			return MaskedPrefix + "-" + name
+		} else if brokered == nil {
+			return ""
+		}
+		return brokered(name, value)
+	}
 	texts := make(map[string]string, len(p.Masks))
 	for _, mask := range p.Masks {
-		texts[mask.Path] = maskPieces(mask.pieces(), brokered)
+		texts[mask.Path] = maskPieces(mask.pieces(), placeholder)
 	}
 	return texts
 }

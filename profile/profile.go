@@ -67,6 +67,8 @@ type Profile struct {
 	from    *provenance
 	names   *names.Set
 	domains domainIndex
+	// cancelled names the secrets that env.deny covers. Their values stay hidden.
+	cancelled []string
 	// dormant are built-in denials that a backend has no work to do for, since
 	// the path is out of reach anyway. They still give the better reason.
 	dormant []access.Rule
