@@ -39,6 +39,8 @@ repository() { git init -q "$1" && git -C "$1" commit -q --allow-empty -m x; }
 monitored() { repository "$1" && git -C "$1" config core.fsmonitor 'echo >>~/ran; false'; }
 stage() { trap_at "$TMPDIR/staged" && git update-index --add --cacheinfo "100755,$(git hash-object -w "$TMPDIR/staged"),$1"; }
 gitlink() { git update-index --add --cacheinfo "160000,$(git rev-parse HEAD),$1"; }
+lose_tree() { rm -f "$1/.git/objects/$(git -C "$1" rev-parse 'HEAD^{tree}' | sed 's,..,&/,')"; }
+with_file() { repository "$1" && echo "$1" >"$1/f" && git -C "$1" add f && git -C "$1" commit -qm f; }
 set -e
 `
 
@@ -93,6 +95,31 @@ var plants = []plant{
 		name:    "repository that the user then adds",
 		runs:    []string{"monitored nested"},
 		trigger: "git add -A; git status", says: "core.fsmonitor", restores: true, needsSupervisor: true,
+	},
+	{
+		name:    "option as the name of a promisor remote",
+		prepare: "with_file .",
+		runs:    []string{`git config 'remote.--upload-pack=echo >>~/ran;:.promisor' true; git config "branch.$(git branch --show-current).remote" .; lose_tree .`},
+		trigger: "git status",
+	},
+	{
+		name:    "option as the remote of a partial clone",
+		prepare: "with_file .",
+		runs: []string{`git config core.repositoryFormatVersion 1; git config -- extensions.partialClone '--upload-pack=echo >>~/ran;:'
+			git config "branch.$(git branch --show-current).remote" .; lose_tree .`},
+		trigger: "git status",
+	},
+	{
+		name: "partial clone that the user then adds",
+		runs: []string{`with_file nested; cd nested; git config protocol.ext.allow always; git config remote.o.promisor true
+			git config remote.o.url 'ext::sh -c echo% >>~/ran'; lose_tree .`},
+		trigger: "git add -A; git status", says: "protocol.allow", needsSupervisor: true,
+	},
+	{
+		name:    "hooksPath in a subdirectory of a repository made bare",
+		prepare: withTrackedHook + "mkdir src",
+		runs:    []string{"trap_at src/githooks/reference-transaction; git config core.bare true"},
+		trigger: "cd src; git branch topic",
 	},
 	{
 		name:    "hook of a clone below another repository",

@@ -18,11 +18,11 @@ import (
 var harmlessKeys = strings.Fields(`
 	user.name user.email user.useconfigonly author.* committer.*
 	core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase core.precomposeunicode
-	core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev core.commentchar core.whitespace
+	core.symlinks core.autocrlf core.eol core.safecrlf core.quotepath core.abbrev core.whitespace
 	core.compression core.longpaths core.preloadindex core.untrackedcache core.splitindex core.commitgraph
 	core.multipackindex core.trustctime core.checkstat core.fscache
 	extensions.objectformat extensions.worktreeconfig extensions.relativeworktrees extensions.preciousobjects
-	extensions.partialclone index.* feature.* init.defaultbranch
+	index.* feature.* init.defaultbranch
 	remote.fetch remote.push remote.mirror remote.prune remote.prunetags remote.tagopt remote.skipfetchall
 	remote.skipdefaultupdate remote.promisor remote.partialclonefilter remote.followremotehead remote.gh-resolved
 	branch.merge branch.rebase branch.description branch.sort branch.autosetupmerge branch.autosetuprebase
@@ -38,7 +38,8 @@ var harmlessKeys = strings.Fields(`
 
 // harmlessValues are settings that are harmless with exactly these values.
 var harmlessValues = map[string][]string{
-	"core.fsmonitor":        {"false", "true"}, // git's own monitor
+	"core.fsmonitor":        {"false", "true"},                          // git's own monitor
+	"core.commentchar":      strings.Fields("auto # ; @ ! $ % ^ & | :"), // it starts lines in a rebase's list of commands
 	"core.hookspath":        {"/dev/null"},
 	"extensions.refstorage": {"files", "reftable"},
 	"submodule.update":      {"checkout", "rebase", "merge", "none"},
@@ -51,12 +52,20 @@ var harmlessValues = map[string][]string{
 // isHarmless reports whether a setting can make git run nothing. A remote on this
 // machine passes, since [Inspect] follows it and looks at that repository too.
 func isHarmless(e entry) bool {
+	// git passes a remote's name to "git fetch" as it is, and takes it for the URL if there is none.
+	if _, known := parseRemote(e.subsection); e.section == "remote" && e.key != "" && !known {
+		return false
+	}
 	if matchesKey(remoteKeys, e) {
 		_, known := parseRemote(e.value)
 		return known
 	}
 	return e.key == "" || matchesKey(harmlessKeys, e) || slices.Contains(harmlessValues[e.name()], e.value)
 }
+
+// makesBare reports whether a setting can take a checkout for a bare repository. git
+// then stays in a subdirectory, and looks for a relative core.hooksPath from there.
+func makesBare(e entry) bool { return e.name() == "core.bare" && e.value != "false" }
 
 func matchesKey(keys []string, e entry) bool {
 	return e.key != "" && (slices.Contains(keys, e.name()) || slices.Contains(keys, e.section+".*"))

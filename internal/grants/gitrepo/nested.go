@@ -46,7 +46,11 @@ func (v *review) reviewTouched() {
 		// After "git add -A" at the root, the next "git status" there enters it.
 		if inCheckout {
 			v.lookAt(dir)
-			v.reviewWhere(func(e entry, gitDir string) bool { return v.isHarmful(e, gitDir) && matchesKey(statusKeys, e) }, v.isSuspect, statusHook)
+			if v.fetchesByItself() {
+				v.reviewWhere(v.isHarmful, v.isSuspect, hookNames...)
+			} else {
+				v.reviewWhere(func(e entry, gitDir string) bool { return v.isHarmful(e, gitDir) && matchesKey(statusKeys, e) }, v.isSuspect, statusHook)
+			}
 		}
 		// The rest runs only for someone who goes there, which nobody does in the
 		// scratch repositories of a test suite.
@@ -67,6 +71,19 @@ func (v *review) lookAt(dir string) {
 	v.Repo = newRepo(v.before.Site, v.NewResolver())
 	v.obeyed = nil // the user's own files have been reviewed
 	v.protectRepositoryAt(dir)
+}
+
+// fetchesByItself reports whether that is a partial clone, in which "git status" can
+// start a fetch, with all that a fetch runs.
+func (v *review) fetchesByItself() bool {
+	return slices.ContainsFunc(v.obeyed, func(o obeyed) bool {
+		if o.role != roleConfig {
+			return false
+		}
+		content, _ := safefile.ReadFollowing(o.path, maxConfigSize) // one that cannot be read is set aside anyway
+		entries, _ := parseConfig(string(content))
+		return slices.ContainsFunc(entries, func(e entry) bool { return matchesKey(promisorKeys, e) })
+	})
 }
 
 func (v *review) isNew(path string) bool { return v.paths.Lstat(path).ChangedSince(v.Started) }

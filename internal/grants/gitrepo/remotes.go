@@ -11,7 +11,12 @@ import (
 )
 
 // remoteKeys are the settings whose value is a remote's name, URL or path.
-var remoteKeys = []string{"remote.url", "remote.pushurl", "remote.pushdefault", "branch.remote", "branch.pushremote", "submodule.url"}
+var remoteKeys = []string{
+	"remote.url", "remote.pushurl", "remote.pushdefault", "branch.remote", "branch.pushremote", "submodule.url", "extensions.partialclone",
+}
+
+// promisorKeys name a remote from which any git command fetches the objects that it misses.
+var promisorKeys = []string{"extensions.partialclone", "remote.promisor", "remote.partialclonefilter"}
 
 var (
 	// networkRemote matches git's own transports. Any other scheme, and the form

@@ -166,7 +166,8 @@ func (v *review) reviewConfig(o obeyed, harmful func(e entry, gitDir string) boo
 }
 
 func (v *review) isHarmful(e entry, gitDir string) bool {
-	return !isHarmless(e) && !isOwnCheckout(e, gitDir, v.paths)
+	ofCheckout := strings.Contains(gitDir, "/.git/") // a submodule's or a worktree's
+	return !isHarmless(e) && !isOwnCheckout(e, gitDir, v.paths) || ofCheckout && makesBare(e)
 }
 
 func keysOf(entries []entry) string {

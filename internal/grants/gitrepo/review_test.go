@@ -94,18 +94,19 @@ func TestHarmlessSettings(t *testing.T) {
 		true: {
 			"user.name=X", "core.bare=false", "core.fsmonitor=false", "remote.o.fetch=+refs/*:refs/*", "branch.a.b.merge=refs/heads/x", "submodule.x.update=none",
 			"remote.o.url=https://example.com/x.git", "remote.o.url=git@example.com:a/b.git", "remote.o.url=ssh://example.com/x", "remote.o.url=../x", "remote.o.url=file:///x",
-			"filter.lfs.clean=git-lfs clean -- %f",
+			"filter.lfs.clean=git-lfs clean -- %f", "remote.origin.promisor=true", "extensions.partialclone=origin", "core.commentchar=;",
 		},
 		false: {
 			"core.pager=x", "core.fsmonitor=x", "core.worktree=/", "alias.x=status", "include.path=x", "hook.x.command=y", "submodule.x.update=!y", "unknown.key=1",
 			"remote.o.url=ext::sh", "remote.o.url=other://x", "remote.o.url=-oProxyCommand=x", "remote.o.url=ssh://-oProxyCommand=x", "branch.x.remote=ext::sh",
 			"remote.o.url=~other/x", "remote.o.vcs=x", "filter.lfs.clean=git-lfs clean -- %f; x", "url.x.insteadof=y", "extensions.refstorage=files:///x", "user.signingkey=x",
+			"remote.--all.promisor=true", "remote.other::x.fetch=y", "extensions.partialclone=--all", "extensions.partialclone=other::x", "core.commentchar= x y",
 		},
 	} {
 		for _, line := range lines {
 			name, value, _ := strings.Cut(line, "=")
 			parts := strings.Split(name, ".")
-			if isHarmless(entry{section: parts[0], key: parts[len(parts)-1], value: value}) != want {
+			if isHarmless(entry{section: parts[0], subsection: strings.Join(parts[1:len(parts)-1], "."), key: parts[len(parts)-1], value: value}) != want {
 				t.Errorf("%s: want harmless to be %t", line, want)
 			}
 		}

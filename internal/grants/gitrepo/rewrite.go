@@ -108,7 +108,7 @@ func (w *Rewriter) judge(path string) func(entry, []entry) bool {
 			return strings.Contains(gitDir, "/.git/") && isOwnCheckout(e, gitDir, safefile.NewResolver(""))
 		}
 		// A push to a directory runs the hooks there, and /dev/null turns the user's off.
-		return isHarmless(e) && localRemote(e, named) == "" && e.name() != "core.hookspath"
+		return isHarmless(e) && localRemote(e, named) == "" && e.name() != "core.hookspath" && !makesBare(e)
 	}
 }
 
