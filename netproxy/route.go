@@ -94,8 +94,8 @@ func (p *Proxy) decide(name string, port uint16) (target, error) {
 // so a client could open a tunnel to an allowed one and then ask for another.
 func (p *Proxy) decideServerName(c *client, name string, asked target) error {
 	named, denial := p.judge(name, asked.port, asked)
-	if denial == nil && p.Profile().HasRequestRules(named.host, named.port) {
-		denial = &Denial{Target: named.String(), Rule: "built-in: the host has request rules"}
+	if denial == nil && p.Profile().LimitsRequests(named.host, named.port) {
+		denial = &Denial{Target: named.String(), Rule: "built-in: the host has request rules or an exclusive secret"}
 	}
 	if denial == nil && !c.reaches(serverName, named) {
 		return errWithdrawn

@@ -355,3 +355,15 @@ func TestSlowClientGetsTheEndOfAClosingResponse(t *testing.T) {
 		t.Errorf("%d of %d bytes, %v", n, size, err)
 	}
 }
+
+func TestExclusiveSecretHoldsUnderOtherNames(t *testing.T) {
+	b := newBrokerRig(t, `secrets: {TOKEN: {hosts: [api.example.com, "localhost:8443"], exclusive: true}}
+network: {allowedDomains: [other.example.com], allowPorts: [8443]}`, hello)
+	b.ask(b.client("plain HTTP"), "POST http://127.0.0.1:8443/", "Authorization: Bearer another").wantRefused(t, "exclusive")
+	b.clientRoots = b.serverRoots
+	_, err := b.secureWire("other.example.com:443", "other.example.com")
+	must(t, err)
+	if _, err := b.secureWire("other.example.com:443", "api.example.com"); err == nil {
+		t.Error("the handshake reached the server")
+	}
+}

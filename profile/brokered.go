@@ -46,6 +46,11 @@ func (h SecretHost) String() string {
 // IsFor reports whether a destination is one of the secret's hosts.
 func (s Secret) IsFor(host Host, port uint16) bool { return s.MaySend(host, port, true) }
 
+// Concerns is IsFor under any of the host's [Host.Spellings].
+func (s Secret) Concerns(host Host, port uint16) bool {
+	return slices.ContainsFunc(host.Spellings(), func(h Host) bool { return s.IsFor(h, port) })
+}
+
 // MaySend reports whether the secret may go to a destination, over verified TLS or without.
 func (s Secret) MaySend(host Host, port uint16, overTLS bool) bool {
 	return slices.ContainsFunc(s.Hosts, func(h SecretHost) bool {
@@ -86,9 +91,13 @@ func (r DomainRule) covers(host Host, port uint16) bool {
 // Inspects reports whether the proxy must read the requests to a destination,
 // because it has a secret or request rules. It reads no others.
 func (p *Profile) Inspects(host Host, port uint16) bool {
-	return p.HasRequestRules(host, port) || slices.ContainsFunc(p.Secrets, func(s Secret) bool {
-		return slices.ContainsFunc(host.Spellings(), func(h Host) bool { return s.IsFor(h, port) })
-	})
+	return p.HasRequestRules(host, port) || slices.ContainsFunc(p.Secrets, func(s Secret) bool { return s.Concerns(host, port) })
+}
+
+// LimitsRequests reports whether some requests to a destination are refused, by
+// request rules or by an exclusive secret.
+func (p *Profile) LimitsRequests(host Host, port uint16) bool {
+	return p.HasRequestRules(host, port) || slices.ContainsFunc(p.Secrets, func(s Secret) bool { return s.Exclusive && s.Concerns(host, port) })
 }
 
 // InspectsService is Inspects for an entry of allowPorts. A backend must hand the

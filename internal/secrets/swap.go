@@ -107,7 +107,7 @@ func (h held) isInHeader(value string) bool {
 // breaks, if any. notice says why a placeholder in it will not be swapped, which
 // the server's answer would not tell anyone.
 func (b *Broker) Review(r *http.Request, host profile.Host, port uint16) (refusal, notice string) {
-	own := b.selected(func(h held) bool { return h.IsFor(host, port) })
+	own := b.selected(func(h held) bool { return h.Concerns(host, port) })
 	if i := slices.IndexFunc(own, func(h held) bool { return h.Exclusive }); i >= 0 {
 		if place := foreignCredential(r, own); place != "" {
 			return fmt.Sprintf("secrets %s: exclusive (%s): %s holds another credential", own[i].Name, own[i].Origin, place), ""
@@ -136,6 +136,9 @@ func (h held) whyNotSwapped(r *http.Request, host profile.Host, port uint16) (re
 				reason = fmt.Sprintf("it was in the parameter %.60s; if the server expects it there, list that under the secret's query", name)
 			}
 		}
+	}
+	if present && !h.IsFor(host, port) {
+		return "the secret's hosts spell this machine in another way"
 	}
 	if present && !h.MaySend(host, port, r.URL.Scheme == "https") {
 		return "a secret is sent only over https"
