@@ -1,0 +1,60 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbx-run/sbx/integration/internal/harness"
+)
+
+func init() { harness.Register("under-a-filter", underAFilter) }
+
+// underAFilter PROGRAM ARG… runs a program under one more seccomp filter, which allows everything.
+func underAFilter(args []string) int {
+	runtime.LockOSThread()
+	program := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}
+	err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	if err == nil {
+		if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+			err = errno
+		}
+	}
+	if err == nil {
+		err = unix.Exec("/usr/bin/env", append([]string{"env"}, args...), os.Environ())
+	}
+	fmt.Fprintln(os.Stderr, err)
+	return 1
+}
+
+func TestSessionHolderRefusesADifferentlyConfinedCaller(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		holders := filepath.Join(w.Home, ".local/state/sbx/holders/*")
+		filtered := func(s agentSession, line string) harness.Result {
+			return w.Bare(slices.Concat([]string{harness.Helper, "under-a-filter", "sbx"}, s.args(line))...)
+		}
+		// Each of these callers has an address of its own, which will lead to the holder of "one".
+		one, two := newSession(t, w, "one"), newSession(t, w, "two")
+		filtered(one, "true").OK().Quiet()
+		two.call("true").OK().Quiet()
+		addresses, _ := filepath.Glob(holders)
+		w.Sbx("sessions", "end", "--all").OK()
+		at, _ := one.serve("tcp", "127.0.0.1:0")
+		target, _ := filepath.Glob(holders)
+		if len(addresses) != 2 || len(target) != 1 || slices.Contains(addresses, target[0]) {
+			t.Fatalf("want three addresses, have %q and %q", addresses, target)
+		}
+		for _, address := range addresses {
+			w.Bare("ln", "-s", target[0], address).OK()
+		}
+
+		two.ask("tcp", at).OK().StdoutIs("pong")
+		filtered(one, fmt.Sprintf("%s net-ask tcp %s ping", harness.Helper, at)).Fails().StdoutIs("").StderrHas("holder does not answer")
+	}, harness.On(harness.Full, harness.Docker))
+}
