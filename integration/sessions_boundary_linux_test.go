@@ -58,3 +58,17 @@ func TestSessionHolderRefusesADifferentlyConfinedCaller(t *testing.T) {
 		filtered(one, fmt.Sprintf("%s net-ask tcp %s ping", harness.Helper, at)).Fails().StdoutIs("").StderrHas("holder does not answer")
 	}, harness.On(harness.Full, harness.Docker))
 }
+
+func TestSessionCallsCannotPlantARebaseStepBetweenThem(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		const todo = ".git/rebase-merge/git-rebase-todo"
+		w.GitInit()
+		s := newSession(t, w, "one")
+		s.call(`echo noop >list; (until [ -e go ]; do sleep 0.01; done; echo 'exec false'; : >done) >>list &`).OK()
+		s.call("mkdir .git/rebase-merge && mv list " + todo).OK().Quiet()
+		w.Write("go", "")
+		harness.Eventually(t, "the background job", func() bool { return w.Exists("done") })
+		w.Sbx("sessions", "end").OK()
+		w.WantFile(todo, "noop\n")
+	}, harness.On(harness.Full, harness.Docker))
+}

@@ -112,11 +112,39 @@ func (v *review) reviewGitDirs() {
 // mayHaveWritten is false for the rebase of another run, or of the user's, that is under way.
 func (v *review) mayHaveWritten(file string) bool {
 	var stat unix.Stat_t
-	return !v.SawAll || unix.Lstat(file, &stat) != nil || stat.Nlink > 1 ||
-		slices.ContainsFunc(v.Touched, func(path string) bool { return access.Within(fold(path), fold(filepath.Dir(file))) })
+	return !v.SawAll || unix.Lstat(file, &stat) != nil || stat.Nlink > 1 || v.wroteBeside(file)
+}
+
+func (v *review) wroteBeside(file string) bool {
+	return slices.ContainsFunc(v.Touched, func(path string) bool { return access.Within(fold(path), fold(filepath.Dir(file))) })
+}
+
+// renew replaces a file with a copy. This run may have put a file there that another
+// holds open, as a session's background process can, and that one's writes are not seen.
+func (v *review) renew(file string) {
+	at := v.place(file)
+	content, err := safefile.Read(at, maxConfigSize)
+	if err != nil || !v.CouldWrite(at) {
+		return // one that cannot be read counts as a step
+	}
+	err = inDirectory(filepath.Dir(at), func(dir *os.Root) error {
+		old, err := dir.Lstat(filepath.Base(at))
+		if err != nil {
+			return err
+		}
+		return safefile.Replace(dir, filepath.Base(at), safefile.NewFile{Content: content, Mode: old.Mode().Perm(), Like: old})
+	})
+	if err != nil && !safefile.Absent(err) {
+		v.tell(filepath.Dir(at), fmt.Sprintf("another command may still be able to write %s (%v); check it before you continue outside the sandbox", at, err))
+	}
 }
 
 func (v *review) reviewSteps(gitDir string) {
+	for _, file := range stepFiles {
+		if path := gitDir + "/" + file.name; v.SawAll && v.wroteBeside(path) && (v.isSuspect(path) || v.isMoved(path)) {
+			v.renew(path)
+		}
+	}
 	planted := map[string]map[string]bool{}
 	for _, s := range pendingSteps(gitDir) {
 		if !slices.Contains(v.before.Steps, s.key()) && (v.isSuspect(s.file) || v.isMoved(s.file) && v.CouldWrite(s.file)) && v.mayHaveWritten(s.file) {
