@@ -72,3 +72,11 @@ func TestSessionCallsCannotPlantARebaseStepBetweenThem(t *testing.T) {
 		w.WantFile(todo, "noop\n")
 	}, harness.On(harness.Full, harness.Docker))
 }
+
+func TestSessionLogHidesASecretOfALaterCall(t *testing.T) {
+	const value = "plainlowercasewords"
+	w := harness.New(t)
+	newSession(t, w, "one").call("true").OK()
+	newSession(t, w.WithEnv("LATER_TOKEN="+value), "one").call(": marker " + value).OK()
+	w.Sbx("log", "--json").OK().StdoutHas("marker").Lacks(value)
+}

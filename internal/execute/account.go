@@ -21,9 +21,9 @@ func (e *execution) withCheckpoint(exec func() error) error {
 		e.say("no checkpoint is taken inside another sbx sandbox")
 		return exec()
 	}
-	shown := []string{"sh", "-c", audit.Redact(e.Line)}
+	shown := []string{"sh", "-c", audit.Redact(e.Line, e.Environ...)}
 	if e.Line == "" {
-		shown = redactArgs(e.Args)
+		shown = redactArgs(e.Args, e.Environ)
 	}
 	point, err := checkpoint.Open(e.profile, func(line string) { e.say(line) }).Begin(shown, e.Policy.GitExcludesFile())
 	if err != nil {
@@ -43,9 +43,9 @@ func (e *execution) withCheckpoint(exec func() error) error {
 
 // redactArgs keeps the words apart unless there is a secret among them, which
 // may be recognisable only by the word before it.
-func redactArgs(args []string) []string {
+func redactArgs(args, environ []string) []string {
 	line := text.ShellJoin(args)
-	if redacted := audit.Redact(line); redacted != line {
+	if redacted := audit.Redact(line, environ...); redacted != line {
 		return strings.Fields(redacted)
 	}
 	return args
@@ -59,8 +59,12 @@ func (e *execution) log() {
 }
 
 func (e *execution) record(event audit.Event) audit.Record {
+	command := cmp.Or(e.Line, text.ShellJoin(e.Args))
+	if e.Environ != nil { // the log knows only this process's variables
+		command = audit.Redact(command, e.Environ...)
+	}
 	return audit.Record{
-		Event: event, Command: cmp.Or(e.Line, text.ShellJoin(e.Args)), Workspace: e.profile.Workspace,
+		Event: event, Command: command, Workspace: e.profile.Workspace,
 		Agent: e.Caller.Agent, Session: e.Caller.SessionID(),
 	}
 }

@@ -160,9 +160,9 @@ func (s *Session) compare(earlier, latest *execution) {
 // inBackground starts a line about a run that has returned.
 func (e *execution) inBackground() string {
 	const longest = 40
-	command := []rune(audit.Redact(e.Line))
+	command := []rune(audit.Redact(e.Line, e.Environ...))
 	if e.Line == "" {
-		command = []rune(audit.Redact(text.ShellJoin(e.Args)))
+		command = []rune(audit.Redact(text.ShellJoin(e.Args), e.Environ...))
 	}
 	if len(command) > longest {
 		command = append(command[:longest], '…')

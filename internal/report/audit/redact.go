@@ -16,8 +16,11 @@ const (
 	separators = " \t\r\n'\"`\\&;|(){}<>,?"
 )
 
-// Redact masks what looks like a secret in a command line or a message.
-func Redact(s string) string { return newRedactor(os.Environ()).redact(s) }
+// Redact masks what looks like a secret in a command line or a message. environ
+// holds the variables of a caller that is not this process, as in a session.
+func Redact(s string, environ ...string) string {
+	return newRedactor(append(os.Environ(), environ...)).redact(s)
+}
 
 // redactor scans by hand, since compiling expressions would cost every run.
 type redactor struct {
