@@ -144,7 +144,7 @@ func TestFloodsPushNoOtherRecordOutOfTheLog(t *testing.T) {
 	for _, flood := range []string{"denial", "warning"} {
 		w := harness.New(t)
 		var first string
-		for _, event := range []string{"approval", "elevation", "run", "denial", "warning"} {
+		for _, event := range []string{"grant", "approval", "elevation", "run", "denial", "observed", "warning"} {
 			first += floodRecord(event, "the first")
 		}
 		w.Write(floodedLog, first)

@@ -3,7 +3,7 @@
 // /usr/bin/sandbox-exec.
 //
 // Compile works on every system; Open, Describe and Inside only on macOS.
-// A program that calls Open or Describe must call Init first in main.
+// A program that calls Open or Describe should call Init first in main.
 // docs/macos.md says what has been tested, and where macOS differs from Linux.
 package seatbelt
 

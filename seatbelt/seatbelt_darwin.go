@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/sbx-run/sbx/profile"
@@ -15,15 +14,13 @@ import (
 	"github.com/sbx-run/sbx/seatbelt/internal/sbpl"
 )
 
-var initialized atomic.Bool
+// Init belongs first in main. A sandbox needs helper processes, which are this same
+// program started again: none of those gets past Init, and in any other process it
+// returns at once.
+func Init() { launch.RunHelper(os.Args) }
 
-// Init must be called first in main. A sandbox needs helper processes, which are
-// this same program started again. In one of those Init never returns; in any
-// other process it returns at once.
-func Init() {
-	launch.RunHelper(os.Args)
-	initialized.Store(true)
-}
+// A program from before Init existed must work too.
+func init() { Init() }
 
 // Open prepares a sandbox for one command.
 func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) {
@@ -34,7 +31,7 @@ func Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandbox, error) 
 	return host.Open(p, options)
 }
 
-// NewGroup returns an empty group. Init must have been called.
+// NewGroup returns an empty group.
 func NewGroup() sandbox.SharedGroup { return launch.NewGroup(thisHost) }
 
 // Describe says what this host guarantees, after running a command under the
@@ -60,9 +57,6 @@ func Inside() bool {
 // would use up over half of the 104 bytes that a socket's path may have.
 func thisHost() (launch.Host, error) {
 	host := launch.Host{SandboxExec: "/usr/bin/sandbox-exec", Log: "/usr/bin/log", TempRoot: "/private/tmp"}
-	if !initialized.Load() { // a helper would run the program's main again
-		return host, errors.New("seatbelt.Init was not called; call it, or sbx.Init, first in main")
-	}
 	self, err := os.Executable()
 	if err == nil {
 		host.Self, err = filepath.EvalSymlinks(self)
