@@ -121,7 +121,13 @@ func hintCases() []hintCase {
 		}},
 		labCase("domain", "connect --allow-domain", "", "curl -fsS http://a.example.com", "denied connect a.example.com:80"),
 		labCase("private address", "connect --allow-address", "--allow-domain '*.example.com'", "curl -fsS http://private.example.com", "denied connect private.example.com:80"),
-		labCase("name around the proxy", "connect --allow-port", "", "curl -fsS --noproxy '*' http://a.example.com", "looked up a.example.com"),
+		labCase("name around the proxy", "lookup --allow-domain", "--allow-domain b.example.com", directCurl+"http://a.example.com", "denied lookup a.example.com"),
+		labCase("first name around the proxy", "lookup --allow-domain", "", directCurl+"http://a.example.com", "--allow-domain a.example.com"),
+		{name: "port around the proxy", covers: "connect --allow-domain", test: func(t *testing.T, w *harness.World) {
+			w, _ = enterNetLab(t, w)
+			netWebServer(t, ":7000")
+			newJob(t, w, "--allow-domain a.example.com", directCurl+"http://a.example.com:7000").follow("--allow-domain a.example.com:7000").StdoutHas("hello from")
+		}},
 		supervised(labCase("address around the proxy", "connect --allow-port", "", "curl -fsS --noproxy '*' http://"+labPublic, "went around the proxy")),
 		{name: "request under a flag", covers: "request", test: func(t *testing.T, w *harness.World) {
 			job := newJob(t, servePrivately(t, w, &privateServer{handler: welcome, open: true}), "--read-only-domain "+privateHost, "curl -fsS -X POST "+privateURL)

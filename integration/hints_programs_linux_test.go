@@ -75,6 +75,7 @@ func TestHintForPsql(t *testing.T) {
 		} {
 			newJob(t, w, "", "psql -Atc 'select 6 * 7' "+target).follow("allow with " + want).StdoutIs("42\n")
 		}
+		w.With("--allow-domain", "db:5432").Exec("psql", "-Atc", "select 6 * 7", "-h", "db", "postgres").OK().StdoutIs("42\n").Quiet()
 		if w.Host.HasListener() { // on a terminal there are only the arguments and the failed look-up
 			s := startTTYShell(t, w, "")
 			s.enter("sbx exec -- psql -h db postgres")
@@ -107,7 +108,8 @@ func TestHintForTurborepo(t *testing.T) {
 		w.Write("turbo.json", `{"tasks": {"fetch": {"cache": false}, "broken": {"cache": false}}}`)
 		w.Mkdir("~/.config")
 		netWebServer(t, ":80")
-		newJob(t, w, "--allow-domain a.example.com", "node_modules/.bin/turbo run fetch").follow("Turborepo's strict mode").StdoutHas("hello from")
+		// Its strict mode keeps the proxy variables from the task.
+		newJob(t, w, "", "node_modules/.bin/turbo run fetch").follow("denied lookup a.example.com").StdoutHas("hello from")
 		runHooked(t, w, "node_modules/.bin/turbo run broken").Fails().Lacks("sbx:")
 	})
 }

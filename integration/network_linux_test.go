@@ -25,7 +25,7 @@ func TestNetworkNamesAreResolvedOutsideAndOnlyIfAllowed(t *testing.T) {
 		w = w.With("--allow-domain", "a.example.com")
 		w.Exec("curl", "-fsS", "http://a.example.com/").OK().StdoutIs("hello from a.example.com").Quiet()
 		w.Exec("curl", "-fsS", "http://b.example.com/").Fails().StderrHas("--allow-domain b.example.com")
-		w.Exec("curl", "-fsS", "--noproxy", "*", "http://a.example.com/").Fails()
+		w.Exec("curl", "-fsS", "--noproxy", "*", "http://b.example.com/").Fails()
 		w.Exec("getent", "ahostsv4", "leak.example.com").Fails()
 		w.Exec(harness.Helper, "net-ask", "tcp", "leak.example.com:80", "x").Fails()
 
@@ -81,7 +81,7 @@ func TestNetworkTLSServerName(t *testing.T) {
 	names.want(t, "a.example.com", "b.example.com")
 }
 
-func TestNetworkIgnoringTheProxyReachesNothing(t *testing.T) {
+func TestNetworkRawAddressesReachNothing(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		w, _ = enterNetLab(t, w)
 		w = w.With("--allow-domain", "*:*", "--allow-domain", labPublic+":*")

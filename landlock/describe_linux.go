@@ -119,6 +119,8 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Namespaces(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
 		{f.Namespaces(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},
 		{f.Listener() && f.MayRepeatCalls(), "repeated-calls", "a kernel before 6.18 may lack a fix, without which a signal can make the supervisor perform a call twice, so that it gives \"File exists\" or the like"},
+		{!f.Listener(), "direct-ports", "a program that ignores the proxy reaches only common ports and those that rules name, and only if the run started with some domain allowed"},
+		{!f.Namespaces(), "direct-resolvers", "a program that ignores the proxy cannot look names up through musl, c-ares or glibc before 2.30, and so reaches only allowPorts"},
 		{!f.Listener(), "unreported-calls", "a refused system call gives \"Operation not permitted\", and a 32-bit program \"Bad system call\", with no denial in the report"},
 	} {
 		if gap.applies {

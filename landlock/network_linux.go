@@ -22,6 +22,7 @@ type network struct {
 	ownNetwork bool
 	expected   expected
 	publishing
+	direct
 	// standIns are the loopback addresses of the named services.
 	standIns map[string]netip.Addr
 	// hostServices remembers which loopback addresses of the host had a listener.
@@ -54,7 +55,7 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 		if literal, err := netip.ParseAddr(strings.Trim(service.Host, "[]")); err == nil {
 			addresses = []netip.Addr{literal.Unmap()}
 		} else if service.Host != "" && service.Host != "localhost" {
-			// The command has no resolver, so the name gets a loopback address of its own.
+			// The name gets a loopback address of its own, which needs no resolver.
 			addresses = []netip.Addr{s.owner().standIn(service.Host)}
 			if !named[service.Host] {
 				named[service.Host] = true
@@ -78,7 +79,10 @@ func (s *session) openNetwork(proxyListener int, request *planner.Request) (err 
 			owner.startPublishing(opened)
 		}
 	}
-	return extendHosts(request, hosts.String()+s.machineLine(named))
+	if err := s.planResolver(request); err != nil {
+		return err
+	}
+	return extendHosts(request, hosts.String()+s.machineLine(named), s.namesToResolve())
 }
 
 func (s *session) standIn(host string) netip.Addr {
@@ -118,8 +122,9 @@ func (s *session) openService(service profile.Service, inside netip.AddrPort, re
 	return nil
 }
 
-func extendHosts(request *planner.Request, lines string) (err error) {
-	if lines == "" {
+// extendHosts adds lines to the command's /etc/hosts, and takes the names in without out of it.
+func extendHosts(request *planner.Request, lines string, without []string) (err error) {
+	if lines == "" && without == nil {
 		return nil
 	}
 	var original []byte
@@ -131,6 +136,9 @@ func extendHosts(request *planner.Request, lines string) (err error) {
 	}
 	// The host's own lines for these names go: programs try every address they find.
 	names := map[string]bool{}
+	for _, name := range without {
+		names[name] = true
+	}
 	for line := range strings.Lines(lines) {
 		names[strings.Fields(line)[1]] = true
 	}
@@ -155,6 +163,7 @@ func (s *session) closeNetwork() {
 		_ = service.Listener.Close()
 	}
 	s.withdrawAll()
+	s.closeDirect()
 }
 
 func proxyRoute(at netip.AddrPort) []plan.Route {
@@ -164,7 +173,7 @@ func proxyRoute(at netip.AddrPort) []plan.Route {
 // wouldHaveConnected keeps attempts on loopback ports that nothing listens on out
 // of reports: they fail without a sandbox too.
 func (s *session) wouldHaveConnected(to netip.AddrPort) bool {
-	const dnsPort, maxRemembered = 53, 256
+	const maxRemembered = 256
 	if !to.Addr().IsLoopback() || to.Port() == dnsPort {
 		return true
 	}

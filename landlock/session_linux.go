@@ -165,6 +165,10 @@ func (s *session) serve() sandbox.Event {
 				s.answerOnQueue(m)
 				continue
 			}
+			if m.Topic == wire.FindResolver || m.Topic == wire.Resolve || m.Topic == wire.FindListener {
+				_ = s.supervisor.Send(s.answerOnDirect(m)) // a dead supervisor shows at the next receive
+				continue
+			}
 			answer := func() { _ = s.supervisor.Send(&wire.Answer{Yes: s.answer(m)}) } // a dead supervisor shows at the next receive
 			if m.Topic == wire.Owned {
 				go answer() // another supervisor may be waiting for this one's answer

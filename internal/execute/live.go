@@ -99,7 +99,7 @@ func networkFirst(entry denial.Entry) int {
 }
 
 func isNetwork(entry denial.Entry) bool {
-	return entry.Kind == sandbox.KindConnect || entry.Kind == denial.KindRequest || entry.Kind == denial.KindCertificate
+	return entry.Kind == sandbox.KindConnect || entry.Kind == denial.KindLookup || entry.Kind == denial.KindRequest || entry.Kind == denial.KindCertificate
 }
 
 // tell prints the network denials that are new, and reports whether some must wait.

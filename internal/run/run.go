@@ -258,6 +258,9 @@ func (r *Run) startProxy(box sandbox.Sandbox, asOuter *outer) *liveProxy {
 	asOuter.current = proxy.Profile
 	if listener := box.Proxy(); listener != nil {
 		proxy.Serve(listener)
+		if steerable, ok := box.(sandbox.Steerable); ok {
+			steerable.Steer(proxy)
+		}
 	}
 	if dual, ok := box.(sandbox.DualStack); ok && dual.ProxyIPv6() != nil {
 		proxy.Serve(dual.ProxyIPv6())

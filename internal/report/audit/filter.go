@@ -37,7 +37,7 @@ func (f Filter) selects(r Record) bool {
 // CheckKind returns an error if the filter's Kind is likely a typing mistake.
 // Warnings have no fixed list of kinds, so a filter that asks for them takes any.
 func (f Filter) CheckKind() error {
-	kinds := []string{"read", "write", "connect", "socket", "call", "request", "certificate", "network", "unsandboxed"}
+	kinds := []string{"read", "write", "connect", "lookup", "socket", "call", "request", "certificate", "network", "unsandboxed"}
 	if f.Kind == "" || slices.Contains(kinds, f.Kind) || slices.Contains(f.Events, Warning) {
 		return nil
 	}

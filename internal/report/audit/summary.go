@@ -58,7 +58,7 @@ func (c *Counter) Summary(top int) Summary {
 	})
 	for _, tally := range tallies {
 		list := &summary.Paths
-		if tally.Kind == "connect" {
+		if tally.Kind == "connect" || tally.Kind == "lookup" {
 			list = &summary.Hosts
 		}
 		if len(*list) < top {

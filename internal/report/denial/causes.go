@@ -25,7 +25,7 @@ func Causes(p *profile.Profile, evidence Evidence, files []toolchain.Credentials
 	for i, entry := range entries {
 		entries[i].Incidental = entry.Incidental || network != "" && entry.Note == noDNSNote
 	}
-	lines = append([]string{network, f.mockBehindProxy(), f.closedBrowser(), f.noNewPrivileges(), f.unseenCall()}, f.closedCredentials(files)...)
+	lines = append([]string{network, f.unopenedPort(), f.mockBehindProxy(), f.closedBrowser(), f.noNewPrivileges(), f.unseenCall()}, f.closedCredentials(files)...)
 	lines = append(lines, f.closedOnMacOS()...)
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }
@@ -52,7 +52,7 @@ func (f failure) denied(matches func(Entry) bool) bool {
 func refusedByProxy(entry Entry) bool { return strings.HasPrefix(entry.Fix, AllowDomain) }
 
 func (f failure) foundNoNetwork() bool {
-	if f.Network.Unrestricted {
+	if f.Network.Unrestricted || f.denied(func(entry Entry) bool { return entry.Kind == KindLookup }) { // that has its own fix
 		return false
 	}
 	lookedUp := f.denied(func(entry Entry) bool { return entry.Note == noDNSNote })

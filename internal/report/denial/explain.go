@@ -148,7 +148,7 @@ func (x explainer) explain(r record) Entry {
 		fix = socketRemedy(r.Target)
 	case r.Kind == sandbox.KindConnect && r.Direct:
 		fix = x.directRemedy(r.Target)
-	case r.Kind == sandbox.KindConnect:
+	case r.Kind == sandbox.KindConnect || r.Kind == KindLookup:
 		fix = proxyRemedy(r.proxyGrant)
 	case strings.HasPrefix(r.Target, "/"):
 		if verdict := x.decide(r.Denial); !verdict.Allowed {
@@ -195,7 +195,7 @@ func isMetadataService(address netip.Addr) bool {
 	return address.IsLinkLocalUnicast() || slices.Contains([]string{"100.100.100.200", "168.63.129.16", "fd00:ec2::254"}, address.String())
 }
 
-const noDNSNote = "the sandbox has no DNS; the program must use the proxy in HTTP_PROXY, or get its server with " + AllowPort + " NAME:PORT"
+const noDNSNote = "no DNS query leaves the sandbox, and sbx could not answer this one; the program must use the proxy in HTTP_PROXY, or get its server with " + AllowPort + " NAME:PORT"
 
 // directRemedy is for a connection that went around the proxy, whose target is
 // an address and not the name that the program meant.

@@ -48,6 +48,7 @@ func (c *Collector) Infer(p *profile.Profile, evidence Evidence) {
 		in.findHiddenPrograms()
 	}
 	c.blameOthers(evidence.Printed.Content)
+	c.inferPorts(p, evidence)
 }
 
 type inference struct {

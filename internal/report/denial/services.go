@@ -19,8 +19,8 @@ var usualPorts = map[string]string{
 }
 
 // unreachableService is for a client that cannot use a proxy, as a database's
-// cannot. The sandbox sees only its failed look-up, so the name and the port come
-// from its error and its arguments.
+// cannot, where sbx did not get its query. The name and the port come from its
+// error and its arguments.
 func (f failure) unreachableService() string {
 	if !f.foundNoNetwork() {
 		return f.refusedOnLoopback()
@@ -33,7 +33,7 @@ func (f failure) unreachableService() string {
 	if err != nil || host.Name == "" || host.Name == "localhost" || strings.HasPrefix(host.Name, "metadata") {
 		return ""
 	}
-	line := "the sandbox has no DNS, and a program looked up " + host.Name + " in place of using the proxy; "
+	line := "a program looked up " + host.Name + " in place of using the proxy, and got no answer; "
 	number, err := strconv.ParseUint(cmp.Or(port, f.portOf(name)), 10, 16)
 	if err != nil || number == 0 {
 		return line + "name its port in " + AllowPort + " " + host.Name + ":PORT"
@@ -41,7 +41,12 @@ func (f failure) unreachableService() string {
 	if verdict := f.DecideConnect(host, uint16(number)); !verdict.Allowed && verdict.Grant.Key == "" {
 		return line + "it is denied [" + verdict.Rule + "], and " + writtenDenyNote
 	}
-	return line + "allow with " + Grant{AllowPort, host.WithPort(uint16(number))}.Shell("")
+	fix := Grant{AllowPort, host.WithPort(uint16(number))}
+	// Without a supervisor, sbx answers queries only once some domain is allowed.
+	if grant := f.grantFor(host, uint16(number)); !f.SawWrites && grant.Key != "" {
+		fix = Grant{proxyFlags[grant.Key], grant.Value}
+	}
+	return line + "allow with " + fix.Shell("")
 }
 
 func (f failure) unreachableLines() string {

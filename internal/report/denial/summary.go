@@ -46,7 +46,7 @@ func SummaryForAgent(entries []Entry, omitted int, home string) []string {
 func Telling(entries []Entry, explained, forAgent bool) []Entry {
 	explained = explained || slices.ContainsFunc(entries, func(entry Entry) bool { return !entry.Incidental })
 	return slices.DeleteFunc(slices.Clone(entries), func(entry Entry) bool {
-		routine := slices.Contains([]sandbox.Kind{sandbox.KindRead, sandbox.KindWrite, sandbox.KindConnect, sandbox.KindSocket}, entry.Kind)
+		routine := slices.Contains([]sandbox.Kind{sandbox.KindRead, sandbox.KindWrite, sandbox.KindConnect, KindLookup, sandbox.KindSocket}, entry.Kind)
 		return entry.Incidental && (explained || forAgent && routine && !entry.Inferred)
 	})
 }

@@ -218,6 +218,11 @@ func (c *Client) Prepare(network bool) (int, error) {
 // OpenSocket returns a TCP socket in the sandbox's network.
 func (c *Client) OpenSocket(family int) (int, error) { return c.call(&wire.OpenSocket{Family: family}) }
 
+// OpenDatagramSocket returns a UDP socket there.
+func (c *Client) OpenDatagramSocket(family int) (int, error) {
+	return c.call(&wire.OpenSocket{Family: family, Datagrams: true})
+}
+
 // SetUp builds the sandbox, and returns the connection on which to start the command.
 func (c *Client) SetUp(setup *wire.SetUp, rulesets *ruleset.Pair) (*wire.Conn, error) {
 	socket, err := c.call(setup, rulesets.Descriptors()...)

@@ -272,6 +272,9 @@ func (c *command) ask(question *wire.Question) answer {
 // Ask implements supervisor.Parent.
 func (c *command) Ask(question *wire.Question) bool { return c.ask(question).Yes }
 
+// Consult implements supervisor.Parent.
+func (c *command) Consult(question *wire.Question) *wire.Answer { return c.ask(question).Answer }
+
 // AskFor implements supervisor.Parent.
 func (c *command) AskFor(question *wire.Question) (int, error) {
 	a := c.ask(question)

@@ -98,6 +98,9 @@ func sendReply(conn *wire.Conn, result int, failure error) error {
 }
 
 func openSocket(r *wire.OpenSocket) (int, error) {
+	if r.Datagrams {
+		return unix.Socket(r.Family, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	}
 	return unix.Socket(r.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 }
 

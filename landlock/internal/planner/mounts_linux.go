@@ -40,6 +40,7 @@ func (p *planner) planMounts() {
 		v.add(plan.Mount{Kind: plan.HostsFile, Path: p.HostsPath})
 	}
 	v.addHiddenFiles()
+	v.addResolver()
 	v.finish(&p.Plan.FileView)
 }
 

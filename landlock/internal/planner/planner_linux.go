@@ -41,6 +41,8 @@ type Request struct {
 	// replaces the file HostsPath so that the services' names resolve.
 	Routes           []plan.Route
 	Hosts, HostsPath string
+	// Resolver, if not empty, likewise replaces the file ResolverPath. It needs namespaces.
+	Resolver, ResolverPath string
 }
 
 // Descriptor is an inherited descriptor through which the metadata of a file

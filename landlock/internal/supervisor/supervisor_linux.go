@@ -35,6 +35,8 @@ import (
 // Parent is sbx, outside the sandbox. Its methods may be called concurrently.
 type Parent interface {
 	Ask(*wire.Question) bool
+	// Consult is like Ask, and returns the whole answer.
+	Consult(*wire.Question) *wire.Answer
 	// AskFor is like Ask for a question that is answered with a descriptor, or -1, or an errno.
 	AskFor(*wire.Question) (int, error)
 	Report(*wire.Denied)
@@ -72,7 +74,7 @@ func New(supervision *plan.Supervision, ownFDs int, inherited []int, parent Pare
 		files: files.New(files.Config{
 			Plan: supervision, Policy: policy, Log: log, Ask: parent.Ask, Notify: notify, Budget: budget, OwnFDs: ownFDs, Inherited: inherited,
 		}),
-		sockets: sockets.New(sockets.Config{Plan: supervision, Policy: policy, Log: log, Ask: parent.Ask, Budget: budget}),
+		sockets: sockets.New(sockets.Config{Plan: supervision, Policy: policy, Log: log, Ask: parent.Ask, Consult: parent.Consult, Budget: budget}),
 	}
 }
 

@@ -65,8 +65,11 @@ type Prepare struct {
 	Network bool
 }
 
-// OpenSocket asks for a TCP socket. A socket stays in the network it was made in.
-type OpenSocket struct{ Family int }
+// OpenSocket asks for a TCP or UDP socket. A socket stays in the network it was made in.
+type OpenSocket struct {
+	Family    int
+	Datagrams bool
+}
 
 // SetUp is the helper's share of the plan. Its descriptors are the command's
 // ruleset and, if there is to be a supervisor, the supervisor's.
@@ -175,6 +178,16 @@ const (
 	OpenQueue                     // open the POSIX message queue Path as Queue says; the answer carries it
 	UnlinkQueue                   // forget that name
 	Owned                         // is Socket open in another sandbox of the group? From sbx: is it open in this one?
+	FindResolver                  // is Address a name server that sbx stands in for? The answer says where
+	Resolve                       // what is the reply to the DNS query in Content?
+	FindListener                  // does Address stand in for a host? The answer has the proxy's listener, or an Errno
+)
+
+// StandIns holds the addresses that sbx's resolver gives out, and the resolver's own,
+// which is FirstResolver unless another sandbox of the group has that.
+var (
+	StandIns      = netip.PrefixFrom(FirstResolver, 9)
+	FirstResolver = netip.AddrFrom4([4]byte{127, 128, 0, 53})
 )
 
 // Question is something that only sbx, outside the sandbox, can know or do.
@@ -200,6 +213,9 @@ type Answer struct {
 	Yes bool
 	// Errno is how a call that sbx made for the command failed.
 	Errno unix.Errno
+	// Address and Content are as the topic says.
+	Address netip.AddrPort
+	Content []byte
 }
 
 // Queue holds the arguments of mq_open. Attributes is a struct mq_attr, or empty.

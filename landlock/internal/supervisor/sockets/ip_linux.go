@@ -153,8 +153,8 @@ func (s *Server) tell(topic wire.Topic, at netip.AddrPort) bool {
 
 // checkIP decides a connection and returns the address to connect to. The caller
 // runs retract if connecting fails. In a network namespace the kernel contains
-// every connection, and this only reports.
-func (s *Server) checkIP(from socket, a address) (_ address, retract func(), _ error) {
+// every connection, and this only reports, unless it sets steered.
+func (s *Server) checkIP(from socket, a address, steered *bool) (_ address, retract func(), _ error) {
 	retract = func() {}
 	if a.family() == unix.AF_UNSPEC {
 		return a, retract, nil // disconnects
@@ -167,6 +167,10 @@ func (s *Server) checkIP(from socket, a address) (_ address, retract func(), _ e
 	}
 	if to.Addr().IsUnspecified() {
 		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
+	}
+	if way := s.steer(from, to); way.Yes {
+		*steered = true
+		return s.follow(from, way)
 	}
 	relay, allowed := s.route(to)
 	if own := s.onLoopback(to); !allowed && own != to && (s.serves(own) || s.siblingOwns(wire.SocketName{Address: own})) {

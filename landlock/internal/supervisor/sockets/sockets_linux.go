@@ -24,9 +24,10 @@ type Config struct {
 	Plan   *plan.Supervision
 	Policy *decide.Policy
 	Log    *report.Log
-	// Ask puts a question to sbx.
-	Ask    func(*wire.Question) bool
-	Budget *trap.Budget
+	// Ask puts a question to sbx, and Consult one whose answer is more than yes or no.
+	Ask     func(*wire.Question) bool
+	Consult func(*wire.Question) *wire.Answer
+	Budget  *trap.Budget
 }
 
 // Server holds what all calls share.
@@ -214,19 +215,19 @@ func (r Request) Listen(fd, backlog int) error {
 // Connect handles connect.
 func (r Request) Connect(fd int, pointer uint64, size int) error {
 	s, a, err := r.takeWithAddress(fd, pointer, size, unix.EISCONN)
-	retract, toSibling := func() {}, false
+	retract, mustPerform := func() {}, false
 	switch {
 	case err != nil:
 	case s.family == unix.AF_UNIX && s.twin != nil:
 		return r.connectLocal(s, a)
 	case s.family == unix.AF_UNIX:
-		a, err = r.checkUnix(s, a, &toSibling)
+		a, err = r.checkUnix(s, a, &mustPerform)
 	case r.mustMute(s):
 		return r.connectUDP(s, a)
 	case s.isIP() && !r.Plan.OpenNetwork:
-		a, retract, err = r.checkIP(s, a)
+		a, retract, err = r.checkIP(s, a, &mustPerform)
 	}
-	if !r.performsAll && !toSibling {
+	if !r.performsAll && !mustPerform {
 		return trap.Continue // the checks only reported
 	}
 	if err != nil {

@@ -133,6 +133,9 @@ func (r Request) connectUDP(s socket, a address) error {
 	if a.family() == unix.AF_UNSPEC { // disconnects, and undoes the tie
 		return cmp.Or(a.connect(s.fd), r.tieToLoopback(s.fd))
 	}
+	if r.isForResolver(s, a) {
+		return r.connectToResolver(s)
+	}
 	to, err := r.destination(s, a)
 	if errors.Is(err, unix.ENETUNREACH) {
 		r.reportIP(s, to)
@@ -156,6 +159,8 @@ func (r Request) sendUDP(s socket, d datagram) error {
 		to, err = r.destination(s, d.to)
 	case !peer.IsValid():
 		return unix.EDESTADDRREQ
+	case peer.Addr() == wire.FirstResolver:
+		return r.answerQuery(s, peer, d.data)
 	}
 	if errors.Is(err, unix.ENETUNREACH) {
 		r.reportUDP(s, to)
