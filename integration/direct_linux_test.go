@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -39,6 +40,7 @@ func replaceInLab(t *testing.T, w *harness.World, path, content string) {
 	if err := unix.Mount(w.Write(w.Root+"/other"+path, content), path, "", unix.MS_BIND, ""); err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = unix.Unmount(path, unix.MNT_DETACH) }) // or the file below could not be removed
 }
 
 func TestDirectProgramsReachAllowedHosts(t *testing.T) {
@@ -103,7 +105,10 @@ func TestDirectProgramsGetSecretsAndRequestRules(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
 		w.Need("curl")
 		w, _ = enterNetLab(t, w)
-		w = withSecret(t, w, "API_TOKEN", welcome).With("--read-only-domain", privateHost)
+		server := &privateServer{handler: welcome}
+		w = servePrivately(t, w, server).WithEnv("no_proxy="+privateHost, "API_TOKEN="+dummyToken).With("--secret", "API_TOKEN@"+privateHost, "--read-only-domain", privateHost)
+		listener := tls.NewListener(netListen(t, "tcp", labPrivate+":443"), server.secure.TLS)
+		go func() { _ = server.secure.Config.Serve(listener) }()
 		const fetch = `echo "$API_TOKEN"; ` + directCurl + `-H "Authorization: Bearer $API_TOKEN" ` + privateURL
 		w.Sh(fetch).OK().StdoutHas("welcome").Lacks(dummyToken)
 		w.Sh(fetch + " -X POST").Fails().StderrHas("denied request POST").Lacks("welcome")
@@ -116,7 +121,7 @@ func TestDirectProgramsAreObserved(t *testing.T) {
 		w, _ = enterNetLab(t, w)
 		netWebServer(t, ":80")
 		netServer(t, "tcp", ":5432")
-		w.With("--observe").Sh(directCurl+"http://a.example.com/ && testhelper net-ask tcp b.example.com:5432 db").OK().
+		w.With("--observe").Sh(directCurl + "http://a.example.com/ && testhelper net-ask tcp b.example.com:5432 db").OK().
 			StdoutIs("hello from a.example.comDB").StderrHas(`allowedDomains: ["a.example.com", "b.example.com:5432"]`).Lacks("denied")
 		w.With("--observe").Sh(directCurl + "http://private.example.com/").Fails().StderrHas("observing does not open")
 	})
@@ -158,7 +163,7 @@ func TestDirectProgramsInASessionUseTheirOwnCallsProxy(t *testing.T) {
 
 		first.call(directCurl + `http://a.example.com/; (until [ -e go ]; do sleep 0.05; done
 			for name in b a; do ` + directCurl + `http://$name.example.com/; done >got; : >done) >/dev/null 2>&1 &`).OK().StdoutHas("hello from a")
-		second.call(directCurl + "http://b.example.com/ http://a.example.com/").OK().StdoutHas("hello from b", "hello from a").Quiet()
+		second.call(directCurl+"http://b.example.com/ http://a.example.com/").OK().StdoutHas("hello from b", "hello from a").Quiet()
 		second.call(": >go; until [ -e done ]; do sleep 0.05; done").OK()
 		w.WantFile("got", "hello from a.example.com")
 		requests.want(t, "a.example.com", "b.example.com", "a.example.com", "a.example.com")
@@ -172,9 +177,9 @@ func TestDirectNamesResolveWhateverTheHostsSettings(t *testing.T) {
 		netWebServer(t, ":80")
 		replaceInLab(t, w, "/etc/hosts", "127.0.0.1 localhost\n"+labPrivate+" listed.example.com\n")
 		replaceInLab(t, w, "/etc/resolv.conf", "nameserver ::1\nnameserver 127.0.0.1\nsearch corp.example.com\noptions ndots:5 timeout:1 attempts:1\n")
-		w = w.With("--allow-domain", "*.example.com", "--allow-domain", "listed.example.com")
+		w = w.With("--allow-domain", "listed.example.com")
 
-		w.Sh(directCurl + "http://a.example.com/ http://listed.example.com/").OK().StdoutHas("from a.example.com", "from listed.example.com").Quiet()
+		w.With("--allow-domain", "*.example.com").Sh(directCurl+"http://a.example.com/ http://listed.example.com/").OK().StdoutHas("from a.example.com", "from listed.example.com").Quiet()
 		w.Sh(directCurl + "http://example.org/").Fails().StderrHas("--allow-domain example.org").Lacks("corp")
 	})
 }

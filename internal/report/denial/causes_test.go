@@ -27,6 +27,9 @@ func TestCauses(t *testing.T) {
 		{"curl https://bad.example.com", "curl: (6) Could not resolve host: bad.example.com", "written deny"},
 		{"curl http://metadata.example.com", "curl: (6) Could not resolve host: metadata.example.com", ""},
 		{"node x.js", "Error: connect ECONNREFUSED 127.0.0.1:6379", "--allow-port 6379"},
+		{"node x.js", "Error: connect ECONNREFUSED 127.128.9.9:7000", "--allow-domain HOST:7000"},
+		{"ssh -p 2222 x", "ssh: connect to host npm.example.com port 2222: Connection refused", "--allow-domain npm.example.com:2222"},
+		{"curl x", "curl: (7) Failed to connect to npm.example.com port 443", ""},
 		{"sudo true", `sudo: The "no new privileges" flag is set`, "outside the sandbox"},
 	} {
 		seen := test.output != ""
