@@ -108,7 +108,8 @@ func TestHintForTurborepo(t *testing.T) {
 		w.Write("turbo.json", `{"tasks": {"fetch": {"cache": false}, "broken": {"cache": false}}}`)
 		w.Mkdir("~/.config")
 		netWebServer(t, ":80")
-		// Its strict mode keeps the proxy variables from the task.
+		// Its strict mode keeps the proxy variables from the task, and npm's settings too.
+		w.Write(".npmrc", "update-notifier=false\n")
 		newJob(t, w, "", "node_modules/.bin/turbo run fetch").follow("denied lookup a.example.com").StdoutHas("hello from")
 		runHooked(t, w, "node_modules/.bin/turbo run broken").Fails().Lacks("sbx:")
 	})
