@@ -131,12 +131,23 @@ var (
 const nameCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 func normalizeSecret(name, field, value string) (string, error) {
+	if err := checkSecretName(name); err != nil {
+		return "", err
+	}
+	return normalizeSecretField(name, field, value)
+}
+
+func checkSecretName(name string) error {
 	if name == "" || len(name) > maxVariableLength || strings.Trim(name, nameCharacters) != "" || name[0] <= '9' || IsSecretValue(name) {
-		return "", errSecretName
+		return errSecretName
 	}
 	if matchesAny(essentialVariables, name) && !strings.HasPrefix(name, "LC_") {
-		return "", fmt.Errorf("commands need the true value of %s; put the secret in another variable", name)
+		return fmt.Errorf("commands need the true value of %s; put the secret in another variable", name)
 	}
+	return nil
+}
+
+func normalizeSecretField(name, field, value string) (string, error) {
 	if strings.TrimSpace(value) == "" {
 		return "", fmt.Errorf("%s: the value of %s is empty; give one or remove it", name, field)
 	}

@@ -92,9 +92,9 @@ func (b *budget) spendSetting(s Setting) error {
 		if b.variables++; b.variables > maxCompared {
 			return b.overLimit(maxCompared, "variables")
 		}
-	case TypeSecret, TypeRequests:
+	case TypeSecret, TypeRequests, TypeAgent:
 		if b.rows++; b.rows > maxCompared {
-			return b.overLimit(maxCompared, "entries under secrets and network.requests")
+			return b.overLimit(maxCompared, "entries under agents, secrets and network.requests")
 		}
 	case TypePattern:
 		if b.patterns++; b.patterns > maxPatterns {

@@ -46,7 +46,7 @@ func (s Setting) Text() string {
 		return s.Name + "=(hidden)"
 	case s.Key == KeyEnvSet:
 		return s.Name + "=" + s.Value
-	case s.Key == KeySecrets, s.Key == KeyRequests:
+	case tableFields[s.Key] != nil:
 		return s.tableText()
 	case s.Key == KeyProbes:
 		return s.Name + " " + s.Value + ", expect " + s.Expect
@@ -85,7 +85,7 @@ func newSetting(key Key, value, comment string, b *budget) (Setting, error) {
 	if key == KeyEnvSet {
 		setting.Name, setting.Value, _ = strings.Cut(value, "=")
 	}
-	if key == KeySecrets || key == KeyRequests {
+	if tableFields[key] != nil {
 		setting.Name, setting.Value = cutTableText(key, value)
 	}
 	// A flag may name any bytes, but a file holds text.

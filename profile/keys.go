@@ -48,6 +48,7 @@ const (
 	KeyTrustd         Key = "macos.trustd"
 	KeyListParents    Key = "macos.listParents"
 	KeySystemVIPC     Key = "macos.systemVIPC"
+	KeyAgents         Key = "agents"
 	KeyCheckpoint     Key = "checkpoint"
 	KeyProbes         Key = "probes"
 	KeyLocked         Key = "locked"
@@ -97,6 +98,7 @@ const (
 	TypeSecret
 	TypeRequests
 	TypePattern
+	TypeAgent
 )
 
 // KeyInfo describes one key.
@@ -156,6 +158,7 @@ var keys = []KeyInfo{
 	{Key: KeyTrustd, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command reach trustd, which Go programs, pip, rustup and pnpm 12 need for TLS."},
 	{Key: KeyListParents, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command list the directories above the workspace, as bun must."},
 	{Key: KeySystemVIPC, Shape: Scalar, Type: TypeBool, Choices: offThenOn, Default: "false", Help: "On macOS, let the command use System V IPC, which it then shares with the host. PostgreSQL and LMDB need it."},
+	{Key: KeyAgents, Shape: Table, Type: TypeAgent, Grants: true, Help: "Programs that sbx run can start, with the hosts, keys and files that each gets."},
 	{Key: KeyCheckpoint, Shape: Scalar, Type: TypeBool, Choices: []string{"true", "false"}, Default: "false", Help: "Record the workspace before and after each command."},
 	{Key: KeyProbes, Shape: Records, Type: TypeProbe, Help: "Expectations that sbx probe checks."},
 	{Key: KeyLocked, Shape: List, Type: TypeKey, Help: "Keys or sections that later layers cannot widen. System and user policies only."},

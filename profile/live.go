@@ -19,7 +19,7 @@ type provenance struct {
 
 // Update is what the policy files now say about a run that is under way.
 type Update struct {
-	// Profile is the run's own, with the domains and network.observe as they are now.
+	// Profile is the run's own, with the domains, network.observe and the command rules as they are now.
 	Profile *Profile
 	// Later are the keys whose changes only a new run can get.
 	Later []Key
@@ -53,6 +53,7 @@ func (p *Profile) Reread() (Update, error) {
 	}
 
 	update := Update{Profile: new(*p), Later: keysForLater(p, now), Notices: m.notices}
+	update.Profile.Commands = now.Commands
 	network := &update.Profile.Network
 	network.Domains, network.Observe = now.Network.Domains, now.Network.Observe
 	if update.HeldBack = slices.Contains(update.Later, KeySecrets) || slices.Contains(update.Later, KeyRequests); update.HeldBack {
@@ -121,7 +122,7 @@ func keysForLater(before, after *Profile) (later []Key) {
 	for _, info := range keys {
 		switch section, _ := info.Key.Split(); {
 		case section == "commands", section == "elevation":
-		case slices.Contains([]Key{KeyAllowedDomains, KeyDeniedDomains, KeyObserve, KeyCheckpoint, KeyProbes, KeyLocked}, info.Key):
+		case slices.Contains([]Key{KeyAllowedDomains, KeyDeniedDomains, KeyObserve, KeyAgents, KeyCheckpoint, KeyProbes, KeyLocked}, info.Key):
 		case !slices.Equal(values(before, info.Key), values(after, info.Key)),
 			info.Key == KeyAllowPorts && len(before.Network.AllowPorts) != len(after.Network.AllowPorts): // a denied domain covers one
 			later = append(later, info.Key)

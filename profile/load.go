@@ -113,6 +113,8 @@ func (p *Profile) setEntries(entries []entry) {
 			p.addRequestEntry(e)
 		case KeySecrets:
 			p.addSecretEntry(e)
+		case KeyAgents:
+			p.addAgentEntry(e)
 		case KeyEnvAllow:
 			p.Env.Allow = append(p.Env.Allow, e.Value)
 		case KeyEnvDeny:

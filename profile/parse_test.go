@@ -38,6 +38,7 @@ probes:
   - {read: ./.env, expect: deny}
   - run: make test
 secrets: {A: {hosts: [a.example.com], file: ~/a, query: key}, B: {hosts: b.example.com, command: [pass, show, b], headers: [X-B], exclusive: true}}
+agents: {helper: {command: [helper, -q], hosts: [a.example.com], keys: [A], env: [B_*], state: [HOME], read: [~/a]}}
 locked: [network.allowedDomains, elevation]
 `
 

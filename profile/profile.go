@@ -38,6 +38,7 @@ type Profile struct {
 
 	Network    Network
 	Secrets    []Secret
+	Agents     []Agent
 	Limits     Limits
 	Commands   Commands
 	Elevation  Elevation

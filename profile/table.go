@@ -31,6 +31,7 @@ const (
 
 var tableFields = map[Key][]string{
 	KeySecrets:  {fieldHosts, fieldFile, fieldCommand, fieldHeaders, fieldQuery, fieldExclusive},
+	KeyAgents:   {fieldCommand, fieldHosts, fieldKeys, fieldEnv, fieldState, fieldRead},
 	KeyRequests: {fieldAllow, fieldDeny},
 }
 
@@ -47,7 +48,7 @@ func (s Setting) field() (field, value string) {
 // tableText is the setting on one line, as [cutTableText] reads it.
 func (s Setting) tableText() string {
 	switch field, value := s.field(); {
-	case field == fieldHosts:
+	case field == fieldHosts && s.Key == KeySecrets:
 		return s.Name + "@" + value
 	case field == fieldAllow && value == ReadOnly:
 		return s.Name + " " + ReadOnly
@@ -75,6 +76,8 @@ func (s *Setting) normalizeTableEntry() (err error) {
 		return fmt.Errorf("an entry needs one of %s", strings.Join(tableFields[s.Key], ", "))
 	case s.Key == KeySecrets:
 		value, err = normalizeSecret(s.Name, field, value)
+	case s.Key == KeyAgents:
+		value, err = normalizeAgent(s.Name, field, value)
 	default:
 		s.Name, value, err = normalizeRequestRule(s.Name, field, value)
 	}
@@ -90,6 +93,8 @@ func (p *parser) table(key Key, node *yaml.Node) error {
 			return p.addField(key, name.Value, fieldAllow, row)
 		case key == KeyRequests && (row.Kind != yaml.MappingNode || len(row.Content) == 0):
 			return p.errorf(name, "%s: %s needs the word read-only, or rules as in {allow: [\"GET /v1/**\"]}", key, name.Value)
+		case key == KeyAgents && (row.Kind != yaml.MappingNode || len(row.Content) == 0):
+			return p.errorf(name, "%s: %w", key, errAgentNeedsFields)
 		case row.Kind != yaml.MappingNode:
 			// What was written may be the secret itself, so it is not quoted.
 			return p.errorf(name, "%s: %w", key, errSecretNeedsHosts)

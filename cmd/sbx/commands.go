@@ -14,7 +14,7 @@ func allCommands() []*cobra.Command {
 		newExecCommand(), newStepCommand(), newElevateCommand(), newLearnCommand(),
 		newInitCommand(), newTrustCommand(), newAllowCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
 		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
-		newShellCommand(), newSessionsCommand(), newHolderCommand(),
+		newShellCommand(), newRunCommand(), newRunHookCommand(), newSessionsCommand(), newHolderCommand(),
 		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
 		newConnectCommand(), newInstallScriptCommand(), newPrefixCommand(), newProbeHelperCommand(),
 	}

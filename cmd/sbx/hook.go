@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,6 +69,11 @@ func blockBecause(err error) error {
 func answerHook(cmd *cobra.Command, args []string, flags profile.Flags) (err error) {
 	hook := agent.Hook{Workspace: flags.Workspace, Flags: repeatedFlags(cmd), Sandboxed: run.Inside()}
 	if hook.Agent, err = agentArgument(args); err != nil {
+		return err
+	}
+	if hook.Sandboxed && os.Getenv(agent.RunVariable) == string(hook.Agent) { // "sbx run" has a hook of its own
+		_, _ = io.Copy(io.Discard, cmd.InOrStdin())
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), "{}")
 		return err
 	}
 	for _, path := range append(flags.Policies, flags.Workspace) {

@@ -65,7 +65,7 @@ func (e *execution) record(event audit.Event) audit.Record {
 	}
 	return audit.Record{
 		Event: event, Command: command, Workspace: e.profile.Workspace,
-		Agent: e.Caller.Agent, Session: e.Caller.SessionID(),
+		Agent: cmp.Or(e.Caller.Agent, e.Agent.name()), Session: e.Caller.SessionID(),
 	}
 }
 

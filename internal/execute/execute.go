@@ -53,6 +53,8 @@ type Request struct {
 	OnStop func(syscall.Signal)
 	// InSession, if set, lets the command leave processes running there.
 	InSession *Session
+	// Agent, if set, says that the command is a whole agent.
+	Agent *Agent
 }
 
 // Run runs a command to its end. An error means that sbx refused or failed, and
@@ -75,6 +77,7 @@ func Run(ctx context.Context, request Request) (Result, error) {
 	e.result.Duration = time.Since(e.started)
 	e.result.refuse(err)
 	e.explain()
+	e.Agent.tidy(&e.result)
 	if !e.run.Nested { // the log is out of a sandbox's reach
 		e.log()
 	}
@@ -124,6 +127,9 @@ func (e *execution) admit() (err error) {
 		e.warnOfObserving()
 	}
 	e.say(e.Notices...)
+	if err := e.Agent.attach(e); err != nil {
+		return err
+	}
 	if e.Approved {
 		return nil
 	}
@@ -156,10 +162,14 @@ func (e *execution) exec(ctx context.Context) (err error) {
 	finishWatch := e.watchOutput(ctx)
 	e.beginLive()
 	e.result.Outcome, err = e.run.Exec(ctx, run.Observer{
-		Started:  e.OnStart,
-		Stopped:  e.OnStop,
-		Denied:   func(d sandbox.Denial) { e.collector().Add(d); e.noticeDenial(d.Incidental) },
-		Refused:  func(d netproxy.Denial) { e.collector().AddRefusal(d); e.noticeDenial(d.Uncertain) },
+		Started: e.OnStart,
+		Stopped: e.OnStop,
+		Denied:  func(d sandbox.Denial) { d = e.Agent.denied(d); e.collector().Add(d); e.noticeDenial(d.Incidental) },
+		Refused: func(d netproxy.Denial) {
+			d = e.Agent.refused(d)
+			e.collector().AddRefusal(d)
+			e.noticeDenial(d.Uncertain)
+		},
 		Observed: e.addObserved,
 		Notice:   func(line string) { e.say(line) },
 	})

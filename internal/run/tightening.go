@@ -68,7 +68,7 @@ func isHarmless(key profile.KeyInfo, before, after []string) bool {
 		return false // wider or not, a sandbox cannot change its network
 	case profile.KeySecrets:
 		return false // an earlier process may hold the value that is now to be withheld
-	case profile.KeyVersion, profile.KeyCheckpoint, profile.KeyProbes, profile.KeyLocked:
+	case profile.KeyVersion, profile.KeyAgents, profile.KeyCheckpoint, profile.KeyProbes, profile.KeyLocked:
 		return true
 	case profile.KeyDenyRead, profile.KeyDenyWrite, profile.KeyDeniedDomains, profile.KeyEnvDeny:
 		return holdsAll(before, after)

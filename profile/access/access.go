@@ -87,6 +87,7 @@ const (
 	MaskedName                     // a name pattern hides the file, but a command reads a copy with placeholders
 	Unsearched                     // the directory is denied because name patterns cannot be checked in it
 	RunnerArtifacts                // it protects GITHUB_ARTIFACTS
+	AgentFiles                     // it opens a file or directory for the agent that "sbx run" starts
 )
 
 // Rule grants or denies one path and all below it.

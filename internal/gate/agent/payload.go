@@ -69,6 +69,10 @@ func readCall(configured Agent, from io.Reader) (call, error) {
 	if err := json.Unmarshal(bytes.TrimPrefix(content, []byte("\ufeff")), &payload); err != nil {
 		return call{}, fmt.Errorf("standard input is not a hook's JSON object: %w", err)
 	}
+	return callOf(configured, payload)
+}
+
+func callOf(configured Agent, payload object) (call, error) {
 	if event := payload.text("hook_event_name", "hookEventName"); event != "" && event != "BeforeTool" && !strings.EqualFold(event, "PreToolUse") {
 		return call{}, fmt.Errorf("the event %q cannot rewrite a command; run \"sbx setup %s\"", event, configured)
 	}
@@ -91,7 +95,7 @@ func readCall(configured Agent, from io.Reader) (call, error) {
 	if c.kind != shellTool && c.kind != directTool {
 		return c, nil
 	}
-	err = c.readInput(payload)
+	err := c.readInput(payload)
 	return c, err
 }
 

@@ -28,7 +28,7 @@ func (s *setup) usesHosts(variable string) bool {
 	resolved := s.resolve(host)
 	return s.Files.Decide(access.Write, host).Allowed || slices.ContainsFunc(s.Files.All(), func(rule access.Rule) bool {
 		asked := rule.Effect == access.AllowWrite || rule.Effect.Allows() && rule.Class == access.Named
-		return asked && (access.Within(rule.Path, host) || resolved != "" && access.Within(rule.Path, resolved))
+		return asked && rule.Purpose != access.AgentFiles && (access.Within(rule.Path, host) || resolved != "" && access.Within(rule.Path, resolved))
 	})
 }
 
@@ -38,7 +38,7 @@ func (s *setup) moveWithLinks(variable, dir string) {
 	if host := s.resolve(s.expand("$" + variable)); host != "" {
 		for _, rule := range s.Files.All() {
 			// NuGet's is of no use: see supplyNuGetMigrations.
-			if below, ok := strings.CutPrefix(rule.Path, host+"/"); ok && rule.Effect.Allows() && !access.Within("/"+below, "/NuGet") {
+			if below, ok := strings.CutPrefix(rule.Path, host+"/"); ok && rule.Effect.Allows() && rule.Purpose != access.AgentFiles && !access.Within("/"+below, "/NuGet") {
 				s.link(rule.Path, dir+"/"+below)
 			}
 		}

@@ -22,6 +22,11 @@ func (l *linter) uselessSecrets() {
 			}
 		}
 	}
+	for _, agent := range l.Agents {
+		if len(agent.Keys) > 0 && len(agent.Hosts) == 0 {
+			l.warn("secret", l.Origin(profile.KeyAgents), "the agent %s has keys but no hosts, so sbx run refuses it; name the hosts that need them", agent.Name)
+		}
+	}
 	for _, s := range l.Settings {
 		if s.Key == profile.KeyEnvAllow && slices.ContainsFunc(l.Secrets, func(secret profile.Secret) bool { return secret.Name == s.Value }) {
 			l.warn("shadowed", s.Origin, "%s has no effect, since the variable is a secret and the command gets a placeholder; remove one of them", s)

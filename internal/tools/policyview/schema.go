@@ -87,6 +87,8 @@ func valueSchema(info profile.KeyInfo) *Schema {
 		return &Schema{Enum: lockable()}
 	case profile.TypeSecret:
 		return secretSchema()
+	case profile.TypeAgent:
+		return agentSchema()
 	case profile.TypeRequests:
 		return requestsSchema()
 	case profile.TypeProbe:
@@ -132,6 +134,12 @@ func secretSchema() *Schema {
 	return &Schema{Type: []string{"object"}, Required: []string{"hosts"}, Additional: false, Properties: map[string]*Schema{
 		"hosts": texts(), "headers": texts(), "query": texts(), "file": typed("string"), "exclusive": typed("boolean"),
 		"command": {Type: []string{"array"}, Items: typed("string", "number", "boolean")},
+	}}
+}
+
+func agentSchema() *Schema {
+	return &Schema{Type: []string{"object"}, Additional: false, Properties: map[string]*Schema{
+		"command": secretSchema().Properties["command"], "hosts": texts(), "keys": texts(), "env": texts(), "state": texts(), "read": texts(),
 	}}
 }
 

@@ -103,6 +103,7 @@ func gaps(p *profile.Profile) (list []sandbox.Gap) {
 		{true, "visible-metadata", "the size and times of a denied file that git's index lists are visible"},
 		{true, "unreported-calls", "without --explain, only the proxy's denials and the files that the command names are reported"},
 		{all || !p.Network.Unrestricted, "proxy-only", "a program that ignores the proxy variables reaches no host, and cannot look up a name"},
+		{all, "keychain-logins", "sbx run cannot use an agent's login in the keychain; give it an API key or a token"},
 		{true, "session-signals", "an agent's command cannot signal what an earlier one left running, and reaches its servers only with macos.localServers or network.publish"},
 		{
 			all || p.MacOS.LocalServers || len(p.Network.Publish) > 0, sandbox.GapSharedLoopback,

@@ -152,7 +152,7 @@ func (e *examination) checkCodex() {
 		e.skips(file+" turns hooks off under [features]", "remove that setting")
 	case e.inProject() && config.Projects[e.options.Workspace].TrustLevel != "trusted":
 		e.skips("Codex does not trust "+e.options.Workspace+", and so does not read "+e.Hook, "trust the project when Codex asks, and then the hook with /hooks")
-	case state.TrustedHash != codexHash(e.hook):
+	case state.TrustedHash != codexHash("pre_tool_use", e.hook):
 		e.skips("Codex has not been told to trust the hook as it now stands, and skips it without a word", "start Codex and trust the hook with /hooks")
 	case isOff(state.Enabled):
 		e.skips("the hook is disabled in "+file, "start Codex and enable the hook with /hooks")
@@ -163,9 +163,16 @@ func (e *examination) checkCodex() {
 	}
 }
 
+// CodexTrust returns the hash by which Codex trusts a handler, given as JSON, that
+// stands under an event such as pre_tool_use with no matcher.
+func CodexTrust(event string, handlerJSON []byte) (string, error) {
+	settings, err := hujson.Parse(handlerJSON)
+	return codexHash(event, handler{settings: settings}), err
+}
+
 // codexHash is what Codex stores when its user trusts a hook: the hash of the hook
 // with its defaults filled in, as compact JSON with sorted keys.
-func codexHash(h handler) string {
+func codexHash(event string, h handler) string {
 	type command struct {
 		Async         bool    `json:"async"`
 		Command       string  `json:"command"`
@@ -177,7 +184,7 @@ func codexHash(h handler) string {
 		Event   string    `json:"event_name"`
 		Hooks   []command `json:"hooks"`
 		Matcher string    `json:"matcher,omitempty"`
-	}{"pre_tool_use", []command{{Timeout: 600}}, h.matcher}
+	}{event, []command{{Timeout: 600}}, h.matcher}
 	settings := h.settings.Clone()
 	settings.Standardize()
 	_ = json.Unmarshal(settings.Pack(), &identity.Hooks[0]) // Codex would not load what fails here
