@@ -152,9 +152,9 @@ func TestHintForNpm(t *testing.T) {
 		home, project string
 		hints         []string
 	}{
-		"closed file":    {login + "sesame", "", []string{"~/.npmrc"}},
-		"withheld token": {"", login + "${REGISTRY_TOKEN}", []string{viaSecret}},
-		"both":           {login + "${REGISTRY_TOKEN}", "", []string{"~/.npmrc", viaSecret}},
+		"closed file":         {login + "sesame", "", []string{"~/.npmrc"}},
+		"withheld token":      {"", login + "${REGISTRY_TOKEN}", []string{viaSecret}},
+		"token named in home": {login + "${REGISTRY_TOKEN}", "", []string{viaSecret}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

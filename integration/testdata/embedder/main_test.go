@@ -63,6 +63,7 @@ func wantAbsent(t *testing.T, path string) {
 // serve returns the address of a server on loopback, which no policy allows by default.
 func serve(t *testing.T) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "served\n") }))
+	server.Config.SetKeepAlivesEnabled(false) // an outer sandbox's proxy would keep its connection
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
 }
