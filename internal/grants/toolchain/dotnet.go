@@ -78,8 +78,12 @@ func configureDotnet(s *setup) {
 // use there. The host's note is of no use without namespaces: .NET does not look
 // into a data directory that it cannot list.
 func (s *setup) supplyNuGetMigrations() {
-	s.moveWithLinks("XDG_DATA_HOME", dataDirName)
-	const note = dataDirName + "/NuGet/Migrations/1"
+	dir := dataDirName
+	if s.usesHosts("XDG_DATA_HOME") {
+		dir += "-granted" // what runs without the grant have made would stand in place of its link
+	}
+	s.moveWithLinks("XDG_DATA_HOME", dir)
+	note := dir + "/NuGet/Migrations/1"
 	if !safefile.Exists(s.cacheDir(note)) {
 		s.inData(func(data *os.Root) error { return safefile.Put(data, note, nil, 0o600) })
 	}
