@@ -51,7 +51,8 @@ func ReadIndexOf(gitDir string) (*IndexFile, error) {
 // no paths, and replace the shared ones that a bitmap picks. The rest are new.
 func (f *IndexFile) merge(shared []Entry) error {
 	var deleted, replaced []int
-	if rest, ok := f.bitmaps, true; len(rest) > 0 {
+	if rest := f.bitmaps; len(rest) > 0 {
+		var ok bool
 		if deleted, rest, ok = readBitmap(rest, len(shared)); ok {
 			replaced, _, ok = readBitmap(rest, len(shared))
 		}

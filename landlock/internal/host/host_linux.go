@@ -96,19 +96,33 @@ func landlockABI() (int, error) {
 	return abi, nil
 }
 
-func tryListener() error {
+// onSpareThread calls f on a thread that ends afterwards, with all that f did to it.
+func onSpareThread(f func() error) error {
 	result := make(chan error)
 	go func() {
-		runtime.LockOSThread() // never unlocked: the thread and its filter end with this goroutine
-		err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-		if err == nil {
-			var listener int
-			listener, err = filter.Install([]unix.SockFilter{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}, true)
-			sys.Close(listener)
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			result <- f() // the thread is never unlocked, so it ends with this goroutine
+			return
 		}
-		result <- err
+		// The main thread cannot end. While it is held here, another must serve.
+		defer runtime.UnlockOSThread()
+		result <- onSpareThread(f)
 	}()
-	switch err := <-result; {
+	return <-result
+}
+
+func installListener() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	listener, err := filter.Install([]unix.SockFilter{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}, true)
+	sys.Close(listener)
+	return err
+}
+
+func tryListener() error {
+	switch err := onSpareThread(installListener); {
 	case errors.Is(err, unix.EBUSY):
 		return fmt.Errorf("a parent process holds the one seccomp listener: %w", err)
 	case err != nil:
