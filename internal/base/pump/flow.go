@@ -27,7 +27,7 @@ type flow struct {
 	source, sink syscall.RawConn
 	opening      func() ([]byte, error)
 	// parkedOn is the source's descriptor, once the flow has been parked.
-	parkedOn int32 //nolint:unused // only Linux parks flows
+	parkedOn int32 //nolint:unused,nolintlint // only Linux parks flows
 }
 
 // park sets the flow aside, to be run anew when there is something to read. If

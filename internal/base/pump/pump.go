@@ -41,7 +41,7 @@ type Pump struct {
 	// have yet to go outside.
 	undelivered atomic.Int64
 	// inBulk counts the flows that are in copyBulk.
-	inBulk atomic.Int64 //nolint:unused // only Linux copies in bulk
+	inBulk atomic.Int64 //nolint:unused,nolintlint // only Linux copies in bulk
 
 	mu      sync.Mutex
 	tunnels map[*Tunnel]struct{}
