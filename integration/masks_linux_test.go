@@ -171,7 +171,7 @@ func TestViteStartsAfterInit(t *testing.T) {
 		w.Sbx("policy", "why", "read", "apps/web/.env").OK().StdoutHas("masked: read")
 
 		// Without namespaces the tests share loopback, so Vite finds a free port and its log names it.
-		const serve = `cd apps/web; NO_COLOR=1 vite --host 127.0.0.1 > log 2>&1 &
+		const serve = `cd apps/web; : > log; NO_COLOR=1 vite --host 127.0.0.1 > log 2>&1 &
 			until url=$(grep -o 'http://127[0-9.:]*' log); do kill -0 $! || { cat log; exit 1; }; sleep 0.1; done
 			curl -sS "$url/main.js"`
 		w.Sh(serve).OK().StdoutHas(`"VITE_TITLE": "Shop"`, `"VITE_PORT": "8080"`, `"VITE_API_KEY": "sbx-masked-VITE_API_KEY"`).Lacks(maskedSecret)
