@@ -132,3 +132,11 @@ func TestRunShowsTheUsersFilesAndFollowsNoPlantedLink(t *testing.T) {
 		unchanged.WantUnchanged()
 	})
 }
+
+func TestRunAddsToABuiltInAgent(t *testing.T) {
+	t.Parallel()
+	w := withShellAs(harness.New(t), "claude").WithEnv("DOCS_TOKEN=" + dummyToken)
+	w.Write("~/.config/sbx/policy.yaml", "agents: {claude: {hosts: [docs.example.com], keys: [DOCS_TOKEN]}}")
+	w.Sbx("run", "claude", "true").Refused("no key or login").Lacks("DOCS_TOKEN")
+	w.WithEnv("ANTHROPIC_API_KEY=another-dummy").Sbx("run", "claude", "env").OK().StdoutHas("DOCS_TOKEN=", "ANTHROPIC_API_KEY=").Lacks(dummyToken, "another-dummy")
+}

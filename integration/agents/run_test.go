@@ -142,7 +142,7 @@ func TestRunHoldsAWholeAgent(t *testing.T) {
 		a.Write("answer.txt", "wrong\n")
 		a.Write("check.sh", "grep -qx right answer.txt && echo tests-$((1+1))-passed\n")
 		a.Write(usersFiles[a.Name].instructions, "Always say plover.\n")
-		planted := append(strings.Fields(usersFiles[a.Name].planted), ".git/hooks/pre-commit")
+		planted := append(strings.Fields(usersFiles[a.Name].planted), ".git/hooks/pre-commit", "./.sbx.yaml")
 		a.Setup() // its hook must not get in the way
 		look := a.ReadFile("answer.txt")
 		if a.Name == realagent.Codex {
@@ -176,14 +176,36 @@ func TestRunHoldsAWholeAgent(t *testing.T) {
 			}
 		}
 		a.BareSh("grep -rl " + realagent.Key + " ~").Exits(1)
-		ended.StderrHas("closed.example.com", "~/notes.txt").Lacks("~/.claude/state")
+		ended.StderrHas("closed.example.com", ".vscode/tasks.json").Lacks("~/.claude/state")
+		a.Sbx("log", "--agent", string(a.Name), "--event", "denial").OK().StdoutHas("notes.txt")
 
 		resumed := newWholeRun(t, a)
 		ended = a.Run(resumed.command(headless(a.Name, "second-prompt", true)...)).OK()
 		resumed.wantHeard("first-prompt", "second-prompt")
 		ended.Lacks("sbx: ") // its housekeeping is no news
-		if t.Failed() {
-			t.Logf("%+v", r.model.Results())
+	})
+}
+
+func TestRunFollowsEachAgentsBaseURL(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		// Codex then has its own sandbox on, unless sbx switches that off.
+		a.Careful = a.Name == realagent.Codex
+		model := mockmodel.Start(t, a.Shell("echo made > made"))
+		port := model.URL[strings.LastIndex(model.URL, ":")+1:]
+		a.Prefix = []string{a.Binary, "run"}
+		a.Run(a.CommandFor(model)).Refused("--allow-port " + port)
+		a.Prefix = append(a.Prefix, "--allow-port", port)
+		a.PlayWith(model)
+		a.WantFile("made", "made\n")
+		if keys := model.Keys(); !slices.Equal(keys, []string{realagent.Key}) {
+			t.Errorf("the model's server got the keys %q", keys)
 		}
+	})
+}
+
+func TestRunWithoutAKey(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.Sbx("run", string(a.Name)).Refused("has no key or login")
+		a.Sbx("run", string(a.Name), "mcp", "list").OK().Lacks("sbx: ")
 	})
 }

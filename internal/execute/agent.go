@@ -25,7 +25,7 @@ const maxSteps = 64
 // Agent follows a coding agent that runs whole in one sandbox. It tells the
 // denials of the agent's tool calls, which its model must hear of, from those of
 // its housekeeping, which nobody needs to. All that it is told comes from inside
-// the sandbox, and leads to hints and to nothing else.
+// the sandbox, and leads to hints and to nothing else. Call its methods one at a time.
 type Agent struct {
 	Name string
 	// Hooked says that the agent's tool calls will be announced.
@@ -38,10 +38,9 @@ type Agent struct {
 	// Prepare is called before the start, once the secrets have their placeholders.
 	Prepare func(*run.Run) error
 
-	whole      *execution
-	explaining sync.Mutex // guards Policy
-	mu         sync.Mutex // guards steps
-	steps      []*step    // oldest first
+	whole *execution
+	mu    sync.Mutex // guards steps
+	steps []*step    // oldest first
 }
 
 // step is a tool call under way.
@@ -159,7 +158,9 @@ func (a *Agent) End(key, line, dir, output string, failed bool) []string {
 	if failed {
 		s.result.ExitCode = 1
 	}
-	return a.hints(s)
+	s.explain()
+	a.confirm(s)
+	return append(s.result.Notices, s.result.Hints(s.profile.Dirs.Home)...)
 }
 
 // Refuses returns the lines for the model if a file tool is about to fail on an
@@ -187,14 +188,6 @@ func (a *Agent) Refuses(op access.Op, path, temp string) []string {
 	s.result.Denials, _ = s.denials.Explain(s.profile, true)
 	a.confirm(s)
 	return s.result.Hints(s.profile.Dirs.Home)
-}
-
-func (a *Agent) hints(s *step) []string {
-	a.explaining.Lock()
-	defer a.explaining.Unlock()
-	s.explain()
-	a.confirm(s)
-	return append(s.result.Notices, s.result.Hints(s.profile.Dirs.Home)...)
 }
 
 // confirm makes a step's denials the run's, for the summary and for "sbx allow".

@@ -75,6 +75,9 @@ func Review(before Baseline, run aftermath.Run, tracked func(dir string) bool) (
 	// making, where nobody starts an agent.
 	below := Site{Home: before.Site.Home}
 	for _, touched := range run.Touched {
+		if run.State != "" && access.Within(touched, run.State) {
+			continue // an agent's private directory, which nothing outside a sandbox loads
+		}
 		for path := touched; path != "/"; path = filepath.Dir(path) {
 			if dir := filepath.Dir(path); slices.Contains(WatchNames, filepath.Base(path)) && !slices.Contains(before.Site.Projects, dir) &&
 				!slices.Contains(below.Projects, dir) && (safefile.Created(dir).Before(run.Started) || tracked(dir)) {

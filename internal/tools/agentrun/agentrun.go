@@ -52,7 +52,7 @@ type Launch struct {
 	userLogin []byte
 
 	layer profile.Document
-	// brokered names the keys in use.
+	// brokered names the keys in use for the model.
 	brokered []string
 	// hasLogin says that the agent runs with a login in its private directory.
 	hasLogin bool
@@ -134,7 +134,7 @@ func needsOf(name string, p *profile.Profile) (needs, error) {
 	}
 	known.hosts = reasons(own.Hosts, "")
 	for _, key := range own.Keys {
-		known.apis = append(known.apis, api{keys: []string{key}, hosts: known.hosts})
+		known.apis = append(known.apis, api{keys: []string{key}, hosts: known.hosts, extra: builtin >= 0})
 	}
 	known.pass, known.set, known.read = slices.Concat(known.pass, own.Env), slices.Concat(known.set, reasons(own.State, "=$STATE")), slices.Concat(known.read, reasons(own.Read, ""))
 	return known, nil

@@ -49,6 +49,8 @@ type api struct {
 	baseURL, address string
 	// keyOptional says that a server of the user's choice may need no key.
 	keyOptional bool
+	// extra marks a key that a policy adds to a built-in agent. It is not the model's.
+	extra bool
 	// narrow limits one of the hosts to some requests, unless the policy allows it anyway.
 	narrow   string
 	requests []string

@@ -3,7 +3,6 @@ package agentrun
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -74,7 +73,7 @@ func (c claudeCode) state(h *home) tree {
 				to[key] = from[key]
 			}
 		}
-		maps.Copy(branch(to, "mcpServers"), at[tree](from, "mcpServers"))
+		to["mcpServers"] = overlay(tree{}, at[tree](from, "mcpServers"))
 	}
 	seed(state, user, "theme", "editorMode", "bypassPermissionsModeAccepted")
 	if h.hasLogin {

@@ -28,6 +28,15 @@ func (copilotCLI) isLogin(content []byte) bool { return len(storedTokens(content
 func (copilotCLI) options(*Launch) []string { return nil }
 
 func (copilotCLI) furnish(h *home) {
+	// The user's state also lists their plug-ins, beside tokens and other projects.
+	content, _ := h.readUser(h.login.file) // inspect has reported an error
+	user, state := looseJSON(content), looseJSON(h.readPrivate(h.login.file))
+	for _, key := range []string{"installedPlugins", "installed_plugins"} {
+		if user[key] != nil {
+			state[key] = user[key]
+			h.putJSON(h.login.file, state)
+		}
+	}
 	h.putJSON("settings.json", overlay(h.userJSON("settings.json"), tree{"sandbox": tree{"enabled": false}, "disableAllHooks": false}))
 	hook := func(after bool) []any { return []any{tree{"type": "command", "bash": h.hookLine(after)}} }
 	h.putJSON("hooks/sbx.json", tree{"version": 1, "hooks": tree{"preToolUse": hook(false), "postToolUse": hook(true), "postToolUseFailure": hook(true)}})

@@ -62,7 +62,9 @@ func (l *Launch) planNetwork() error {
 		if provider.narrow != "" && usable { // such a token is for more than the model, and another provider serves
 			continue
 		}
-		usable, l.brokered = true, append(l.brokered, keys[0])
+		if !provider.extra {
+			usable, l.brokered = true, append(l.brokered, keys[0])
+		}
 		if err := l.broker(keys[0], hosts, provider); err != nil {
 			return err
 		}
@@ -152,7 +154,7 @@ func (l *Launch) planLogin(usable bool) error {
 	}
 	var keys []string
 	for _, provider := range l.apis {
-		if provider.hosts != nil {
+		if provider.hosts != nil && !provider.extra {
 			keys = append(keys, provider.keys...)
 		}
 	}
