@@ -140,3 +140,36 @@ func TestRunAddsToABuiltInAgent(t *testing.T) {
 	w.Sbx("run", "claude", "true").Refused("no key or login").Lacks("DOCS_TOKEN")
 	w.WithEnv("ANTHROPIC_API_KEY=another-dummy").Sbx("run", "claude", "env").OK().StdoutHas("DOCS_TOKEN=", "ANTHROPIC_API_KEY=").Lacks(dummyToken, "another-dummy")
 }
+
+func TestRunIsNotWidenedByADenyOrPastALock(t *testing.T) {
+	t.Parallel()
+	w := withShellAs(harness.New(t), "claude").WithEnv("ANTHROPIC_API_KEY=" + dummyToken)
+	w.Write("~/.claude/.credentials.json", `{"claudeAiOauth": {"accessToken": "a-login"}}`)
+	const show = `cat "$CLAUDE_CONFIG_DIR/.credentials.json"`
+	w.Sbx("run", "claude", show).Fails().Lacks("a-login")
+	w.Write(".sbx.yaml", "env: {deny: [ANTHROPIC_API_KEY]}")
+	w.Sbx("run", "claude", show).Refused("env.deny", "ANTHROPIC_API_KEY").Lacks("a-login")
+	w.Write(".sbx.yaml", "env: {deny: [ANTHROPIC_BASE_URL]}")
+	w.WithEnv("ANTHROPIC_BASE_URL=https://gateway.example.com").Sbx("run", "claude", "true").Refused("env.deny", "ANTHROPIC_BASE_URL")
+	w.Write(".sbx.yaml", "")
+
+	w.Write("~/docs/plan", harness.Canary)
+	wider := []string{"run", "--policy", w.Write("~/wider.yaml", "agents: {claude: {read: [~/docs]}}"), "claude", "cat ~/docs/plan"}
+	w.Sbx(wider...).OK().StdoutIs(harness.Canary)
+	w.Write("~/.config/sbx/policy.yaml", "locked: [filesystem]")
+	w.Sbx(wider...).Refused("locked").Lacks(harness.Canary)
+}
+
+func TestRunKeepsKeysInSettingsOutside(t *testing.T) {
+	t.Parallel()
+	w := withShellAs(withShellAs(withShellAs(harness.New(t), "claude"), "codex"), "opencode")
+	w.Write("~/.claude.json", `{"primaryApiKey": "`+dummyToken+`"}`)
+	w.WithEnv("ANTHROPIC_AUTH_TOKEN=another-dummy").Sbx("run", "--env", "ANTHROPIC_*", "claude", `env; grep -r . "$CLAUDE_CONFIG_DIR"`).
+		OK().StdoutHas("ANTHROPIC_AUTH_TOKEN=").Lacks(dummyToken)
+
+	w = w.WithEnv("OPENAI_API_KEY=another-dummy")
+	w.Write("~/.config/opencode/opencode.json", `{"provider": {"groq": {"options": {"apiKey": "`+dummyToken+`"}}}}`)
+	w.Sbx("run", "opencode", `env; cat "$XDG_CONFIG_HOME/opencode/opencode.json"`).OK().StdoutHas("groq").Lacks(dummyToken)
+	w.Write("~/.codex/config.toml", "[model_providers.own]\nexperimental_bearer_token = '"+dummyToken+"'\n")
+	w.Sbx("run", "codex", `cat "$CODEX_HOME/config.toml"`).Refused("env_key").Lacks(dummyToken)
+}

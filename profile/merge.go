@@ -219,6 +219,9 @@ func (m *merged) sidestepped(s Setting) []Key {
 		}
 	case KeySecrets:
 		return secretSidesteps(s)
+	case KeyAgents:
+		field, _ := s.field()
+		return map[string][]Key{fieldRead: {KeyAllowRead}, fieldState: {KeyEnvSet}}[field]
 	case KeyLocalServers:
 		return []Key{KeyAllowPorts, KeyPublish}
 	case KeyEnvInherit:

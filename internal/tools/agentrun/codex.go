@@ -52,6 +52,11 @@ func (codex) inspect(l *Launch) error {
 			l.apis[0].keys, l.apis[0].keyOptional = []string{key}, false
 		}
 	}
+	for id := range at[tree](config, "model_providers") {
+		if at[string](config, "model_providers", id, "experimental_bearer_token") != "" {
+			return fmt.Errorf("the provider %s has its key in Codex's settings, where commands could read it; export it, and name the variable with env_key", id)
+		}
+	}
 	stored, errLogin := l.noteLogin()
 	if l.userLogin == nil {
 		l.note("OPENAI_API_KEY", at[string](looseJSON(stored), "OPENAI_API_KEY"))

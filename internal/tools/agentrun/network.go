@@ -46,6 +46,9 @@ func (l *Launch) keysOf(provider api) []string {
 func (l *Launch) planNetwork() error {
 	usable := len(l.apis) == 0
 	for _, provider := range l.apis {
+		if err := l.checkNotDenied(provider); err != nil {
+			return err
+		}
 		keys, address := l.keysOf(provider), l.baseURL(provider)
 		hosts := provider.hosts
 		if address != "" {
@@ -58,6 +61,9 @@ func (l *Launch) planNetwork() error {
 		if len(keys) == 0 {
 			usable = usable || address != "" && provider.keyOptional
 			continue
+		}
+		for _, spare := range keys[1:] { // only the first is brokered
+			delete(l.found, spare)
 		}
 		if provider.narrow != "" && usable { // such a token is for more than the model, and another provider serves
 			continue
@@ -73,6 +79,18 @@ func (l *Launch) planNetwork() error {
 		return err
 	}
 	return errors.Join(l.allow(l.hosts), l.passVariables())
+}
+
+// checkNotDenied keeps env.deny, which an untrusted file may add to, from widening
+// anything. Without its key the agent would get the user's login, and without its
+// base URL the key would go to another host.
+func (l *Launch) checkNotDenied(provider api) error {
+	for _, name := range append(slices.Clone(provider.keys), provider.baseURL) {
+		if name != "" && cmp.Or(os.Getenv(name), l.found[name]) != "" && l.written.Env.Denies(name) {
+			return fmt.Errorf("env.deny withholds %s, which %s would use; remove that rule, or the variable", name, l.name)
+		}
+	}
+	return nil
 }
 
 func (l *Launch) broker(key string, hosts []reasoned, provider api) (err error) {

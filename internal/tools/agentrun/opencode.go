@@ -73,6 +73,12 @@ func (openCode) options(*Launch) []string { return nil }
 func (o openCode) furnish(h *home) {
 	config, err := o.config(h.Launch)
 	h.do(err)
+	for id := range at[tree](config, "provider") {
+		// A key that is written out stays outside, unless it is brokered below.
+		if options := at[tree](config, "provider", id, "options"); !strings.HasPrefix(at[string](options, "apiKey"), "{") {
+			delete(options, "apiKey")
+		}
+	}
 	for _, provider := range h.apis {
 		if keys := h.keysOf(provider); len(keys) > 0 && provider.id != "" {
 			branch(config, "provider", provider.id, "options")["apiKey"] = "{env:" + keys[0] + "}"
