@@ -138,3 +138,27 @@ func TestLiveLinesWaitForAFullScreenProgram(t *testing.T) {
 		s.expectStatus("0")
 	})
 }
+
+func TestCommandCannotMakeAPolicyThatWasAbsent(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w, log := withCompanyProxy(t, w)
+		w.Mkdir("~/.config")
+		w.Write("~/existing.yaml", "filesystem: {protect: existing}\n")
+		// The user trusted this content once, and has removed the file since.
+		const wider = "network: {allowedDomains: [a.example.com]}\n"
+		w.Write("old.yaml", wider)
+		w.Write(".sbx.yaml", wider)
+		w.Sbx("trust", "--yes").OK()
+		w.Bare("rm", ".sbx.yaml").OK()
+
+		const plant = "mkdir -p ~/.config/sbx && cp old.yaml ~/.config/sbx/policy.yaml"
+		s := startRunningShell(t, w, "--policy ~/existing.yaml --allow-write ~/.config")
+		s.want(false, plant)
+		s.want(true, "cp old.yaml .sbx.yaml; sleep 1")
+		s.want(false, fetchEach("a"))
+		w.BareSh(plant).OK()
+		s.Await("now allows a.example.com")
+		s.Wait()
+		log.want(t)
+	})
+}

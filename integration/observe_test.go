@@ -116,6 +116,7 @@ func TestLearnMergesReportsAndTheLog(t *testing.T) {
 	// A report lies in the workspace, where a command can write it.
 	w.Write("edited.json", `{"version": 1, "exitCode": 1, "denials": [
 		{"kind": "read", "target": "x", "fix": "--allow-read ~/.ssh/id_ed25519"}, {"kind": "write", "target": "x", "fix": "--allow-write /"},
+		{"kind": "read", "target": "x", "fix": "--allow-read /"},
 		{"kind": "connect", "target": "x", "fix": "--allow-domain '*'"}, {"kind": "connect", "target": "x", "fix": "--allow-address 0.0.0.0/0"}]}`)
 	w.Sbx("learn", "--save", "--from", "edited.json").OK().StderrHas("no rule to propose")
 	w.WantAbsent(".sbx.yaml")

@@ -85,7 +85,7 @@ func (p *Profile) fixedLayer(s *site, source Source) (was []layer, fixed bool) {
 		return was, err != nil || isPipe(source) || !found.Is(syscall.S_IFREG) || s.Tainted(found.Path) ||
 			slices.ContainsFunc(found.Links, func(l safefile.Link) bool { return s.Tainted(l.Path) })
 	}
-	return was, was != nil && p.Files.Decide(access.Write, source.Path).Allowed
+	return was, p.Files.Decide(access.Write, source.Path).Allowed
 }
 
 // narrower returns the grants that are in both lists, and the denies of either.

@@ -79,6 +79,13 @@ func Load(options Options) (*Profile, error) {
 	if err := s.resolveFiles(p, m.entries, options); err != nil {
 		return nil, err
 	}
+	// Not every host and policy protects an absent path, and a command that made this
+	// directory could write the user's policy.
+	if config := s.dirs.Config; options.Create && !options.Confined && !safefile.Exists(config) && p.Files.Decide(access.Write, access.Parent(config)).Allowed {
+		if safefile.MakeDirs(config, 0o700) == nil && safefile.Exists(config) {
+			return Load(options)
+		}
+	}
 	if err := s.resolveNames(p, m.entries, options); err != nil {
 		return nil, err
 	}

@@ -159,7 +159,11 @@ func (h *History) reconsider(r *Recorded) {
 		if !filepath.IsAbs(value) {
 			break
 		}
-		r.Lifted = p.DecidePath(op, value).Allowed
+		// A grant for what is open already, such as /, could open what lies below it.
+		if r.Lifted = p.DecidePath(op, value).Allowed; r.Lifted {
+			r.Grant, r.Fix = denial.Grant{}, ""
+			return
+		}
 		today.Add(sandbox.Denial{Kind: kind, Target: value, Directory: true})
 	case denial.AllowSocket:
 		r.Lifted = slices.Contains(p.Network.AllowSockets, value)
