@@ -43,6 +43,8 @@ type live struct {
 
 	// held are the lines that wait for a full-screen program to leave the screen.
 	held []string
+	// agentHasScreen is set once a whole agent has been seen to fill the screen.
+	agentHasScreen bool
 	// told are the denials that have been printed.
 	told                   map[toldDenial]bool
 	firstDenied, firstTold time.Time
@@ -114,7 +116,7 @@ func (e *execution) tell(entries []denial.Entry) (waiting bool) {
 	if l.firstDenied.IsZero() {
 		l.firstDenied = time.Now()
 	}
-	if e.isFullScreen() || e.Caller.Agent != "" && time.Since(l.firstDenied) < agentPause {
+	if e.screenIsTaken() || e.Caller.Agent != "" && time.Since(l.firstDenied) < agentPause {
 		return true
 	}
 	e.releaseHeld()
@@ -138,12 +140,20 @@ func (e *execution) tell(entries []denial.Entry) (waiting bool) {
 func (e *execution) print(line string) {
 	switch {
 	case e.Say == nil:
-	case e.live.printing && (len(e.live.held) > 0 || e.isFullScreen()):
+	case e.live.printing && (len(e.live.held) > 0 || e.screenIsTaken()):
 		e.live.held = append(e.live.held, line)
 		e.lookSoon()
 	default:
 		e.Say(line)
 	}
+}
+
+// screenIsTaken stays true for a whole agent, which after Ctrl-Z and fg takes a moment
+// to come back, and would then draw over what sbx had printed.
+func (e *execution) screenIsTaken() bool {
+	taken := e.live.agentHasScreen || e.isFullScreen()
+	e.live.agentHasScreen = taken && e.Agent != nil
+	return taken
 }
 
 func (e *execution) releaseHeld() {
