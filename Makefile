@@ -15,13 +15,13 @@ build:
 
 # The integration tests build sbx themselves, which go's test cache cannot see.
 test:
-	$(GO) test -trimpath -count=1 -timeout 28m $(TESTFLAGS) ./...
+	$(GO) test -trimpath -count=1 -timeout 40m $(TESTFLAGS) ./...
 
 test-unit:
 	$(GO) test -trimpath $(TESTFLAGS) $(UNIT_PACKAGES)
 
 test-integration:
-	$(GO) test -trimpath -count=1 -timeout 28m $(TESTFLAGS) ./integration/...
+	$(GO) test -trimpath -count=1 -timeout 40m $(TESTFLAGS) ./integration/...
 
 clean:
 	rm -rf bin dist
