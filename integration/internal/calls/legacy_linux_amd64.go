@@ -51,10 +51,6 @@ func init() {
 	harness.Register(ForeignGetpid, foreignGetpid)
 }
 
-// ForeignGetpid is a helper that calls getpid through the ABI "i386" or "x32",
-// and exits 0 if that worked.
-const ForeignGetpid = "foreign-getpid"
-
 func foreignGetpid(args []string) int {
 	const x32Bit = 0x40000000
 	var pid int32
