@@ -50,6 +50,6 @@ func isPrefixedLine(arg string) bool {
 	if os.Getenv(agent.PrefixVariable) == "" || arg == "help" || arg == "completion" {
 		return false
 	}
-	_, _, unknown := newRootCommand().Find([]string{arg})
+	_, _, unknown := newRootCommand(nil).Find([]string{arg})
 	return unknown != nil
 }

@@ -9,17 +9,20 @@ import (
 // buildOnlyCommands are added by files behind a build tag.
 var buildOnlyCommands []func() *cobra.Command
 
-func allCommands() []*cobra.Command {
-	commands := []*cobra.Command{
-		newExecCommand(), newStepCommand(), newElevateCommand(), newLearnCommand(),
-		newInitCommand(), newTrustCommand(), newAllowCommand(), newPolicyCommand(), newProbeCommand(), newDoctorCommand(),
-		newSetupCommand(), newHookCommand(), newApprovalsCommand(), newLogCommand(),
-		newShellCommand(), newRunCommand(), newRunHookCommand(), newSessionsCommand(), newHolderCommand(),
-		newChangesCommand(), newUndoCommand(), newCacheCommand(), newVersionCommand(),
-		newConnectCommand(), newInstallScriptCommand(), newPrefixCommand(), newProbeHelperCommand(),
-	}
-	for _, newCommand := range buildOnlyCommands {
-		commands = append(commands, newCommand())
+// commandsUpTo builds the subcommands as far as the named one, or all for any other
+// name. Building all of them takes milliseconds, so those that run most often come first.
+func commandsUpTo(name string) (commands []*cobra.Command) {
+	for _, newCommand := range append([]func() *cobra.Command{
+		newHookCommand, newRunHookCommand, newExecCommand, newPrefixCommand, newStepCommand, newConnectCommand,
+		newHolderCommand, newElevateCommand, newLearnCommand, newShellCommand, newRunCommand, newSessionsCommand,
+		newInitCommand, newTrustCommand, newAllowCommand, newPolicyCommand, newProbeCommand, newDoctorCommand,
+		newSetupCommand, newApprovalsCommand, newLogCommand, newChangesCommand, newUndoCommand, newCacheCommand,
+		newVersionCommand, newInstallScriptCommand, newProbeHelperCommand,
+	}, buildOnlyCommands...) {
+		command := newCommand()
+		if commands = append(commands, command); command.Name() == name {
+			break
+		}
 	}
 	return commands
 }

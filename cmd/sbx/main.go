@@ -32,7 +32,7 @@ func main() {
 	if len(args) == 1 && args[0] == "--version" {
 		args = []string{"version"}
 	}
-	root := newRootCommand()
+	root := newRootCommand(args)
 	root.SetArgs(args)
 	err = root.Execute()
 	if err == nil {
@@ -62,7 +62,8 @@ func errorText(err error, args []string) string {
 	return message
 }
 
-func newRootCommand() *cobra.Command {
+// newRootCommand returns a command that can run these arguments.
+func newRootCommand(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sbx",
 		Short: "Run a command in a sandbox",
@@ -78,7 +79,11 @@ directory, and reaches only the hosts that you allow.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; \"%s --help\" lists the flags", err, cmd.CommandPath())
 	})
-	root.AddCommand(allCommands()...)
+	var name string
+	if len(args) > 0 {
+		name = args[0]
+	}
+	root.AddCommand(commandsUpTo(name)...)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Example = `  source <(sbx completion bash)

@@ -156,7 +156,7 @@ func (d *digester) add(path string) {
 	case d.row.only != nil:
 		if content, err := safefile.Read(to.Path, maxDotenv); err != nil {
 			d.note(to.Path, to.Entry, []byte(to.Stamp()))
-		} else if lines := d.row.only.FindAll(bytes.ReplaceAll(content, []byte("\r"), []byte("\n")), -1); lines != nil {
+		} else if lines := d.row.only().FindAll(bytes.ReplaceAll(content, []byte("\r"), []byte("\n")), -1); lines != nil {
 			d.note(to.Path, to.Entry, bytes.Join(lines, []byte("\n")))
 		}
 	default:

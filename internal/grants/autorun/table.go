@@ -4,7 +4,10 @@
 // when a run changes them. Package gitrepo does the same for git.
 package autorun
 
-import "regexp"
+import (
+	"regexp"
+	"sync"
+)
 
 // treatment is what sbx does about a file.
 type treatment uint8
@@ -24,7 +27,7 @@ type row struct {
 	// reason completes the sentence "The command changed FILE, which…".
 	reason string
 	// only, if set, picks the lines that matter.
-	only *regexp.Regexp
+	only func() *regexp.Regexp
 }
 
 // defaults are where programs look when a variable is not set. Both places count.
@@ -34,8 +37,10 @@ var defaults = map[string]string{
 }
 
 // loadsCode matches a line of a dotenv file that makes programs load other code.
-var loadsCode = regexp.MustCompile(`(?m)^[\s\x{feff}]*(export\s+)?(BASH_ENV|ENV|PATH|SHELL|ZDOTDIR|HOME|EDITOR|VISUAL|PAGER|PROMPT_COMMAND|NODE_(OPTIONS|PATH)|` +
-	`PYTHON(PATH|HOME|STARTUP)|RUBYOPT|PERL5(OPT|LIB)|JAVA_TOOL_OPTIONS|(LD|DYLD|XDG)_\w+|GIT_(CONFIG|SSH|EXEC|EXTERNAL|ASKPASS|PAGER|EDITOR|DIR)\w*|GEMINI_(CLI|SANDBOX)\w*)\s*[=:].*$`)
+var loadsCode = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^[\s\x{feff}]*(export\s+)?(BASH_ENV|ENV|PATH|SHELL|ZDOTDIR|HOME|EDITOR|VISUAL|PAGER|PROMPT_COMMAND|NODE_(OPTIONS|PATH)|` +
+		`PYTHON(PATH|HOME|STARTUP)|RUBYOPT|PERL5(OPT|LIB)|JAVA_TOOL_OPTIONS|(LD|DYLD|XDG)_\w+|GIT_(CONFIG|SSH|EXEC|EXTERNAL|ASKPASS|PAGER|EDITOR|DIR)\w*|GEMINI_(CLI|SANDBOX)\w*)\s*[=:].*$`)
+})
 
 var table = []row{
 	// In a project.

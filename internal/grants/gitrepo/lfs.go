@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 )
@@ -17,8 +18,10 @@ import (
 const lfsPrePush = "#!/bin/sh\ngit lfs pre-push \"$@\"\n"
 
 // lfsHook matches the hooks that Git LFS writes. Only their message varies.
-var lfsHook = regexp.MustCompile(`^#!/bin/sh\n(command -v git-lfs >/dev/null 2>&1 \|\| \{ (echo|printf) >&2( "([\w .,'/()%-]|\\n)*")+; exit 2; \}\n)?` +
-	`git lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n?$`)
+var lfsHook = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^#!/bin/sh\n(command -v git-lfs >/dev/null 2>&1 \|\| \{ (echo|printf) >&2( "([\w .,'/()%-]|\\n)*")+; exit 2; \}\n)?` +
+		`git lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n?$`)
+})
 
 // missingLFSHook returns where the workspace's pre-push hook belongs, if Git LFS
 // is set up and the hook is not there.

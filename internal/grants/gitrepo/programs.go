@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 	"mvdan.cc/sh/v3/syntax"
@@ -94,7 +95,9 @@ func (r *Repo) protectPrograms(root string, settings []entry) {
 
 // runsItsArgument matches the programs whose first argument is a script, or
 // another program.
-var runsItsArgument = regexp.MustCompile(`^((ba|da|z|k|fi)?sh|python[0-9.]*|node|deno|bun|tsx|perl|ruby|php|lua|pwsh|env|exec|command|nice|nohup|source|\.|uv|run)$`)
+var runsItsArgument = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^((ba|da|z|k|fi)?sh|python[0-9.]*|node|deno|bun|tsx|perl|ruby|php|lua|pwsh|env|exec|command|nice|nohup|source|\.|uv|run)$`)
+})
 
 // scriptsIn returns the files that a shell line runs by their path. What those
 // go on to load is beyond it.
@@ -121,7 +124,7 @@ func scriptsInCall(args []*syntax.Word, depth int) (scripts []string) {
 			return scripts
 		case i > 0 && (strings.HasPrefix(word, "-") || strings.Contains(word, "=")):
 		default:
-			runs := runsItsArgument.MatchString(filepath.Base(word))
+			runs := runsItsArgument().MatchString(filepath.Base(word))
 			// A bare name is looked up on PATH, unless an interpreter opens it.
 			if strings.Contains(word, "/") || i > 0 && !runs && word != "" {
 				scripts = append(scripts, word)

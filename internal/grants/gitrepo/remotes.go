@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
 )
@@ -22,8 +23,10 @@ var (
 	// networkRemote matches git's own transports. Any other scheme, and the form
 	// NAME::ADDRESS, starts the program git-remote-NAME. The user's ssh settings
 	// may put the host's name in a shell line.
-	networkRemote = regexp.MustCompile(`^(https?://\S+|(ssh|git)://[\w\[][\w.@:\[\]-]*(/\S*)?|\w[\w.@-]*:([^:/\s-]|/[^/\s])\S*)$`)
-	helperRemote  = regexp.MustCompile(`^[^/]*:|^-`)
+	networkRemote = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(https?://\S+|(ssh|git)://[\w\[][\w.@:\[\]-]*(/\S*)?|\w[\w.@-]*:([^:/\s-]|/[^/\s])\S*)$`)
+	})
+	helperRemote = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^/]*:|^-`) })
 )
 
 // parseRemote returns the path of a remote on this machine, or "" for one on
@@ -32,11 +35,11 @@ func parseRemote(remote string) (path string, known bool) {
 	if path, ok := strings.CutPrefix(remote, "file://"); ok {
 		return path, strings.HasPrefix(path, "/") && !strings.Contains(path, "%")
 	}
-	if networkRemote.MatchString(remote) {
+	if networkRemote().MatchString(remote) {
 		return "", true
 	}
 	otherHome := strings.HasPrefix(remote, "~") && !strings.HasPrefix(remote, "~/")
-	return remote, !helperRemote.MatchString(remote) && !otherHome
+	return remote, !helperRemote().MatchString(remote) && !otherHome
 }
 
 // remoteNames returns the names that git does not take for a path.

@@ -256,7 +256,7 @@ func hooksIn(dir obeyed) (hooks []string) {
 // or that Git LFS installed.
 func (v *review) isFromTemplate(hook string) bool {
 	content, err := safefile.ReadFollowing(hook, maxConfigSize)
-	return err == nil && lfsHook.Match(content) || err == nil && slices.ContainsFunc(values(v.global, "init.templatedir"), func(dir string) bool {
+	return err == nil && lfsHook().Match(content) || err == nil && slices.ContainsFunc(values(v.global, "init.templatedir"), func(dir string) bool {
 		template, err := safefile.ReadFollowing(v.expand(dir, "/")+"/hooks/"+filepath.Base(hook), maxConfigSize)
 		return err == nil && string(template) == string(content)
 	})

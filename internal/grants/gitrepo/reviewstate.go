@@ -26,13 +26,10 @@ func (s step) key() string { return safefile.RecordName(s.file, s.line) }
 
 // stepFiles say which lines of each file name a program. A merge strategy NAME
 // is the program git-merge-NAME.
-var stepFiles = []struct {
-	name          string
-	runs, gitsOwn *regexp.Regexp
-}{
-	{"rebase-merge/git-rebase-todo", regexp.MustCompile(`^\s*(exec|x)\b`), nil},
-	{"rebase-merge/strategy", regexp.MustCompile(`\S`), regexp.MustCompile(`^` + ownStrategies + `$`)},
-	{"sequencer/opts", regexp.MustCompile(`(?i)strategy([^-]|$)`), regexp.MustCompile(`^\s*strategy = ` + ownStrategies + `$`)},
+var stepFiles = []struct{ name, runs, gitsOwn string }{
+	{"rebase-merge/git-rebase-todo", `^\s*(exec|x)\b`, `^$`},
+	{"rebase-merge/strategy", `\S`, `^` + ownStrategies + `$`},
+	{"sequencer/opts", `(?i)strategy([^-]|$)`, `^\s*strategy = ` + ownStrategies + `$`},
 }
 
 const ownStrategies = `(ort|recursive|resolve|octopus|ours|subtree)\n?`
@@ -44,8 +41,12 @@ func pendingSteps(gitDir string) (steps []step) {
 		if err != nil && !safefile.Absent(err) {
 			steps = append(steps, step{path, ""})
 		}
+		if len(content) == 0 {
+			continue
+		}
+		runs, gitsOwn := regexp.MustCompile(file.runs), regexp.MustCompile(file.gitsOwn)
 		for line := range strings.Lines(string(content)) {
-			if file.runs.MatchString(line) && (file.gitsOwn == nil || !file.gitsOwn.MatchString(line)) {
+			if runs.MatchString(line) && !gitsOwn.MatchString(line) {
 				steps = append(steps, step{path, line})
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sbx-run/sbx/internal/base/safefile"
@@ -30,11 +31,13 @@ type Run struct {
 	Protected []string
 }
 
-var notReplaced = regexp.MustCompile(`(?m)^error: unable to unlink old '(.+)': `)
+var notReplaced = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^error: unable to unlink old '(.+)': `)
+})
 
 // NamedIn returns the files that git's error output says it could not replace.
 func NamedIn(output, checkout string) (files []string) {
-	for _, match := range notReplaced.FindAllStringSubmatch(output, 20) {
+	for _, match := range notReplaced().FindAllStringSubmatch(output, 20) {
 		files = append(files, path.Join(checkout, match[1]))
 	}
 	return files
