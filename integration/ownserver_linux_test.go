@@ -66,3 +66,16 @@ func TestTheMachinesNamesDoNotLeadToTheHostsServers(t *testing.T) {
 		beside.want(t, "localhost:3000")
 	})
 }
+
+func TestASessionsServerIsReachedThroughTheProxy(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("python3", "curl")
+		w, _ = enterNetLab(t, w)
+		s := newSession(t, w, "one")
+		w.Write("serve.py", whileServing)
+		s.call(`python3 serve.py ': >up; exec sleep 600' :: & until [ -e up ]; do sleep 0.01; done`).OK()
+		const fetch = `curl -fsS --noproxy none http://0.0.0.0:3000/ 'http://[::1]:3000/'`
+		s.call(fetch).OK().StdoutIs("own own ").Quiet()
+		newSession(t, w, "other").call(fetch).Fails().StdoutIs("")
+	})
+}

@@ -17,7 +17,7 @@ import (
 // Serves implements sandbox.Servers.
 func (s *session) Serves(at netip.AddrPort) bool {
 	if s.ownNetwork {
-		_, listens := listenersOf(s.helper.PID)[at.Port()]
+		_, listens := listenersOf(s.owner().helper.PID)[at.Port()]
 		return listens
 	}
 	name := wire.SocketName{Address: at}
