@@ -50,8 +50,9 @@ func (p *Proxy) ownServer(name string, port uint16) (target, bool) {
 	}
 	policy := p.Profile()
 	serves := func(address netip.Addr) bool { return p.config.Own.Serves(netip.AddrPortFrom(address, port)) }
+	// Asking for the command's servers can take milliseconds, so it comes last.
 	if slices.ContainsFunc(policy.Network.AllowPorts, func(s profile.Service) bool { return s.Port == port }) ||
-		!slices.ContainsFunc(ownAddressesOf(to.host), serves) || p.inspects(to) {
+		p.inspects(to) || !slices.ContainsFunc(ownAddressesOf(to.host), serves) {
 		return to, false
 	}
 	verdict := policy.DecideConnect(to.host, port)

@@ -29,8 +29,9 @@ func searchGoSource(args []string) setUp {
 	return func(t *testing.T, w *harness.World) comparison {
 		w.Need(args[0])
 		copyGoSource(t, w)
-		// Files as new as the index would be read again by every git status.
-		w.BareSh("find src -exec touch -d yesterday {} + && git add src && git commit -qm source && sync -f .").OK()
+		// Files as new as the index would be read again by every git status, and a
+		// collection in the background would take one of the processors.
+		w.BareSh("find src -exec touch -d yesterday {} + && git add src && git -c gc.auto=0 commit -qm source && sync -f .").OK()
 		c := againstBare(job{args: args}, "")
 		c.forms = []form{hook, step}
 		return c
