@@ -55,6 +55,25 @@ func TestCodexPatches(t *testing.T) {
 	}, codex)
 }
 
+// In a longer line apply_patch is a program on PATH, which Debian's login shell would reset.
+func TestCodexPatchesInALongerLine(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Args = append(a.Args, "-c", "allow_login_shell=false")
+		a.Mkdir("frozen")
+		line := func(path string) mockmodel.Call {
+			return a.Shell("true; apply_patch <<'EOF'\n" + realagent.Patch("*** Add File: "+path+"\n+1") + "EOF\n")
+		}
+		a.Play(line("frozen/control"))
+		a.WantFile("frozen/control", "1\n")
+
+		a.Setup()
+		a.Write(".sbx.yaml", "filesystem: {denyWrite: [frozen]}\n")
+		a.Play(line("one"), line("frozen/two"))[1].Has("sbx: ", "frozen/two")
+		a.WantFile("one", "1\n")
+		a.WantAbsent("frozen/two")
+	}, codex)
+}
+
 func TestInsideCodexSandboxSbxRefusesAtOnce(t *testing.T) {
 	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
 		a.Setup().StderrHas("Codex's own sandbox is on")
