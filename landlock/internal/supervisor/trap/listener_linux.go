@@ -44,9 +44,9 @@ const busyReceivers = 4
 
 // Serve answers the calls that arrive on fd until the process exits.
 func Serve(fd int, budget *Budget, handle Handler) {
-	// From Linux 6.6 the kernel can switch straight between caller and receiver.
-	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	(&Listener{fd: fd, budget: budget, handle: handle}).addReceiver()
+	l := &Listener{fd: fd, budget: budget, handle: handle}
+	l.adapt(0)
+	l.addReceiver()
 }
 
 func (l *Listener) addReceiver() {
@@ -69,8 +69,8 @@ func (l *Listener) receive() {
 		if err != nil {
 			continue // interrupted, or the caller was
 		}
-		if load.crowded(c.tid) && int(l.available.Load()) < min(busyReceivers, runtime.NumCPU()) {
-			l.addReceiver()
+		if switches, full := load.count(c.tid); full {
+			l.adapt(switches)
 		}
 		c.reply(l.handle(c))
 		if n := l.available.Load(); n > 2*busyReceivers && l.available.CompareAndSwap(n, n-1) {
@@ -79,24 +79,38 @@ func (l *Listener) receive() {
 	}
 }
 
-// crowding notices when several threads compete for a receiver. One busy thread is
-// served fastest by one receiver, since each call wakes all that are idle.
+// crowding counts how often a receiver's caller changes in each window of calls.
 type crowding struct {
 	previous        uint32
 	calls, switches int
 }
 
-func (l *crowding) crowded(tid uint32) bool {
-	const window = 128
-	if tid != l.previous {
-		l.previous, l.switches = tid, l.switches+1
+const window = 128
+
+func (c *crowding) count(tid uint32) (switches int, full bool) {
+	if tid != c.previous {
+		c.previous, c.switches = tid, c.switches+1
 	}
-	if l.calls++; l.calls < window {
-		return false
+	c.calls++
+	if switches, full = c.switches, c.calls == window; full {
+		c.calls, c.switches = 0, 0
 	}
-	crowded := l.switches > window/2
-	l.calls, l.switches = 0, 0
-	return crowded
+	return switches, full
+}
+
+// adapt suits the listener to one busy caller or to several. It changes no answer.
+func (l *Listener) adapt(switches int) {
+	// From Linux 6.6 caller and receiver can take turns on one processor. That is
+	// fastest for one caller, but gathers several on that processor.
+	var flags int
+	if switches <= window/16 {
+		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+	}
+	_ = unix.IoctlSetInt(l.fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
+	// Each call wakes all receivers that are idle, so one caller gets only one.
+	if switches > window/2 && int(l.available.Load()) < min(busyReceivers, runtime.NumCPU()) {
+		l.addReceiver()
+	}
 }
 
 // deserted reports whether no process is left that could make a call.
