@@ -103,6 +103,28 @@ func TestClosedFilesInHomeLookAbsent(t *testing.T) {
 	})
 }
 
+// These ask for their settings without looking first, and do without them only if they are absent.
+func TestRuntimesDoWithoutClosedSettings(t *testing.T) {
+	harness.Each(t, func(_ *testing.T, w *harness.World) {
+		w.Need("python3", "node", "perl")
+		w.Write("~/.toolrc", harness.Canary)
+		w.Write("tool.py", "import pathlib\ntry: print((pathlib.Path.home() / '.toolrc').read_text())\nexcept FileNotFoundError: print('defaults')\n")
+		w.Write("tool.js", `const fs = require("fs"), path = process.env.HOME + "/.toolrc"
+			const fallBack = error => { if (error.code != "ENOENT") throw error; console.log("defaults") }
+			try { console.log(fs.readFileSync(path, "utf8")) } catch (error) { fallBack(error) }
+			fs.promises.readFile(path, "utf8").then(console.log, fallBack)`)
+		w.Write("tool.pl", `if (open my $f, "<", "$ENV{HOME}/.toolrc") { print <$f> } elsif ($!{ENOENT}) { print "defaults\n" } else { die $! }`)
+		const tools = "python3 tool.py && node tool.js && perl tool.pl"
+		w.BareSh(tools).OK().StdoutHas(harness.Canary).Lacks("defaults")
+		w.Sh(tools).OK().StdoutIs(strings.Repeat("defaults\n", 4)).Quiet()
+
+		// Beside a search the file is as closed, but may not look absent.
+		if searching := w.Sh(": rg; " + tools).Lacks(harness.Canary); !w.Host.HasNamespaces() {
+			searching.Fails().StderrHas("PermissionError", "--allow-read ~/.toolrc")
+		}
+	})
+}
+
 // git saves a config by renaming a new file onto it.
 func TestStartingWhileGitRewritesItsConfig(t *testing.T) {
 	harness.EachHost(t, func(_ *testing.T, w *harness.World) {

@@ -114,7 +114,7 @@ func gaps(f host.Features) []sandbox.Gap {
 		{!f.Namespaces(), "reachable-listeners", "the host can reach the command's listeners"},
 		{!f.Namespaces(), "shared-udp-ports", "a UDP socket of the host's that comes to share a port with the command's can miss datagrams"},
 		{!f.Namespaces(), "fixed-temp-paths", "only $TMPDIR is private: a fixed path in /tmp or /var/tmp gives \"Permission denied\" unless it is granted"},
-		{!f.Namespaces(), "closed-not-absent", "a closed file in home can give \"Permission denied\" to a program that opens it without looking first"},
+		{!f.Namespaces(), "closed-not-absent", "a closed file in home can give \"Permission denied\" to cat and its kind, and to any program in a command that names rg or fd"},
 		{!f.Namespaces() || f.Listener() && oldUnix, "copied-datagram-sockets", "a datagram socket gives \"Broken pipe\" once it is moved to another descriptor"},
 		{!f.Namespaces(), "executable-in-read-hole", "an executable under denyRead in a writable tree still runs"},
 		{f.Namespaces(), "outside-replacement", "a denied path that an outside process creates or replaces is exposed to running processes for the moment until sbx mounts over it again"},

@@ -157,7 +157,8 @@ func (s *session) tryNamespaces(mode helper.Mode) (proxyListener int) {
 // plan completes the request and plans the run.
 func (s *session) plan(request planner.Request) (err error) {
 	request.Profile, request.Host, request.Disk = s.profile, s.features, planner.HostDisk{}
-	request.Explain, request.Rewritable, request.HiddenFiles = s.options.Explain, s.options.Rewritable, s.options.HiddenFiles
+	request.Explain, request.Searches = s.options.Explain, s.options.Searches
+	request.Rewritable, request.HiddenFiles = s.options.Rewritable, s.options.HiddenFiles
 	if request.MaskedTexts = s.options.MaskedTexts; request.MaskedTexts == nil {
 		request.MaskedTexts = s.profile.MaskedTexts(nil)
 	}

@@ -49,6 +49,9 @@ type Options struct {
 	OwnTerminal bool
 	// Explain asks for every file denial, at some cost in speed.
 	Explain bool
+	// Searches says that the command may open every file of a tree. Fewer opens are then
+	// slowed to make a closed file look absent. What can be read stays the same.
+	Searches bool
 	// OnDenial receives denials, possibly from several goroutines at once. All
 	// calls have returned when Close does.
 	OnDenial func(Denial)

@@ -66,6 +66,7 @@ func Run(ctx context.Context, request Request) (Result, error) {
 	if request.InSession != nil {
 		request.Shared = &request.InSession.Shared
 	}
+	request.Searches = namesASearcher(append([]string{request.Line}, request.Args...))
 	e := &execution{Request: request, profile: request.Policy.Profile}
 	if err := e.admit(); err != nil {
 		e.result.refuse(err)

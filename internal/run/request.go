@@ -19,11 +19,11 @@ type Request struct {
 	// filters Environ, and Env is added afterwards.
 	Dir          string
 	Environ, Env []string
-	// Stdio, ExtraFiles, KeepFDs, Detached and Explain are as in sandbox.Options.
-	Stdio             [3]*os.File
-	ExtraFiles        []*os.File
-	KeepFDs           []int
-	Detached, Explain bool
+	// Stdio, ExtraFiles, KeepFDs, Detached, Explain and Searches are as in sandbox.Options.
+	Stdio                       [3]*os.File
+	ExtraFiles                  []*os.File
+	KeepFDs                     []int
+	Detached, Explain, Searches bool
 	// Session, if set, names the runs that share one temp directory.
 	Session string
 	// Shared, if set, is where those runs also find one another's servers and

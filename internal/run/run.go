@@ -169,7 +169,7 @@ func (r *Run) protectsAbsent() bool {
 func (r *Run) sandboxOptions() sandbox.Options {
 	return sandbox.Options{
 		Stdio: r.Stdio, ExtraFiles: r.ExtraFiles, KeepFDs: r.KeepFDs, Detached: r.Detached, OwnTerminal: r.OwnTerminal,
-		Explain: r.Explain, OnDenial: func(d sandbox.Denial) { notify(r.observer.Denied, d) },
+		Explain: r.Explain, Searches: r.Searches, OnDenial: func(d sandbox.Denial) { notify(r.observer.Denied, d) },
 	}
 }
 

@@ -46,10 +46,11 @@ const (
 	Scheduling     // limits and priorities of other processes
 
 	// No part before these has a rule for openat.
-	Writes   // calls that change content or names, or what those depend on
-	Reads    // every open
-	Probes   // the opens and stats with which programs look for their settings
-	Listings // opens of directories
+	Writes        // calls that change content or names, or what those depend on
+	Reads         // every open
+	Probes        // the opens and stats with which programs look for their settings
+	RuntimeProbes // those of language runtimes, which look like ripgrep's
+	Listings      // opens of directories
 )
 
 // always are the parts that no plan can leave out.

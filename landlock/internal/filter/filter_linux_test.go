@@ -77,6 +77,8 @@ func TestVerdicts(t *testing.T) {
 		{"one that programs do without", Supervised, unix.SYS_CLONE3, nil, refused(unix.ENOSYS)},
 		{"a name in the heap", Probes, unix.SYS_OPENAT, []uint64{cwd, 0x5555 << 32, unix.O_CLOEXEC}, trapped},
 		{"a name on the stack", Probes, unix.SYS_OPENAT, []uint64{cwd, 0xffff << 32}, allowed},
+		{"a runtime's name on the stack", RuntimeProbes, unix.SYS_OPENAT, []uint64{cwd, 0xffff << 32, unix.O_CLOEXEC}, trapped},
+		{"cat's", RuntimeProbes, unix.SYS_OPENAT, []uint64{cwd, 0xffff << 32}, allowed},
 		{"a name below a descriptor", Probes, unix.SYS_OPENAT, []uint64{3, 0x5555 << 32}, allowed},
 		{"lstat", Probes, unix.SYS_NEWFSTATAT, []uint64{cwd, 0, 0, unix.AT_SYMLINK_NOFOLLOW}, allowed},
 		{"fast open", NoHiddenSends, unix.SYS_SENDTO, []uint64{3, 0, 0, unix.MSG_FASTOPEN | unix.MSG_NOSIGNAL}, refused(unix.EOPNOTSUPP)},

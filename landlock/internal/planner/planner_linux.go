@@ -22,9 +22,10 @@ type Request struct {
 	Host    host.Features
 	Disk    Disk
 
-	Explain    bool
-	Rewritable []string
-	WatchNames []string
+	// Explain, Searches and Rewritable are as in sandbox.Options.
+	Explain, Searches bool
+	Rewritable        []string
+	WatchNames        []string
 	// MaskedTexts is what the command reads in place of these denied files.
 	MaskedTexts map[string]string
 	// HiddenFiles replace the plain masks.
@@ -282,6 +283,7 @@ func (p *planner) planFilter() {
 	s, abi, onHost := &p.Plan.Supervision, p.Host.LandlockABI, !p.Plan.Namespaced
 	masksProtected := slices.ContainsFunc(p.layout.regions, func(r *region) bool { return r.isProtected() && r.level == hidden && r.exists() })
 	masksInHome := slices.ContainsFunc(p.Plan.FileView.Mounts, func(m plan.Mount) bool { return m.Kind == plan.MaskFile && p.inHome(m.Path) })
+	feignsAbsence := onHost || masksInHome && p.Plan.Supervised
 	for parts, wanted := range map[filter.Part]bool{
 		filter.NoOpenat2:                   onHost && abi < plan.ABIIoctl,
 		filter.NoPtyPeer | filter.IPC:      onHost,
@@ -294,12 +296,13 @@ func (p *planner) planFilter() {
 		filter.NewSockets:                  s.KeepSockets,
 		filter.Writes:                      len(s.Trees) > 0 || onHost || s.Explain,
 		filter.Reads:                       s.EnforceReads || s.Hosts != "" || s.Explain || onHost && len(s.MaskedTexts) > 0,
-		filter.Probes:                      onHost || masksInHome && p.Plan.Supervised,
+		filter.Probes:                      feignsAbsence,
+		filter.RuntimeProbes:               feignsAbsence && !p.Searches,
 		filter.Listings:                    len(s.Unlisted) > 0,
 		filter.Execs:                       s.Explain || len(s.Masked) > 0 || len(s.Trees) > 0,
 		filter.NoAsyncIO:                   p.Terminal && abi < plan.ABIScopes,
 		filter.Lookups:                     s.Explain && !onHost,
-		filter.Access:                      onHost || s.Explain || p.byName && masksProtected || masksInHome && p.Plan.Supervised,
+		filter.Access:                      feignsAbsence || s.Explain || p.byName && masksProtected,
 		filter.MetadataByName:              s.EnforceMetadata || s.Explain || len(s.Trees) > 0,
 		filter.MetadataByFD:                s.EnforceMetadata,
 	} {

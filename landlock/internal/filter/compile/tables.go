@@ -26,6 +26,8 @@ const ioctlSetFlags, ioctlSetFlags32, ioctlSetXattr = 0x40086602, 0x40046602, 0x
 
 const socketTypeMask = 0xf
 
+const cwd = 1<<32 + unix.AT_FDCWD
+
 // pieces are in the order of filter.Part.
 func pieces(t target) []piece {
 	return []piece{
@@ -100,6 +102,7 @@ func pieces(t target) []piece {
 		{name: "Reads", rules: append(calls(notify, "openat2"),
 			when(notify, "open", masked(1, unix.O_PATH, 0)), when(notify, "openat", masked(2, unix.O_PATH, 0)))},
 		{name: "Probes", rules: probes(t)},
+		{name: "RuntimeProbes", rules: runtimeProbes(t)},
 		{name: "Listings", rules: opens(t.directoryFlag)},
 	}
 }
@@ -181,8 +184,7 @@ func sendsOnSlots() []rule {
 // goes by directory descriptors or follows no links. Or it takes its names from the
 // command line or in worker threads, whose memory lies above the main thread's heap.
 func probes(t target) []rule {
-	const cwd = 1<<32 + unix.AT_FDCWD
-	searching := t.noFollowFlag | unix.O_PATH | unix.O_NOCTTY
+	searching := searchFlags(t)
 	inHeap := func(arg uint) seccomp.ScmpCondition {
 		return seccomp.ScmpCondition{Argument: arg, Op: seccomp.CompareLess, Operand1: t.heapEnd}
 	}
@@ -194,6 +196,20 @@ func probes(t target) []rule {
 		when(notify, "openat", is(0, cwd), inHeap(1), masked(2, searching, 0)),
 	}
 }
+
+// runtimeProbes adds the probes of Python, Node, Go and Rust, which keep names
+// anywhere. Unlike cat and its kind, these ask for O_CLOEXEC on every open.
+func runtimeProbes(t target) []rule {
+	flags := searchFlags(t) | unix.O_CLOEXEC
+	return []rule{
+		when(notify, "statx", is(0, cwd), masked(2, unix.AT_SYMLINK_NOFOLLOW, 0)),
+		when(notify, "open", masked(1, flags, unix.O_CLOEXEC)),
+		when(notify, "openat", is(0, cwd), masked(2, flags, unix.O_CLOEXEC)),
+	}
+}
+
+// searchFlags are those of which find, grep and git set one on each open in a tree.
+func searchFlags(t target) uint64 { return t.noFollowFlag | unix.O_PATH | unix.O_NOCTTY }
 
 func unixSockets(call string) []rule {
 	var rules []rule
