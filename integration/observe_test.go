@@ -85,6 +85,24 @@ func TestObserveObeysTrustAndLocks(t *testing.T) {
 	}
 }
 
+func TestDoctorSaysThatThePolicyOnlyObserves(t *testing.T) {
+	w := harness.New(t)
+	w.Write(".sbx.yaml", "network: {observe: true}\n")
+	w.Sbx("doctor").OK().Lacks("network.observe") // an untrusted file cannot turn it on
+	w.Sbx("doctor", "--json").OK().StdoutHas(`"policy": []`)
+	w.Sbx("trust", "--yes").OK()
+	w.Sbx("doctor").OK().StdoutHas("network.observe is on (.sbx.yaml:1)")
+	w.Sbx("doctor", "--json").OK().StdoutHas(`"id": "observe"`)
+
+	w.Write(".sbx.yaml", "netwerk: {}\n")
+	w.Sbx("doctor").OK().StdoutHas("invalid", ".sbx.yaml:1")
+
+	atHome := w.In(w.Home)
+	atHome.Sbx("doctor", "--json").OK().StdoutHas(`"policy": []`)
+	w.Write("~/.config/sbx/policy.yaml", "network: {observe: true}\n")
+	atHome.Sbx("doctor").OK().StdoutHas("network.observe is on", ".config/sbx/policy.yaml:1")
+}
+
 func TestLearnFindsFiveHostsInOneRun(t *testing.T) {
 	w, log := withCompanyProxy(t, harness.New(t))
 	build := fetchEach("a b c d e")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/sbx-run/sbx/internal/base/text"
 	"github.com/sbx-run/sbx/internal/execute"
 	"github.com/sbx-run/sbx/internal/gate/agent/setup"
+	"github.com/sbx-run/sbx/internal/grants/effective"
 	"github.com/sbx-run/sbx/profile"
 )
 
@@ -21,7 +23,8 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Show which guarantees this host gives, and how",
 		Long: `Show which guarantees this host gives, by which mechanism, and how to get the
 rest. For each coding agent that is installed, show whether it would run sbx's hook
-in this directory. The status is 1 if sbx cannot run commands here.`,
+in this directory. Warn if the policy only observes the network, or does not load.
+The status is 1 if this host cannot run commands in a sandbox.`,
 		Example: `  sbx doctor
   sbx doctor --json | jq .gaps`,
 		Args: cobra.NoArgs,
@@ -40,20 +43,55 @@ in this directory. The status is 1 if sbx cannot run commands here.`,
 	return cmd
 }
 
-// diagnosis is about the host, and the coding agents that are installed on it.
+// diagnosis is about the host, the coding agents that are installed on it, and the policy in force.
 type diagnosis struct {
 	execute.Diagnosis
-	Agents []setup.Health `json:"agents"`
+	Agents []setup.Health  `json:"agents"`
+	Policy []policyWarning `json:"policy"`
+}
+
+// policyWarning is a way in which runs here get less than the host's guarantees promise.
+type policyWarning struct {
+	ID   string `json:"id"`
+	Text string `json:"text"`
 }
 
 func diagnose() diagnosis {
-	found := diagnosis{execute.Diagnose(), []setup.Health{}}
+	found := diagnosis{execute.Diagnose(), []setup.Health{}, []policyWarning{}}
 	self, _ := os.Executable()
 	workspace, _, _ := profile.Locate(profile.Options{}) // there may be none
 	if dirs, err := profile.UserDirs(os.Environ()); err == nil && !found.Nested {
 		found.Agents = setup.CheckAll(self, dirs, workspace)
+		found.Policy = append(found.Policy, policyWarnings()...)
 	}
 	return found
+}
+
+func policyWarnings() []policyWarning {
+	policy, err := policyInForce()
+	switch {
+	case err != nil:
+		return []policyWarning{{"invalid", err.Error()}}
+	case policy.Profile.Network.Observe:
+		return []policyWarning{{"observe", "network.observe is on (" + policy.Profile.Origin(profile.KeyObserve) + "): hosts that no rule names are let through, not refused\n" +
+			"remedy: allow the hosts that \"sbx learn --from-log\" lists, and turn it off"}}
+	}
+	return nil
+}
+
+// policyInForce is that of the current directory. Where no run can start, as in
+// home, it is the one that a new project would get.
+func policyInForce() (*effective.Policy, error) {
+	policy, err := effective.Load(profile.Flags{}, effective.Options{})
+	if !errors.Is(err, profile.ErrNoWorkspace) {
+		return policy, err
+	}
+	empty, err := os.MkdirTemp("", "sbx-doctor-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(empty)
+	return effective.Load(profile.Flags{Workspace: empty}, effective.Options{Dir: empty})
 }
 
 func writeDiagnosis(out io.Writer, host diagnosis) error {
@@ -104,6 +142,14 @@ func writeDiagnosis(out io.Writer, host diagnosis) error {
 		for _, problem := range health.Problems {
 			row("", problem.Cause)
 			row("", "remedy: "+problem.Remedy)
+		}
+	}
+	section("Policy", len(host.Policy))
+	for _, warning := range host.Policy {
+		name := warning.ID
+		for line := range strings.SplitSeq(warning.Text, "\n") {
+			row(name, line)
+			name = ""
 		}
 	}
 	fmt.Fprintln(table)
