@@ -103,7 +103,7 @@ func TestDirectProgramsMeetTheProxysChecks(t *testing.T) {
 
 func TestDirectProgramsGetSecretsAndRequestRules(t *testing.T) {
 	harness.EachHost(t, func(t *testing.T, w *harness.World) {
-		w.Need("curl")
+		w.Need("curl", "node")
 		w, _ = enterNetLab(t, w)
 		server := &privateServer{handler: welcome}
 		w = servePrivately(t, w, server).WithEnv("no_proxy="+privateHost, "API_TOKEN="+dummyToken).With("--secret", "API_TOKEN@"+privateHost, "--read-only-domain", privateHost)
@@ -112,6 +112,9 @@ func TestDirectProgramsGetSecretsAndRequestRules(t *testing.T) {
 		const fetch = `echo "$API_TOKEN"; ` + directCurl + `-H "Authorization: Bearer $API_TOKEN" ` + privateURL
 		w.Sh(fetch).OK().StdoutHas("welcome").Lacks(dummyToken)
 		w.Sh(fetch + " -X POST").Fails().StderrHas("denied request POST").Lacks("welcome")
+		// Before Node 22.21 this module reads no proxy variable.
+		w.Exec("node", "-e", `https.get("`+privateURL+`", {headers: {authorization: "Bearer " + process.env.API_TOKEN}}, r => r.pipe(process.stdout))`).
+			OK().StdoutIs("welcome")
 	})
 }
 
