@@ -80,6 +80,8 @@ func fileCase(line, covers string, wants ...string) hintCase {
 		w.Write("~/it's mine", "")
 		w.WriteProgram("~/tools/tool", "#!/bin/sh\n")
 		w.Write(".vscode/tasks.json", "{}")
+		w.Write("~/.claude/settings.json", "{}")
+		w.Mkdir("~/.codex")
 		newJob(t, w, "", line).follow(wants...)
 	}}
 }
@@ -103,6 +105,8 @@ func hintCases() []hintCase {
 		fileCase(`mkdir -p ~/data/a/b`, write, "denied write ~/data"),
 		supervised(fileCase(`mkdir -p ~/.config/tool`, write, "run mkdir", "denied write ~/.config/tool")),
 		fileCase(`echo x >.vscode/tasks.json`, write, "runs outside the sandbox"),
+		fileCase(`echo x >>~/.claude/settings.json`, write, "runs outside the sandbox"),
+		fileCase(`echo x >~/.codex/config.toml`, write, "runs outside the sandbox; create it first"),
 		{name: "runner file", covers: "write --allow-runner", test: func(t *testing.T, w *harness.World) {
 			job := newJob(t, newStepRunner(w, w.Home).World, "", `echo A=b >>"$GITHUB_ENV"`)
 			job.step = true

@@ -17,7 +17,7 @@ import (
 // denials would lead to the wrong fix. Each needs evidence: most commands fail for
 // reasons of their own. It marks as incidental the entries that a cause says better.
 func Causes(p *profile.Profile, evidence Evidence, files []toolchain.Credentials, entries []Entry) (lines []string) {
-	f := failure{explainer{p}, evidence, strings.ToLower(evidence.Printed.Content), entries}
+	f := failure{newExplainer(p), evidence, strings.ToLower(evidence.Printed.Content), entries}
 	network := f.strictTurborepo()
 	if network == "" {
 		network = f.unreachableService()

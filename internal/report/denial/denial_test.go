@@ -57,8 +57,12 @@ func writing(path string) sandbox.Denial {
 func TestFixes(t *testing.T) {
 	p := newProfile(t, profile.Flags{DenyRead: []string{"private"}, AllowWrite: []string{"~/later"}},
 		"notes.txt", "my notes", "data/old", ".ssh/config", "data/server.pem", "data/api-token.txt", ".bashrc",
+		".claude/settings.json", ".codex/history", ".local/bin/old", "dotfiles/vimrc",
 		"project/private", "project/.vscode/tasks.json", "run/app.sock", "run/docker.sock", "ssh-abc/agent.1")
 	if err := os.Symlink(p.Dirs.Home+"/.ssh/config", p.Workspace+"/innocent"); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink("dotfiles/vimrc", p.Dirs.Home+"/.vimrc"); err != nil {
 		t.Fatal(err)
 	}
 	for _, test := range []struct {
@@ -76,6 +80,12 @@ func TestFixes(t *testing.T) {
 		{writing("~/new"), "--allow-write ~/new", "create it first"},
 		{reading("~"), "", "whole directory"},
 		{writing("~/.bashrc"), "--allow-write ~/.bashrc", "outside the sandbox"},
+		{writing("~/.claude/settings.json"), "--allow-write ~/.claude/settings.json", "runs outside the sandbox"},
+		{reading("~/.claude/settings.json"), "--allow-read ~/.claude/settings.json", ""},
+		{writing("~/.codex/config.toml"), "--allow-write ~/.codex/config.toml", "runs outside the sandbox; create it first"},
+		{writing("~/.codex/log"), "--allow-write ~/.codex", ""},
+		{writing("~/.local/bin/new"), "--allow-write ~/.local/bin", "runs outside the sandbox"},
+		{writing("~/.vimrc"), "--allow-write ~/dotfiles/vimrc", "runs outside the sandbox"},
 		{writing("~/project/.vscode/tasks.json"), "--allow-write ~/project/.vscode/tasks.json", "outside the sandbox"},
 		{reading("~/project/private"), "", "written deny"},
 		{reading("~/.ssh/config"), "", "credentials"},

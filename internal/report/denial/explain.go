@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/sbx-run/sbx/internal/base/text"
+	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
 	"github.com/sbx-run/sbx/sandbox"
@@ -84,7 +86,7 @@ func Abbreviate(path, home string) string {
 func (c *Collector) Explain(p *profile.Profile, failed bool) (entries []Entry, omitted int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	x := explainer{p}
+	x := newExplainer(p)
 	records := x.withoutNoise(c.records, failed)
 	slices.SortStableFunc(records, func(a, b record) int { return cmp.Compare(a.rank(), b.rank()) })
 	entries = make([]Entry, len(records))
@@ -108,7 +110,24 @@ func (r record) rank() int {
 	return 1
 }
 
-type explainer struct{ *profile.Profile }
+type explainer struct {
+	*profile.Profile
+	// userAutoRun returns the denials of files such as ~/.bashrc and an agent's settings.
+	// The profile holds one only where a grant would open the file.
+	userAutoRun func() []access.Rule
+}
+
+func newExplainer(p *profile.Profile) explainer {
+	return explainer{p, sync.OnceValue(func() (rules []access.Rule) {
+		for _, rule := range grants.Of(p).IfWritable {
+			// The file may be a link, which a command can replace or write through.
+			for _, rule.Path = range slices.Compact([]string{resolve(rule.Path, false), resolve(rule.Path, true)}) {
+				rules = append(rules, rule)
+			}
+		}
+		return rules
+	})}
+}
 
 // withoutNoise also merges the spellings of one path.
 func (x explainer) withoutNoise(records []record, failed bool) (kept []record) {

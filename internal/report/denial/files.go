@@ -18,6 +18,7 @@ import (
 const (
 	credentialNote  = "it may hold credentials, so sbx suggests no grant"
 	writtenDenyNote = "no flag overrides a written deny"
+	runsOutsideNote = "what is written there later runs outside the sandbox"
 	sharedTempNote  = "use $TMPDIR if you can, since this grant lets the command read and change what your other programs keep there"
 )
 
@@ -70,11 +71,11 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	for _, skipped := range x.Missing {
 		if access.Within(d.Target, skipped.Path) || d.Directory && access.Within(skipped.Path, d.Target) {
 			fix.note = skipped.Effect.String() + " " + Abbreviate(skipped.Path, x.Dirs.Home) + " (" + skipped.Origin + ") was skipped because nothing is there"
-			return fix
+			break
 		}
 	}
-	if fix.note == "" && d.Kind == sandbox.KindWrite && (protectsAutoRun(rule) || x.isStartupFile(d.Target)) {
-		fix.note = "what is written there later runs outside the sandbox"
+	if fix.grant.Flag == AllowWrite && (protectsAutoRun(rule) || x.userAutoRunAt(d.Target) != nil) {
+		fix.note = strings.TrimSuffix(runsOutsideNote+"; "+fix.note, "; ")
 		// A checkout removes a file first, and goes on without it if it cannot. For
 		// a program of git's, the warning after the run has the command.
 		if name, ok := strings.CutPrefix(d.Target, x.Workspace+"/"); ok && d.Entry && rule.Purpose != access.GitProgram && safefile.Exists(d.Target) && !strings.Contains("/"+name, "/.git/") {
@@ -82,6 +83,16 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 		}
 	}
 	return fix
+}
+
+// userAutoRunAt returns those of userAutoRun that cover a resolved path.
+func (x explainer) userAutoRunAt(path string) (rules []access.Rule) {
+	for _, rule := range x.userAutoRun() {
+		if access.Within(x.Files.Key(path), x.Files.Key(rule.Path)) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
 }
 
 // protectsAutoRun tells the rules for auto-run files from a preset's, which cover the workspace.
@@ -157,7 +168,7 @@ func (x explainer) shareGrants(entries []Entry) {
 // lifts reports whether a write grant for dir would allow what was denied.
 func (x explainer) lifts(dir string, d sandbox.Denial) bool {
 	grant := access.Rule{Path: dir, Effect: access.AllowWrite, Class: access.Named}
-	return x.Files.With(grant).Decide(opOf(d.Kind), d.Target).Allowed
+	return x.Files.With(append(x.userAutoRunAt(d.Target), grant)...).Decide(opOf(d.Kind), d.Target).Allowed
 }
 
 // IsTooWide reports whether dir holds so much besides what one program needs

@@ -33,7 +33,7 @@ var (
 // arguments, and keeps those that the user can use and the policy refuses. It
 // also marks the denials that those errors name, which then come first.
 func (c *Collector) Infer(p *profile.Profile, evidence Evidence) {
-	in := inference{explainer: explainer{p}, Evidence: evidence, collector: c, dirs: []string{evidence.Dir}, tried: map[string]bool{}}
+	in := inference{explainer: newExplainer(p), Evidence: evidence, collector: c, dirs: []string{evidence.Dir}, tried: map[string]bool{}}
 	in.readCalls()
 	in.followMkdir()
 	for _, complaint := range evidence.complaints() {

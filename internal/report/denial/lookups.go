@@ -19,7 +19,7 @@ func (c *Collector) inferPorts(p *profile.Profile, evidence Evidence) {
 	const most = 20 // each takes a search of the output
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f := failure{explainer: explainer{p}, Evidence: evidence}
+	f := failure{explainer: newExplainer(p), Evidence: evidence}
 	for i, done := 0, 0; i < len(c.records) && done < most; i++ {
 		r := &c.records[i]
 		if r.Kind != KindLookup || r.proxyGrant.Key == "" {
