@@ -1,11 +1,14 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"unsafe"
 
@@ -77,6 +80,31 @@ func TestSessionLogHidesASecretOfALaterCall(t *testing.T) {
 	const value = "plainlowercasewords"
 	w := harness.New(t)
 	newSession(t, w, "one").call("true").OK()
-	newSession(t, w.WithEnv("LATER_TOKEN="+value), "one").call(": marker " + value).OK()
-	w.Sbx("log", "--json").OK().StdoutHas("marker").Lacks(value)
+	w.Write("~/.config/sbx/policy.yaml", `commands: {block: [forbidden]}`)
+	later := newSession(t, w.WithEnv("LATER_TOKEN="+value), "one")
+	later.call(": marker " + value).OK()
+	later.call("forbidden " + value).StderrHas("blocked")
+	later.call("echo >~/file-" + value).Fails()
+	w.Sbx("log", "--json").OK().StdoutHas("marker", `"decision":"blocked"`, `"target":"`+w.Home+"/file-").Lacks(value)
+}
+
+func TestSessionLogTiesEachCallToItsOwnRecords(t *testing.T) {
+	w := harness.New(t)
+	w.Write("~/.config/sbx/policy.yaml", `commands: {block: [forbidden]}`)
+	s := newSession(t, w, "one")
+	callers := map[string]int{}
+	for _, line := range []string{"echo >~/first", "echo >~/second", "forbidden third"} {
+		// The shell becomes sbx, and so tells its number.
+		call := s.Run(s.Command(append([]string{"sh", "-c", `echo $$; exec sbx "$@"`, "sh"}, s.args(line)...)...))
+		callers[line], _ = strconv.Atoi(strings.TrimSpace(call.Stdout))
+	}
+	for line := range strings.Lines(w.Sbx("log", "--json").OK().StdoutHas(`"run"`, `"denial"`, `"approval"`).Stdout) {
+		var record struct {
+			PID     int
+			Command string
+		}
+		if err := json.Unmarshal([]byte(line), &record); err != nil || record.PID != callers[record.Command] {
+			t.Errorf("want the pid %d in %s (%v)", callers[record.Command], line, err)
+		}
+	}
 }

@@ -55,16 +55,14 @@ func redactArgs(args, environ []string) []string {
 func (e *execution) log() {
 	record := e.record(audit.Run)
 	record.ExitCode, record.Observe = &e.result.ExitCode, e.result.Observed != nil
-	_ = audit.Append(e.profile.Dirs, slices.Concat([]audit.Record{record}, e.findings(e.result.Warnings, e.result.Denials), e.observedRecords(e.result.Observed))...)
+	_ = e.author().Append(e.profile.Dirs, slices.Concat([]audit.Record{record}, e.findings(e.result.Warnings, e.result.Denials), e.observedRecords(e.result.Observed))...)
 }
 
+func (e *execution) author() audit.Author { return audit.Author{PID: e.CallerPID, Environ: e.Environ} }
+
 func (e *execution) record(event audit.Event) audit.Record {
-	command := cmp.Or(e.Line, text.ShellJoin(e.Args))
-	if e.Environ != nil { // the log knows only this process's variables
-		command = audit.Redact(command, e.Environ...)
-	}
 	return audit.Record{
-		Event: event, Command: command, Workspace: e.profile.Workspace,
+		Event: event, Command: cmp.Or(e.Line, text.ShellJoin(e.Args)), Workspace: e.profile.Workspace,
 		Agent: cmp.Or(e.Caller.Agent, e.Agent.name()), Session: e.Caller.SessionID(),
 	}
 }

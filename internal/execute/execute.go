@@ -30,6 +30,8 @@ type Request struct {
 	// the audit log shows it in place of Args.
 	Line   string
 	Caller approval.Caller
+	// CallerPID, if set, is the sbx that handed the run to this process.
+	CallerPID int
 	// Approved skips the command rules, which the caller has applied.
 	Approved bool
 	// Ask, if set, stands in for the question on the terminal.
@@ -138,7 +140,7 @@ func (e *execution) admit() (err error) {
 }
 
 func (e *execution) checkRules(p *profile.Profile) error {
-	return approval.Check(approval.Request{Profile: p, Line: e.Line, Args: e.Args, Caller: e.Caller, Ask: e.Ask})
+	return approval.Check(approval.Request{Profile: p, Line: e.Line, Args: e.Args, Caller: e.Caller, Ask: e.Ask, Author: e.author()})
 }
 
 // onlyBlocking returns a copy of p whose command rules are an outer run's blocks.

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbx-run/sbx/internal/report/audit"
 	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/sandbox"
 )
@@ -84,7 +83,7 @@ func (e *execution) look() {
 		slices.Reverse(latest)
 		slices.SortStableFunc(latest, func(a, b denial.Entry) int { return cmp.Compare(networkFirst(a), networkFirst(b)) })
 		e.live.pending = cmp.Or(e.live.pending, rand.Text())
-		_ = audit.SetPending(e.profile.Dirs, e.live.pending, e.findings(nil, latest)) // as with the log, a full disk stops nothing
+		_ = e.author().SetPending(e.profile.Dirs, e.live.pending, e.findings(nil, latest)) // as with the log, a full disk stops nothing
 	}
 	const shareOfTime = 20
 	e.live.cost.Store(int64(min(shareOfTime*time.Since(began), agentPause)))
@@ -194,7 +193,7 @@ func (e *execution) dropPending() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.live.over = true; e.live.pending != "" {
-		_ = audit.SetPending(e.profile.Dirs, e.live.pending, nil) // it is pruned in time
+		_ = e.author().SetPending(e.profile.Dirs, e.live.pending, nil) // it is pruned in time
 	}
 }
 

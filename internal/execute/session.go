@@ -126,7 +126,7 @@ func (s *Session) account(e *execution, warnings []effective.Warning) {
 	warnings = slices.DeleteFunc(warnings, func(w effective.Warning) bool { return !s.isNews(w.Text) })
 	denials, omitted := e.later.Swap(new(denial.Collector)).Explain(e.profile, false)
 	if records := append(e.findings(warnings, denials), e.observedRecords(e.takeObservation(denials))...); len(records) > 0 {
-		_ = audit.Append(e.profile.Dirs, records...) // as for a run, a full disk stops nothing
+		_ = e.author().Append(e.profile.Dirs, records...) // as for a run, a full disk stops nothing
 	}
 	for _, line := range denial.Summary(denial.Telling(denials, false, true), omitted, e.profile.Dirs.Home) {
 		if line = e.inBackground() + line; s.isNews(line) {

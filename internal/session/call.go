@@ -60,7 +60,7 @@ func (c *Call) complete() (err error) {
 	}
 	c.Umask = unix.Umask(0o077)
 	unix.Umask(c.Umask)
-	c.Environ, c.Agent, c.Program = os.Environ(), findAgent(), thisProgram()
+	c.PID, c.Environ, c.Agent, c.Program = os.Getpid(), os.Environ(), findAgent(), thisProgram()
 	return nil
 }
 

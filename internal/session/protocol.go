@@ -77,6 +77,7 @@ type Call struct {
 	Report string
 
 	// Run sets the rest.
+	PID         int
 	Dir         string
 	Environ     []string
 	Umask       int

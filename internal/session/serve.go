@@ -220,7 +220,7 @@ func listen(conn *holder.Conn, signals chan<- syscall.Signal) {
 }
 
 func (c *Call) request(files []*os.File) execute.Request {
-	request := execute.Request{Line: c.Line, Caller: c.Caller, Request: run.Request{
+	request := execute.Request{Line: c.Line, Caller: c.Caller, CallerPID: c.PID, Request: run.Request{
 		Args: c.Args, Dir: c.Dir, Environ: append([]string{}, c.Environ...), Stdio: [3]*os.File(files),
 		Explain: c.Explain, OwnTerminal: c.OwnTerminal, Umask: &sandbox.Umask{Bits: c.Umask}, Reload: c.reloadPolicy,
 	}}

@@ -40,6 +40,8 @@ type Request struct {
 	Caller Caller
 	// Ask, if set, is a host program's way to get a yes. The terminal is then left alone.
 	Ask func(reason string) bool
+	// Author is whose records Log writes.
+	Author audit.Author
 }
 
 // The refusals that Check's errors wrap.
@@ -79,7 +81,7 @@ func withRules(commands profile.Commands, more []profile.CommandRule) profile.Co
 // Log records what became of the request. As for any run, a log that cannot be
 // written stops nothing.
 func (r Request) Log(decision audit.Decision, by string, verdict command.Verdict) {
-	_ = audit.Append(r.Profile.Dirs, audit.Record{
+	_ = r.Author.Append(r.Profile.Dirs, audit.Record{
 		Event: audit.Approval, Decision: decision, By: by, Rule: verdict.Reason,
 		Command: r.line(), Workspace: r.Profile.Workspace, Agent: r.Caller.Agent, Session: r.Caller.SessionID(),
 	})

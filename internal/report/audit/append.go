@@ -27,11 +27,14 @@ func olderPath(dirs profile.Dirs) string { return filepath.Join(dirs.State, "aud
 
 // Append redacts records and adds them to the log in one write. An ordinary
 // run ignores its error: a full disk must not stop all work.
-func Append(dirs profile.Dirs, records ...Record) error {
+func Append(dirs profile.Dirs, records ...Record) error { return Author{}.Append(dirs, records...) }
+
+// Append is like the function [Append], for this author.
+func (a Author) Append(dirs profile.Dirs, records ...Record) error {
 	if !filepath.IsAbs(dirs.State) {
 		return errors.New("cannot write the audit log: there is no state directory")
 	}
-	lines, err := encode(records)
+	lines, err := a.encode(records)
 	if err == nil {
 		err = appendLines(dirs, lines, maxFileSize)
 	}

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -18,8 +19,8 @@ const (
 )
 
 // encode stamps, redacts and shortens records, and returns their lines.
-func encode(records []Record) (lines []byte, err error) {
-	now, pid, redactor := time.Now().UTC().Truncate(time.Millisecond), os.Getpid(), newRedactor(os.Environ())
+func (a Author) encode(records []Record) (lines []byte, err error) {
+	now, pid, redactor := time.Now().UTC().Truncate(time.Millisecond), cmp.Or(a.PID, os.Getpid()), newRedactor(append(os.Environ(), a.Environ...))
 	// A run and its denials share one command, which may be long.
 	redacted := map[string]string{"": ""}
 	denials := 0

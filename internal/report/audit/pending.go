@@ -21,13 +21,13 @@ func pendingDir(dirs profile.Dirs) string { return filepath.Join(dirs.State, "pe
 
 // SetPending replaces the pending records of the run with this name. With none, it
 // removes them.
-func SetPending(dirs profile.Dirs, run string, records []Record) error {
+func (a Author) SetPending(dirs profile.Dirs, run string, records []Record) error {
 	path := filepath.Join(pendingDir(dirs), run+".jsonl")
 	if len(records) == 0 {
 		safefile.PruneRecords(pendingDir(dirs), pendingLife)
 		return os.RemoveAll(path)
 	}
-	lines, err := encode(records)
+	lines, err := a.encode(records)
 	if err != nil {
 		return err
 	}

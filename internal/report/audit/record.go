@@ -28,12 +28,21 @@ const (
 
 var allEvents = []Event{Run, Denial, Approval, Elevation, Warning, Observed, Grant}
 
+// Author is the sbx on whose behalf records are written. A session's holder writes
+// those of every call, each of which has a process and variables of its own. The
+// zero Author is this process.
+type Author struct {
+	PID int
+	// Environ holds secrets to redact, besides this process's own.
+	Environ []string
+}
+
 // Record is one line of the log. Append sets Version, Time and PID.
 type Record struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time"`
 	Event   Event     `json:"event"`
-	// PID is that of sbx. It ties a run to its approval and its denials.
+	// PID is that of the sbx that was started for the command. It ties a run to its approval and its denials.
 	PID       int    `json:"pid"`
 	Command   string `json:"command,omitempty"`
 	Workspace string `json:"workspace,omitempty"`
