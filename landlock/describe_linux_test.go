@@ -24,6 +24,9 @@ func TestDockerDesktopsSharedDirectoriesAreExplained(t *testing.T) {
 	if got := volumeNotices("/work", 0x6a656a63); len(got) != 1 || !strings.Contains(got[0], "named volume") {
 		t.Errorf("got %q", got)
 	}
+	if got := volumeNotices("/work", unix.V9FS_MAGIC); len(got) != 1 || !strings.Contains(got[0], "own disk") {
+		t.Errorf("9p: %q", got)
+	}
 	if got := volumeNotices("/work", unix.EXT4_SUPER_MAGIC); got != nil {
 		t.Errorf("got %q", got)
 	}

@@ -41,11 +41,15 @@ func fileSystemType(path string) int64 {
 // files are then denied, which is safe, so the command may still run.
 func volumeNotices(workspace string, fileSystem int64) []string {
 	const fakeowner = 0x6a656a63
-	if fileSystem != fakeowner {
-		return nil
+	switch fileSystem {
+	case fakeowner:
+		return []string{workspace + " is shared from the host by Docker Desktop, where Landlock denies even granted files; " +
+			"keep the project in a named volume, or run sbx on the host"}
+	case unix.V9FS_MAGIC:
+		return []string{workspace + " is shared over 9p, where Landlock may deny even granted files; " +
+			"if it does, keep the project on this machine's own disk"}
 	}
-	return []string{workspace + " is shared from the host by Docker Desktop, where Landlock denies even granted files; " +
-		"keep the project in a named volume, or run sbx on the host"}
+	return nil
 }
 
 // checkVolumes refuses to write to a Windows drive. Landlock's rules do not
