@@ -148,6 +148,26 @@ echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"c
 		results := a.Play(a.Shell("true"), a.ReadFile("secret"))
 		results[0].Has("notes.txt").Lacks(canary)
 		results[1].Has("sbx: read").Lacks(canary)
+		if _, problems := doctorSays(t, a); strings.Contains(problems, "another hook") {
+			t.Errorf("doctor still warns after its remedy: %s", problems)
+		}
+	}, claude)
+}
+
+func TestDoctorKnowsWhatTheShellPrefixAloneCovers(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.Write("~/.claude/settings.json", `{"env": {"CLAUDE_CODE_SHELL_PREFIX": "`+a.Binary+`"}}`)
+		results := a.Play(a.Shell("cat ~/notes.txt"), a.ReadFile(a.Notes))
+		results[0].Lacks(canary).Has("--allow-read")
+		results[1].Has(canary)
+		if runs, problems := doctorSays(t, a); runs || !strings.Contains(problems, "confines commands, but the file and fetch tools ignore") {
+			t.Errorf("doctor says %v: %s", runs, problems)
+		}
+
+		// The settings outrank the environment.
+		a.World = a.WithEnv("CLAUDE_CODE_SHELL_PREFIX=" + a.Binary)
+		a.Write("~/.claude/settings.json", `{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}`)
+		wantHook(t, a, false, "commands run outside the sandbox")
 	}, claude)
 }
 

@@ -66,6 +66,8 @@ type examination struct {
 	// hook is sbx's own entry, and program the sbx that it runs.
 	hook    handler
 	program string
+	// prefixed says that commands reach sbx whatever becomes of the hook.
+	prefixed bool
 }
 
 // handler is one hook in a settings file.
@@ -83,6 +85,9 @@ func examine(o Options, pending []Change) *examination {
 		files: safefile.NewResolver(o.Dirs.State, o.Dirs.Cache),
 	}
 	others := e.findHook()
+	if e.prefixed = e.hasShellPrefix(); e.prefixed {
+		others = nil // what they write goes through the prefix too
+	}
 	if e.Hook == "" {
 		e.skips("there is no hook in "+e.registration.user, "run: sbx setup "+string(o.Agent))
 		return e
@@ -119,7 +124,11 @@ func (e *examination) warn(cause, remedy string) {
 // skips records why the agent will not run the hook.
 func (e *examination) skips(cause, remedy string) {
 	e.Runs = false
-	e.warn("commands run outside the sandbox: "+cause, remedy)
+	effect := "commands run outside the sandbox: "
+	if e.prefixed {
+		effect = "the shell prefix confines commands, but the file and fetch tools ignore the policy: "
+	}
+	e.warn(effect+cause, remedy)
 }
 
 func (e *examination) inProject() bool { return e.Hook != e.registration.user }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -56,6 +57,21 @@ func (e *examination) checkClaude() {
 		e.warn("Claude Code's own sandbox is on in "+file+", and inside it sbx has no temp directory or log",
 			"set sandbox.enabled to false there, and keep the rest of that block, which sbx reads")
 	}
+}
+
+// hasShellPrefix reports whether Claude Code, started from here, would hand its
+// lines to sbx. Its settings outrank the environment.
+func (e *examination) hasShellPrefix() bool {
+	if e.Agent != agent.Claude {
+		return false
+	}
+	prefix := os.Getenv(agent.PrefixVariable)
+	if value, _ := e.setting(e.ownSettings(), "env", agent.PrefixVariable); value != nil {
+		literal, _ := value.Value.(hujson.Literal)
+		prefix = literal.String()
+	}
+	path, err := exec.LookPath(prefix)
+	return err == nil && (path == e.options.Self || filepath.Base(path) == "sbx")
 }
 
 // claudePluginHooks lists the hook files of the plugins that are enabled.
