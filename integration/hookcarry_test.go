@@ -28,7 +28,7 @@ func TestSetupCarriesClaudesDeniesAndSandboxBlock(t *testing.T) {
 	for _, path := range denied {
 		w.With("--allow-read", "~/shared").Exec("cat", w.Write(path, harness.Canary)).StdoutIs(harness.Canary)
 	}
-	w.Sbx("setup", "claude").OK().StderrHas("Edit(docs/**)", "*.lock", `git\u00a0push`, "allowed to every sbx run", "*.example.org", "own sandbox is on", "excludedCommands").Lacks("mcp__db")
+	w.Sbx("setup", "claude").OK().StderrHas("Edit(docs/**)", "*.lock", `git\u00a0push:*)" holds a no-break space`, "allowed to every sbx run", "*.example.org", "own sandbox is on", "excludedCommands").Lacks("mcp__db")
 
 	for _, path := range denied {
 		w.Exec("cat", w.Path(path)).Fails().Lacks(harness.Canary)

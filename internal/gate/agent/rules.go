@@ -27,7 +27,7 @@ type OwnRules struct {
 	Rules []profile.CommandRule
 	// Personas holds the further rules of each of OpenCode's agents, such as "plan".
 	Personas map[string][]profile.CommandRule
-	// Skipped describes each rule that has no translation.
+	// Skipped describes each rule that has no translation, or is not taken as written.
 	Skipped []string
 
 	file, persona string
@@ -230,7 +230,7 @@ func (o *OwnRules) keep(rule profile.CommandRule) {
 func (o *OwnRules) asItLooks(rule string) string {
 	plain := plainSpaces(rule)
 	if plain != rule && utf8.ValidString(rule) {
-		o.skip(fmt.Sprintf("%+q", rule), "as written it holds a no-break space or an unseen character, and may match nothing in the agent; sbx takes it for "+plain+", but type it again")
+		o.remark(fmt.Sprintf("%+q", rule), "holds a no-break space or an unseen character, and may match nothing in the agent; sbx takes it for "+plain+", but type it again")
 	}
 	return plain
 }
@@ -249,9 +249,11 @@ func plainSpaces(rule string) string {
 
 const notAnExpression = "it is not a regular expression in Go's syntax"
 
-func (o *OwnRules) skip(rule, why string) {
+func (o *OwnRules) skip(rule, why string) { o.remark(rule, "is not carried over: "+why) }
+
+func (o *OwnRules) remark(rule, predicate string) {
 	if len(o.Skipped) < maxOwnRules {
-		o.Skipped = append(o.Skipped, fmt.Sprintf("%s: the rule %.1000s is not carried over: %s", o.file, rule, why))
+		o.Skipped = append(o.Skipped, fmt.Sprintf("%s: the rule %.1000s %s", o.file, rule, predicate))
 	}
 }
 
