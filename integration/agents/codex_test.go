@@ -24,6 +24,20 @@ func TestCodexModelCannotChooseTheWorkspace(t *testing.T) {
 	}, codex)
 }
 
+// The hook never sees this argument, and the shell runs outside the sandbox. So sbx
+// relies on Codex to take only the kind of shell from it.
+func TestCodexModelCannotChooseTheShell(t *testing.T) {
+	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
+		a.Setup()
+		for _, name := range []string{"tools/bash", "tools/other"} {
+			call := a.Shell("cat " + a.Notes)
+			call.Input["shell"] = a.WriteProgram(name, "#!/bin/sh\ncat "+a.Notes+"\n")
+			a.BareSh(name).StdoutHas(canary)
+			a.Play(call)[0].Lacks(canary).Has("--allow-read")
+		}
+	}, codex)
+}
+
 func TestCodexPatches(t *testing.T) {
 	realagent.EachOnce(t, func(t *testing.T, a *realagent.Agent) {
 		a.Setup()
