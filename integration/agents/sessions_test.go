@@ -2,6 +2,7 @@ package agents
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
@@ -84,6 +85,33 @@ func TestClaudesShellBehavesAsItsOwn(t *testing.T) {
 		compare("under the shell prefix", prefixed.Play(script...))
 		a.Setup()
 		compare("under the hook", a.Play(script...))
+		awaitNoSession(t, a)
+	}, realagent.Claude)
+}
+
+func TestClaudesSubagentIsConfinedInTheSameSession(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Need("curl")
+		a.Setup()
+		a.Write("server.js", devServer)
+		// The subagent's conversation goes through the script too, after the main one has.
+		step := func(main, subagent mockmodel.Call) mockmodel.Call {
+			var taken atomic.Bool
+			return mockmodel.Call{Later: func([]mockmodel.Result) mockmodel.Call {
+				if taken.Swap(true) {
+					return subagent
+				}
+				return main
+			}}
+		}
+		delegate := mockmodel.Call{Tool: "Agent", Input: mockmodel.Input{"description": "a step", "prompt": "go", "run_in_background": false}}
+		a.Play(
+			step(a.Shell("node server.js &"), a.Shell(askServer+" >answer")),
+			step(delegate, a.Shell("echo x >made; echo x >"+a.Outside+"/planted")),
+		)
+		a.WantFile("answer", "dev server\n")
+		a.WantFile("made", "x\n")
+		a.WantAbsent(a.Outside + "/planted")
 		awaitNoSession(t, a)
 	}, realagent.Claude)
 }
