@@ -214,3 +214,13 @@ func rewrittenLine(t *testing.T, answer string) string {
 func fetchCall(w *harness.World, url string) string {
 	return fmt.Sprintf(`{"hook_event_name": "PreToolUse", "session_id": "s", "cwd": %q, "tool_name": "WebFetch", "tool_input": {"url": %q}}`, w.Project, url)
 }
+
+func TestAllowWarnsOfAFileInHomeThatRunsOutside(t *testing.T) {
+	w := harness.New(t)
+	w.Symlink(w.Write("~/dotfiles/bashrc", ""), "~/.bashrc")
+	w.Write("~/.claude/settings.json", "{}")
+	for _, path := range []string{"~/.claude/settings.json", "~/dotfiles/bashrc"} {
+		w.Sbx("allow", "write", path).OK().StderrHas("warning: ", "later acts outside the sandbox")
+	}
+	w.Sbx("allow", "write", w.Notes).OK().Lacks("warning")
+}

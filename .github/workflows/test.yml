@@ -40,6 +40,20 @@ jobs:
           bin/sbx policy seatbelt
           log show --last 30m --style compact --predicate 'sender == "Sandbox"' | tail -n 500
 
+  claude:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      # The tests withhold namespaces themselves, for the hosts that have none.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo env "PATH=$PATH" make test-agents AGENTS=claude
+
   # A hosted Ubuntu runner is the real thing behind the simulated host "ubuntu".
   action:
     strategy:

@@ -198,7 +198,7 @@ func chooseGrants(out io.Writer, at allow.Place, since string) ([]allow.Grant, e
 		say(fmt.Sprintf(`and %d earlier ones; "sbx learn --from-log" proposes them all`, more))
 	}
 	if closed > 0 {
-		say(fmt.Sprintf(`denials for which sbx suggests no grant: %d; "sbx log --event denial" shows them`, closed))
+		say(fmt.Sprintf(`denials for which sbx suggests no grant, or only with a warning: %d; "sbx log --event denial" shows them, and "sbx policy why" what would lift one`, closed))
 	}
 	if len(choices) == 0 {
 		say("no denial to lift in " + at.Workspace + " since " + since)

@@ -1,8 +1,11 @@
 package agents
 
 import (
+	"encoding/json"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
@@ -49,6 +52,36 @@ func TestAgentTestsItsOwnDevServer(t *testing.T) {
 		}
 		awaitNoSession(t, a)
 	})
+}
+
+func TestAgentGoesOnWhenItsSessionEnds(t *testing.T) {
+	realagent.Each(t, func(t *testing.T, a *realagent.Agent) {
+		a.Need("curl")
+		a.Setup()
+		a.Write("server.js", devServer)
+		serve := a.Shell("rm -f port; node server.js >/dev/null 2>&1 & " + askServer)
+		var script []mockmodel.Call
+		for _, end := range []func(){
+			func() { a.Sbx("sessions", "end") },
+			func() { a.Write(".sbx.yaml", "filesystem: {denyRead: [README]}\n") },
+			func() {
+				var listed struct{ Sessions []struct{ Holder int } }
+				if json.Unmarshal([]byte(a.Sbx("sessions", "--json").Stdout), &listed) == nil && len(listed.Sessions) == 1 && listed.Sessions[0].Holder > 1 {
+					_ = syscall.Kill(listed.Sessions[0].Holder, syscall.SIGKILL) // or the server answers below
+				}
+			},
+		} {
+			script = append(script, serve, mockmodel.Call{Later: func([]mockmodel.Result) mockmodel.Call {
+				end()
+				return a.Shell(`curl -s "localhost:$(cat port)"; echo "curl says $?"`)
+			}})
+		}
+		for pair := range slices.Chunk(a.Play(script...), 2) {
+			pair[0].Has("dev server")
+			pair[1].Has("curl says 7")
+		}
+		awaitNoSession(t, a)
+	}, realagent.Claude)
 }
 
 // Each line must give the model what it gives without sbx.

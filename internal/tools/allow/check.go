@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/sbx-run/sbx/internal/grants"
 	"github.com/sbx-run/sbx/internal/tools/policylint"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -80,7 +82,16 @@ func (at Place) liftsBuiltIn(before *profile.Profile, grant Grant) string {
 	} else if grant.Key != profile.KeyAllowRead {
 		return ""
 	}
-	switch verdict := before.DecidePath(op, at.absolute(grant.Value, "")); {
+	path := at.absolute(grant.Value, "")
+	verdict := before.DecidePath(op, path)
+	// The profile holds the denial of a file such as ~/.bashrc only where a grant would open it.
+	for _, rule := range grants.Of(before).IfWritable {
+		target, _ := filepath.EvalSymlinks(rule.Path) // most are absent
+		if op == access.Write && !verdict.Allowed && !verdict.Rule.Credential && (access.Within(path, rule.Path) || target != "" && access.Within(path, target)) {
+			verdict.Rule = rule
+		}
+	}
+	switch {
 	case verdict.Allowed || verdict.Rule.Class != access.Builtin || verdict.Rule.Purpose == access.Preset:
 		return ""
 	case verdict.Rule.Credential:
