@@ -83,9 +83,12 @@ call("shmctl", memory, 0, None), call("semctl", semaphores, 0, 0), call("msgctl"
 	})
 }
 
-func TestIPCObjectsEndWithTheRun(t *testing.T) {
-	const program = withLibc + `print(libc.shmget(7, 1, CREAT), libc.semget(0, 1, CREAT), libc.msgget(7, CREAT), "made", flush=True); sys.stdin.read()`
-	onHost := func(table, id string) bool {
+const makeIPCObjects = withLibc + `print(libc.shmget(7, 1, CREAT), libc.semget(0, 1, CREAT), libc.msgget(7, CREAT), "made", flush=True)
+`
+
+// onHost says for each of the objects that makeIPCObjects printed whether it exists.
+func onHost(ids []string) string {
+	has := func(table, id string) bool {
 		content, _ := os.ReadFile("/proc/sysvipc/" + table)
 		for line := range strings.Lines(string(content)) {
 			if strings.Fields(line)[1] == id {
@@ -94,13 +97,18 @@ func TestIPCObjectsEndWithTheRun(t *testing.T) {
 		}
 		return false
 	}
+	return fmt.Sprint(has("shm", ids[0]), has("sem", ids[1]), has("msg", ids[2]))
+}
+
+func TestIPCObjectsEndWithTheRun(t *testing.T) {
+	const program = makeIPCObjects + `sys.stdin.read()`
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		w.Need("python3")
 		for _, killed := range []bool{false, true} {
 			p := w.Start(w.ExecCommand("python3", "-c", program))
 			p.Await("made")
 			ids := strings.Fields(p.Output())
-			left := func() string { return fmt.Sprint(onHost("shm", ids[0]), onHost("sem", ids[1]), onHost("msg", ids[2])) }
+			left := func() string { return onHost(ids) }
 			if left() != "true true true" {
 				t.Fatalf("the objects %v are not on the host: %s", ids, left())
 			}
@@ -113,6 +121,35 @@ func TestIPCObjectsEndWithTheRun(t *testing.T) {
 			harness.Eventually(t, "the objects are gone", func() bool { return left() == "false false false" })
 		}
 	}, harness.On(harness.Ubuntu, harness.Docker))
+}
+
+func TestIPCObjectsEndWithTheSession(t *testing.T) {
+	kill := func(depth int) func(agentSession) {
+		return func(s agentSession) { ownProcesses(listSessions(s.t, s.World)[0].Holder)[depth].Kill() }
+	}
+	for name, end := range map[string]func(agentSession){
+		"ended":     func(s agentSession) { s.Sbx("sessions", "end").OK() },
+		"tightened": func(s agentSession) { newSession(s.t, s.World, s.id, "--deny-write", "made").call("true").OK() },
+		"holder":    kill(0), "keeper": kill(1), "helper": kill(2),
+	} {
+		t.Run(name, func(t *testing.T) {
+			harness.EachHost(t, func(t *testing.T, w *harness.World) {
+				w.Need("python3")
+				w.Write("make.py", makeIPCObjects+"libc.pause()")
+				s := newSession(t, w, "one")
+				s.call("python3 make.py >ids & until grep -qs made ids; do sleep 0.01; done").OK()
+				ids := strings.Fields(w.Read("ids"))
+				if left := onHost(ids); left != "true true true" {
+					t.Fatalf("the objects %v are not on the host: %s", ids, left)
+				}
+				running := s.start("echo ready; sleep 600")
+				running.Await("ready")
+				end(s)
+				running.Wait().Exits(125)
+				harness.Eventually(t, "the objects are gone", func() bool { return onHost(ids) == "false false false" })
+			}, harness.On(harness.Ubuntu, harness.Docker))
+		})
+	}
 }
 
 func TestFakerootWorks(t *testing.T) {

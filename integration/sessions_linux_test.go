@@ -396,17 +396,22 @@ func TestSessionFollowsThePolicy(t *testing.T) {
 	})
 }
 
+// ownProcesses lists a holder, its keeper, the first helper, and so on down.
+func ownProcesses(holder int) (own []procs.Process) {
+	for _, p := range procs.Of(holder) {
+		if len(own) == 0 && p.PID == holder || len(own) > 0 && p.Parent == own[len(own)-1].PID {
+			own = append(own, p)
+		}
+	}
+	return own
+}
+
 func TestSessionSurvivesTheDeathOfItsOwnProcesses(t *testing.T) {
 	harness.Each(t, func(t *testing.T, w *harness.World) {
 		s := newSession(t, w, "one")
 		for depth := range 4 { // the holder, the keeper, a helper, a supervisor
 			holder, alive := s.sleeper()
-			var own []procs.Process
-			for _, p := range procs.Of(holder) {
-				if len(own) == 0 && p.PID == holder || len(own) > 0 && p.Parent == own[len(own)-1].PID {
-					own = append(own, p)
-				}
-			}
+			own := ownProcesses(holder)
 			own[depth].Kill()
 			awaitEnd(t, "the background process", alive)
 			if depth < 3 {

@@ -49,6 +49,7 @@ func (g *group) Open(p *profile.Profile, options sandbox.Options) (sandbox.Sandb
 	g.commons.chores.Go(func() {
 		select {
 		case <-g.commons.over:
+			s.supervisor.CloseWrite() // so that it clears up, rather than be killed
 			s.helper.Stop()
 		case <-s.over:
 		}

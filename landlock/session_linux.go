@@ -139,6 +139,8 @@ func (s *session) listen() {
 		s.supervisor.Close()
 		if done, err := s.helper.Wait(); err != nil {
 			end = sandbox.Event{Err: err}
+		} else if s.group != nil && s.group.commons.isOver() {
+			end = sandbox.Event{Err: helper.ErrKilled}
 		} else if done.Unprotected != "" {
 			s.notify("ended the command: " + done.Unprotected)
 			end = sandbox.Event{Status: syscall.WaitStatus(unix.SIGKILL)}

@@ -50,7 +50,7 @@ func runSupervisor(sbx *wire.Conn, files Files) {
 	if err == nil {
 		status.Wait, err = c.wait()
 	}
-	if err == nil && status.Wait.Exited() && !awaitStragglers() && c.mayLinger {
+	if err == nil && status.Wait.Exited() && !awaitChildren(straggling) && c.mayLinger {
 		c.linger(status.Wait)
 	}
 	c.mu.Lock()
@@ -147,11 +147,17 @@ func (c *command) wait() (unix.WaitStatus, error) {
 	}
 }
 
-// awaitStragglers gives what the command left behind a moment to finish by
-// itself. The tee of "exec > >(tee log)" is still writing when its shell ends.
-// It reports whether all of it did.
-func awaitStragglers() bool {
-	for deadline := time.Now().Add(100 * time.Millisecond); time.Now().Before(deadline); {
+const (
+	// straggling is the moment that what the command left behind gets to finish by
+	// itself. The tee of "exec > >(tee log)" is still writing when its shell ends.
+	straggling = 100 * time.Millisecond
+	// clearingUp is how long a supervisor that sbx has hung up on gets before it is killed.
+	clearingUp = time.Second
+)
+
+// awaitChildren reaps this process's children, and reports whether all ended in time.
+func awaitChildren(patience time.Duration) bool {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
 		if errors.Is(err, unix.ECHILD) {
 			return true

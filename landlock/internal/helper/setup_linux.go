@@ -46,7 +46,7 @@ func runHelper(conn *wire.Conn, files Files) {
 	// sbx exits on the last message, and whoever waits for sbx expects all this to be over.
 	h.busy.Lock()
 	// If sbx was killed the supervisor is ending too. It has System V objects to remove, which no namespace takes along.
-	for deadline := time.Now().Add(time.Second); h.view == nil && h.supervising.Load() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(clearingUp); h.view == nil && h.supervising.Load() && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	sys.EndDescendants()
