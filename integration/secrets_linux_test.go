@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/sbx-run/sbx/integration/internal/harness"
@@ -49,5 +50,28 @@ func TestCommandCannotStandInForASecretsLocalService(t *testing.T) {
 		service.Close()
 		w.Bare("python3", "-c", impostor, port).OK().StdoutHas("listening")
 		brokered.Exec("python3", "-c", impostor, port).OK().Lacks("listening", dummyToken)
+	})
+}
+
+// With namespaces, the calls of a session share the listener for a local service.
+func TestEachCallOfASessionSpendsItsOwnSecretAtALocalService(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("curl")
+		service := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			if suffix, isReal := strings.CutPrefix(r.Header.Get("Authorization"), dummyToken); isReal {
+				fmt.Fprint(rw, suffix)
+			}
+		}))
+		defer service.Close()
+		port := fmt.Sprint(service.Listener.Addr().(*net.TCPAddr).Port)
+		with := func(suffix string) agentSession {
+			return newSession(t, w.WithEnv("TOKEN="+dummyToken+suffix), "one", "--allow-port", port, "--secret", "TOKEN@"+service.URL)
+		}
+		ask := `curl -sS -H "Authorization: $TOKEN" ` + service.URL
+		with("first").call(`echo "$TOKEN" >placeholder; ` + ask).OK().StdoutIs("first")
+		with("second").call(`(until [ -e go ]; do sleep 0.01; done; ` + ask + ` >late; : >done) & ` + ask).OK().StdoutIs("second")
+		with("third").call(`: >go; until [ -e done ]; do sleep 0.01; done; ` + ask).OK().StdoutIs("third")
+		w.WantFile("late", "second")
+		with("third").call(`TOKEN=$(cat placeholder); ` + ask).OK().StdoutIs("")
 	})
 }

@@ -35,6 +35,7 @@ type generation struct {
 	// relays serve the first relayed of the group's services.
 	relays  []*netproxy.Proxy
 	relayed int
+	brokers brokers
 	// reason says why sbx ended the generation. Shared.mu guards it.
 	reason string
 }
@@ -63,10 +64,12 @@ func (s *Shared) open(r *Run, options sandbox.Options) (sandbox.Sandbox, error) 
 	g := s.current
 	r.generation = g
 	g.newest.Store(r)
+	r.atEnd(g.brokers.add(r.broker))
 	box, err := g.group.Open(r.profile, options)
 	// Even a sandbox that failed to open may have added some.
 	if services := g.group.Services(); len(services) > g.relayed {
 		config := r.proxyConfig()
+		config.Broker = &g.brokers
 		// A connection does not say whose it is, and is most likely the newest run's.
 		config.OnDenial = func(d netproxy.Denial) { notify(g.newest.Load().observer.Refused, d) }
 		config.OnFailure = func(err error) { g.newest.Load().say(err.Error()) }
