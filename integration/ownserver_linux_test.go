@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -77,5 +79,56 @@ func TestASessionsServerIsReachedThroughTheProxy(t *testing.T) {
 		const fetch = `curl -fsS --noproxy none http://0.0.0.0:3000/ 'http://[::1]:3000/'`
 		s.call(fetch).OK().StdoutIs("own own ").Quiet()
 		newSession(t, w, "other").call(fetch).Fails().StdoutIs("")
+	})
+}
+
+// sharePort listens with SO_REUSEPORT on an address and port, and greets with its third
+// argument. For each address on its input it asks that port, directly and through any proxy.
+const sharePort = `import os, socket, sys, threading, urllib.parse
+address, port, greeting = sys.argv[1:]
+server = socket.create_server((address, int(port)), family=socket.AF_INET6 if ":" in address else socket.AF_INET, reuse_port=True)
+port = server.getsockname()[1]
+def serve():
+    while True:
+        with server.accept()[0] as client:
+            client.sendall(greeting.encode())
+threading.Thread(target=serve, daemon=True).start()
+print(port, "listening", flush=True)
+def tunnel(to):
+    proxy = urllib.parse.urlparse(os.environ["http_proxy"])
+    client = socket.create_connection((proxy.hostname, proxy.port))
+    client.sendall(b"CONNECT %s:%d HTTP/1.1\r\nHost: x\r\n\r\n" % ((f"[{to}]" if ":" in to else to).encode(), port))
+    client.shutdown(socket.SHUT_WR)
+    return client
+for n, to in enumerate(map(str.strip, sys.stdin)):
+    for connect in lambda: socket.create_connection((to, port)), lambda: tunnel(to):
+        try:
+            print(connect().makefile().read())
+        except (OSError, KeyError):
+            pass
+    print("asked", n, flush=True)
+`
+
+// The kernel prefers the host's listener, whose address is the more exact one.
+func TestAHostServerThatComesToShareTheCommandsPortIsOutOfReach(t *testing.T) {
+	harness.EachHost(t, func(t *testing.T, w *harness.World) {
+		w.Need("python3")
+		w, _ = enterNetLab(t, w)
+		for wildcard, loopback := range map[string]string{"0.0.0.0": "127.0.0.1", "::": "::1"} {
+			ask := func(command *exec.Cmd) harness.Result {
+				own := w.Start(command)
+				own.Await("listening")
+				fmt.Fprintln(own.Stdin, loopback)
+				own.Await("asked 0")
+				host := w.Start(w.BareCommand("python3", "-c", sharePort, loopback, strings.Fields(own.Output())[0], "from the host"))
+				defer host.Wait()
+				host.Await("listening")
+				fmt.Fprintln(own.Stdin, loopback)
+				return own.Wait().OK().StdoutHas("from itself")
+			}
+			program := []string{"python3", "-c", sharePort, wildcard, "0", "from itself"}
+			ask(w.BareCommand(program...)).StdoutHas("from the host")
+			ask(w.ExecCommand(program...)).Lacks("from the host")
+		}
 	})
 }

@@ -1,7 +1,9 @@
 package sockets
 
 import (
+	"cmp"
 	"errors"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -102,8 +104,35 @@ func v6only(s socket) int {
 func (s *Server) serves(at netip.AddrPort) bool {
 	return s.bound.has(name{port: at.Port()}, func(b *binding) bool {
 		wildcard := b.ip.IsUnspecified() && (b.ip.Is4() == at.Addr().Is4() || b.ip.Is6() && !b.v6only)
-		return (b.ip == at.Addr() || wildcard) && b.accepts()
+		return (b.ip == at.Addr() || wildcard) && b.accepts() && (!s.Plan.EnforceIP || !hostHasJoined(b, at))
 	})
+}
+
+// hostHasJoined reports whether one of the host's listeners could get a connection to
+// at in place of own. With SO_REUSEPORT one can take the same port later on.
+//
+// It tries the address with a socket that is tied to an interface which does not exist.
+// The host's listeners are in its way, and the command's, tied to loopback, are not.
+func hostHasJoined(own *binding, at netip.AddrPort) bool {
+	if at.Addr().Is6() {
+		if !own.ip.IsUnspecified() {
+			return false // the kernel prefers the exact address on the exact interface
+		}
+		at = netip.AddrPortFrom(own.ip, at.Port()) // for any other, IPv6 wants a real interface
+	}
+	family := familyOf(at.Addr())
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return true
+	}
+	defer sys.Close(fd)
+	if family == unix.AF_INET6 {
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 1) // else the test is only stricter
+	}
+	return cmp.Or(
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, math.MaxInt32),
+		ipAddress(family, at).bind(fd)) != nil
 }
 
 // onLoopback replaces an address of this machine's with loopback. In a container the
