@@ -202,3 +202,26 @@ func TestRacesNeverCreateAnAbsentHole(t *testing.T) {
 		}
 	}, hostsThatGuardByName)
 }
+
+// Where only a mount protects git's config, sbx must not replace the file at the command's
+// request: the mount is gone for a moment. --explain traps the renames that ask for it.
+func TestRecordingASettingNeverExposesGitsConfig(t *testing.T) {
+	const replace = `import ctypes, subprocess
+HERE, WHITEOUT, libc = -100, 4, ctypes.CDLL(None)
+open(".git/mine", "w").write(open(".git/config").read() + "[alias]\nplanted = !true\n")
+git = subprocess.Popen("for i in $(seq 30); do git config user.name $i; done 2>/dev/null", shell=True)
+while git.poll() is None:
+    if libc.renameat2(HERE, b".git/mine", HERE, b".git/config", WHITEOUT) == 0:
+        print("replaced")
+        git.wait()`
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Need("python3")
+		w.GitInit()
+		for _, protect := range []string{"all", "existing"} {
+			policy := w.Write("~/policy.yaml", "filesystem: {protect: "+protect+"}")
+			w.With("--policy", policy, "--explain").Exec("python3", "-c", replace).OK().StdoutIs("")
+			w.Bare("git", "config", "alias.planted").Fails()
+		}
+		w.Bare("python3", "-c", replace).OK().StdoutIs("replaced\n")
+	})
+}

@@ -250,7 +250,10 @@ func (p *planner) planDescriptors() {
 func (p *planner) planSupervision() {
 	s, network := &p.Plan.Supervision, p.Profile.Network
 	s.Rules, s.FoldCase = p.rules.All(), p.rules.FoldsCase()
-	s.Private, s.Rewritable, s.Explain, s.Namespaced = p.private, p.Rewritable, p.Explain, p.Plan.Namespaced
+	s.Private, s.Explain, s.Namespaced = p.private, p.Explain, p.Plan.Namespaced
+	if p.byName { // replacing a file detaches its mount, which must not be all that protects it
+		s.Rewritable = p.Rewritable
+	}
 	s.WatchNames, s.Home, s.Workspace = p.WatchNames, p.Profile.Dirs.Home, p.Profile.Workspace
 	if s.Namespaced {
 		s.Private = append(slices.Clone(p.private), ptys)
