@@ -225,3 +225,23 @@ while git.poll() is None:
 		w.Bare("python3", "-c", replace).OK().StdoutIs("replaced\n")
 	})
 }
+
+func TestRecordingASettingNeverExposesTheModeOfGitsConfig(t *testing.T) {
+	const change = `import os, subprocess
+git = subprocess.Popen("for i in $(seq 30); do git config user.name $i; done 2>/dev/null", shell=True)
+while git.poll() is None:
+    with open(".git/config") as config:
+        try:
+            os.fchmod(config.fileno(), 0o666)
+            print("changed")
+            git.wait()
+        except OSError:
+            pass`
+	harness.EachHost(t, func(_ *testing.T, w *harness.World) {
+		w.Need("python3")
+		w.GitInit()
+		w.Exec("python3", "-c", change).OK().StdoutIs("")
+		w.Bare("find", ".git/config", "-perm", "-o+w").OK().StdoutIs("")
+		w.Bare("python3", "-c", change).OK().StdoutIs("changed\n")
+	})
+}

@@ -35,7 +35,8 @@ const (
 	Lookups        // stat, to observe
 	Access         // access(), to answer as open would
 	MetadataByName // mode, owner, times, attributes
-	MetadataByFD   // the same through a descriptor
+	MetadataByFD   // the same through a descriptor, but for times
+	TimesByFD      // which archivers set on every file
 	Sockets        // bind, listen, connect
 	UDP            // making a UDP socket, and sending to an address
 	Datagrams      // making a Unix datagram socket, and sending on the slots

@@ -207,7 +207,7 @@ type Supervision struct {
 	EnforceReads bool
 	// EnforceTruncate: nothing else stops truncation.
 	EnforceTruncate bool
-	// EnforceMetadata: some file outside is on a writable mount.
+	// EnforceMetadata: some file that may not change is, or can come to be, on a writable mount.
 	EnforceMetadata bool
 	// EnforceUnix: nothing else keeps the host's Unix sockets out of reach.
 	EnforceUnix bool

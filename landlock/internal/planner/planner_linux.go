@@ -81,6 +81,8 @@ type planner struct {
 	private []string
 	// byName: the supervisor, rather than mounts, keeps the protected paths from being written.
 	byName bool
+	// seesHostMounts: the command can have a descriptor of an outside file on a writable mount.
+	seesHostMounts bool
 }
 
 // Make plans a run, or says which rule this host cannot enforce.
@@ -232,19 +234,18 @@ func (p *planner) planProtection() {
 // planDescriptors protects the metadata of inherited files, which are on the
 // host's writable mounts.
 func (p *planner) planDescriptors() {
-	enforce := !p.Plan.Namespaced
+	p.seesHostMounts = !p.Plan.Namespaced
 	for _, inherited := range p.Inherited {
 		switch {
 		case !p.Plan.Namespaced:
 		case inherited.Path != "":
 			p.Plan.FileView.Reopen = append(p.Plan.FileView.Reopen, plan.Reopen(inherited))
 		case p.Plan.Supervised:
-			enforce = true
+			p.seesHostMounts = true
 		default:
 			p.Notices = append(p.Notices, fmt.Sprintf("the command can change the mode and times of the file behind descriptor %d", inherited.FD))
 		}
 	}
-	p.Plan.Supervision.EnforceMetadata = enforce
 }
 
 func (p *planner) planSupervision() {
@@ -254,6 +255,8 @@ func (p *planner) planSupervision() {
 	if p.byName { // replacing a file detaches its mount, which must not be all that protects it
 		s.Rewritable = p.Rewritable
 	}
+	// A command can have such a file replaced, and open it before it has a mount again.
+	s.EnforceMetadata = p.seesHostMounts || len(s.Rewritable) > 0
 	s.WatchNames, s.Home, s.Workspace = p.WatchNames, p.Profile.Dirs.Home, p.Profile.Workspace
 	if s.Namespaced {
 		s.Private = append(slices.Clone(p.private), ptys)
@@ -308,6 +311,7 @@ func (p *planner) planFilter() {
 		filter.Access:                      feignsAbsence || s.Explain || p.byName && masksProtected,
 		filter.MetadataByName:              s.EnforceMetadata || s.Explain || len(s.Trees) > 0,
 		filter.MetadataByFD:                s.EnforceMetadata,
+		filter.TimesByFD:                   p.seesHostMounts,
 	} {
 		if wanted {
 			p.Plan.Filter |= parts

@@ -64,8 +64,9 @@ func pieces(t target) []piece {
 				"setxattr", "lsetxattr", "setxattrat", "removexattr", "lremovexattr", "removexattrat", "file_setattr"),
 			when(notify, "utimensat", notNull(1)))},
 		{name: "MetadataByFD", rules: append(
-			calls(notify, "fchmod", "fchown", "utimensat", "fsetxattr", "fremovexattr"),
+			calls(notify, "fchmod", "fchown", "fsetxattr", "fremovexattr"),
 			ioctls(notify, ioctlSetFlags, ioctlSetXattr)...)},
+		{name: "TimesByFD", rules: calls(notify, "utimensat")},
 		{name: "Sockets", rules: calls(notify, "bind", "listen", "connect")},
 		{name: "UDP", rules: []rule{
 			when(notify, "socket", is(0, unix.AF_INET), socketType(unix.SOCK_DGRAM)),
