@@ -191,10 +191,13 @@ func TestSessionSignalsReachOnlyItsCommands(t *testing.T) {
 		s.call("pkill -fx 'sleep 602' -s $(ps -o sid= -p " + strings.TrimSpace(s.call("sleep 602 & echo $!").Stdout) + ")").OK()
 		harness.Eventually(t, "one process to be left", func() bool { return len(listSessions(t, w)[0].Processes) == 1 })
 
-		if w.Host.HasListener() {
+		// Before Landlock could scope signals, that is an accepted gap of namespaces, and
+		// without them the supervisor acts as if no outside process were in a group.
+		if scoped := harness.LandlockABI() >= 6; w.Host.HasListener() && (scoped || !w.Host.HasNamespaces()) {
 			supervisor := strings.TrimSpace(s.call("sleep 603 & echo $PPID").OK().Stdout)
 			s.call("kill -0 " + supervisor).Fails()
-			s.call("kill -0 -- -$(ps -o pgid= -p " + supervisor + " | tr -d ' ')").Fails().StderrHas("not permitted")
+			refusal := map[bool]string{true: "not permitted", false: "No such process"}[scoped]
+			s.call("kill -0 -- -$(ps -o pgid= -p " + supervisor + " | tr -d ' ')").Fails().StderrHas(refusal)
 		}
 		if holder := strconv.Itoa(listSessions(t, w)[0].Holder); !w.Host.HasNamespaces() {
 			w.BareSh("kill -0 " + holder).OK()
