@@ -53,7 +53,7 @@ func weakenPlan(r *planner.Result) {
 		p.FileView.WritableRoot, p.FileView.Pins, r.Watched = true, nil, nil
 	}
 	if weakened("metadata") {
-		p.Filter &^= filter.MetadataByName | filter.MetadataByFD
+		p.Filter &^= filter.MetadataByName | filter.MetadataByFD | filter.TimesByFD
 	}
 	if weakened("sockets") {
 		r.Grants = append(r.Grants, plan.Grant{Path: "/", Command: plan.Connect})
