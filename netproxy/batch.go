@@ -1,7 +1,9 @@
 package netproxy
 
 import (
+	"bufio"
 	"context"
+	"net"
 	"sync"
 	"time"
 )
@@ -85,3 +87,18 @@ func (b *batchingClient) flush() {
 		b.changed.Wait()
 	}
 }
+
+// readingAhead does the same for what a server sends: one read takes many records.
+type readingAhead struct {
+	net.Conn
+	buffered *bufio.Reader
+}
+
+func readAhead(conn net.Conn) net.Conn {
+	return readingAhead{conn, bufio.NewReaderSize(conn, maxBatchBytes/2)}
+}
+
+func (r readingAhead) Read(data []byte) (int, error) { return r.buffered.Read(data) }
+
+// CloseWrite passes on the half-close of a connection that has switched protocols.
+func (r readingAhead) CloseWrite() error { return closeWrite(r.Conn) }

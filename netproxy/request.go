@@ -83,7 +83,11 @@ type inspectedTransports struct{ http1, http2 *http.Transport }
 func (p *Proxy) newInspectedTransports(like *http.Transport) (t inspectedTransports) {
 	t.http1 = like.Clone()
 	t.http1.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return p.open(ctx.Value(exchangeKey{}).(*exchange).target)
+		conn, err := p.open(ctx.Value(exchangeKey{}).(*exchange).target)
+		if err != nil {
+			return nil, err
+		}
+		return readAhead(conn), nil
 	}
 	t.http1.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	if p.config.Broker != nil {
