@@ -32,6 +32,7 @@ type Agent struct {
 	Hooked bool
 	// Routine are what it tries and does without: hosts with their subdomains, and
 	// paths that start with ~/.
+	// An entry that ends in a dot stands for the hosts that start with it.
 	Routine []string
 	// Policy is a second copy of the run's, which is not safe for concurrent use.
 	Policy *effective.Policy
@@ -92,7 +93,9 @@ func (a *Agent) refused(d netproxy.Denial) netproxy.Denial {
 		return d
 	}
 	host, _, _ := net.SplitHostPort(d.Target)
-	matches := func(domain string) bool { return strings.HasSuffix("."+host, "."+domain) }
+	matches := func(domain string) bool {
+		return strings.HasSuffix("."+host, "."+domain) || strings.HasSuffix(domain, ".") && strings.HasPrefix(host, domain)
+	}
 	routine := slices.ContainsFunc(a.Routine, matches)
 	a.mu.Lock()
 	defer a.mu.Unlock()

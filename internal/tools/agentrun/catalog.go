@@ -103,7 +103,7 @@ var catalog = []needs{
 		apis:    []api{{keys: []string{"CODEX_API_KEY", "OPENAI_API_KEY"}, hosts: openAI, baseURL: "OPENAI_BASE_URL"}},
 		login:   login{file: "auth.json", hosts: chatGPT, how: "sbx run codex login --device-auth"},
 		keyless: []string{"login", "logout", "mcp", "features", "help"},
-		routine: []string{"chatgpt.com", "github.com", "raw.githubusercontent.com", "registry.npmjs.org", "oaistatic.com"},
+		routine: []string{"chatgpt.com", "github.com", "raw.githubusercontent.com", packageRegistries, "oaistatic.com"},
 		set:     []reasoned{{"CODEX_HOME=$STATE", "its state is private to the workspace"}},
 		shown:   []string{"AGENTS.md", "AGENTS.override.md", "prompts", "agents", "plugins", "skills/*", "rules/*"},
 		read:    []reasoned{sharedSkills},
@@ -115,7 +115,7 @@ var catalog = []needs{
 			{"cloudcode-pa.googleapis.com", "the model's API for a Google login"}, {"oauth2.googleapis.com", "refreshing the login"},
 		}},
 		keyless: []string{"mcp", "extensions", "skills"},
-		routine: []string{"play.googleapis.com", "www.googleapis.com", "registry.npmjs.org", "github.com"},
+		routine: []string{"play.googleapis.com", "www.googleapis.com", packageRegistries, "github.com"},
 		pass:    []string{"GEMINI_MODEL", "GOOGLE_CLOUD_PROJECT"},
 		set: []reasoned{
 			{"GEMINI_CLI_HOME=$STATE", "its state is private to the workspace"},
@@ -133,7 +133,7 @@ var catalog = []needs{
 		},
 		login:   login{file: "config.json", hosts: copilot, how: "sbx run copilot login", signIn: []reasoned{{"github.com", "signing in"}}},
 		keyless: []string{"login", "help", "version", "mcp", "plugin"},
-		routine: []string{"github.com", "githubcopilot.com", "registry.npmjs.org"},
+		routine: []string{"github.com", "githubcopilot.com", packageRegistries},
 		pass:    []string{"COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_TYPE", "COPILOT_PROVIDER_WIRE_API", "COPILOT_PROVIDER_MAX_*_TOKENS"},
 		set: []reasoned{
 			{"COPILOT_HOME=$STATE", "its state is private to the workspace"},
@@ -156,7 +156,7 @@ var catalog = []needs{
 			how: "sbx run opencode auth login", signIn: []reasoned{{"github.com", "signing in to Copilot"}},
 		},
 		keyless: []string{"auth", "mcp", "session", "export", "models"},
-		routine: []string{"models.dev", "opencode.ai", "registry.npmjs.org", "github.com"},
+		routine: []string{"models.dev", "opencode.ai", packageRegistries, "github.com"},
 		pass:    []string{"OPENCODE_CONFIG_CONTENT"},
 		set: []reasoned{
 			{"XDG_CONFIG_HOME=$STATE/config", "it writes beside its settings, and has no variable of its own for them"},
@@ -169,3 +169,6 @@ var catalog = []needs{
 		read:     []reasoned{sharedSkills, {"~/.claude/skills", "it reads Claude Code's skills"}, {"~/.claude/CLAUDE.md", "it reads Claude Code's instructions"}},
 	},
 }
+
+// packageRegistries are where agents look for their updates and plug-ins: npm's, or a mirror of it.
+const packageRegistries = "registry."
