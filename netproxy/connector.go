@@ -47,9 +47,7 @@ func Pipe(conn net.Conn, in io.Reader, out io.Writer) error {
 	go func() {
 		// If sending fails, the copy below learns why.
 		_, _ = io.Copy(struct{ io.Writer }{conn}, struct{ io.Reader }{in})
-		if half, ok := conn.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
+		_ = closeWrite(conn)
 	}()
 	// The wrappers keep io.Copy from splicing: a splice into or out of a
 	// blocking pipe holds that pipe's lock while it waits.

@@ -85,6 +85,12 @@ func (x explainer) fileRemedy(d sandbox.Denial, rule access.Rule) remedy {
 	return fix
 }
 
+// UserAutoRunAt returns the denials of files such as ~/.bashrc that cover a path,
+// which the profile holds only where a grant would open the file.
+func UserAutoRunAt(p *profile.Profile, path string) []access.Rule {
+	return newExplainer(p).userAutoRunAt(resolve(path, true))
+}
+
 // userAutoRunAt returns those of userAutoRun that cover a resolved path.
 func (x explainer) userAutoRunAt(path string) (rules []access.Rule) {
 	for _, rule := range x.userAutoRun() {

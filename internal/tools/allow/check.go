@@ -4,11 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/sbx-run/sbx/internal/grants"
+	"github.com/sbx-run/sbx/internal/report/denial"
 	"github.com/sbx-run/sbx/internal/tools/policylint"
 	"github.com/sbx-run/sbx/profile"
 	"github.com/sbx-run/sbx/profile/access"
@@ -84,11 +83,9 @@ func (at Place) liftsBuiltIn(before *profile.Profile, grant Grant) string {
 	}
 	path := at.absolute(grant.Value, "")
 	verdict := before.DecidePath(op, path)
-	// The profile holds the denial of a file such as ~/.bashrc only where a grant would open it.
-	for _, rule := range grants.Of(before).IfWritable {
-		target, _ := filepath.EvalSymlinks(rule.Path) // most are absent
-		if op == access.Write && !verdict.Allowed && !verdict.Rule.Credential && (access.Within(path, rule.Path) || target != "" && access.Within(path, target)) {
-			verdict.Rule = rule
+	if op == access.Write && !verdict.Rule.Credential {
+		if rules := denial.UserAutoRunAt(before, path); rules != nil {
+			verdict.Rule = rules[0]
 		}
 	}
 	switch {
